@@ -1,0 +1,1 @@
+"""The HTTP API: Kui views that turn each family of requests into one internal request."""

@@ -1,0 +1,1 @@
+"""Decoding, shaping and encoding audio."""

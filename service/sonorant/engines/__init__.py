@@ -1,0 +1,1 @@
+"""The models, behind one interface. Engines know nothing of HTTP."""

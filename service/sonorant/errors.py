@@ -1,0 +1,33 @@
+"""Every failure that a user is told about. The message names the cause."""
+
+
+class SonorantError(Exception):
+    """A failure whose message is fit to show to the user."""
+
+
+class InvalidInput(SonorantError):
+    """The text, audio or an option cannot be used as given."""
+
+
+class Unsupported(InvalidInput):
+    """The input is well formed, but the loaded model cannot do what it asks."""
+
+
+class TooLarge(InvalidInput):
+    """The input is past a stated limit."""
+
+
+class UnknownVoice(SonorantError):
+    """No voice has that id."""
+
+
+class Unavailable(SonorantError):
+    """The queue is full, or the server is starting or stopping: worth another try."""
+
+
+class ModelError(SonorantError):
+    """A model could not be downloaded or loaded."""
+
+
+class EngineFailure(SonorantError):
+    """The engine failed in the middle of a job."""

@@ -1,0 +1,1 @@
+"""From a request to audio: the queue, its worker, and the pipeline around them."""

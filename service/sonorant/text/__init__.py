@@ -1,0 +1,1 @@
+"""From written text to the segments that an engine speaks."""

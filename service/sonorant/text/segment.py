@@ -1,0 +1,43 @@
+"""The unit of text that an engine speaks in one pass."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Word:
+    """One written word and how it is read: `$3.50,` becomes `three dollars fifty,`."""
+
+    spoken: str
+    """With its punctuation, and with the space that follows it, if any."""
+    written: str
+    start: int
+    """Where `written` starts in the original text, in characters."""
+    phonemes: str | None = None
+    """IPA given by the user, which engines that read phonemes use in place of `spoken`."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    words: tuple[Word, ...]
+    """Empty when the segment is only a pause."""
+    language: str
+    """A lower-case tag such as `en`, `en-gb` or `zh`."""
+    pause: float | None = None
+    """Seconds of silence asked for after the words; None leaves that to the engine."""
+
+    @property
+    def text(self) -> str:
+        return "".join(word.spoken for word in self.words).strip()
+
+
+@dataclass(frozen=True)
+class SegmentSizes:
+    """Limits in spoken characters, a Chinese character counting as three.
+
+    The first segment is short so that audio starts early. Each later one may be `growth` times
+    as long as all before it together, because their audio plays while it is prepared.
+    """
+
+    first: int
+    longest: int
+    growth: float

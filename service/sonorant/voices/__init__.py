@@ -1,0 +1,1 @@
+"""Voices: the cache of prepared ones."""
