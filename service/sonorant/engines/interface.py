@@ -52,6 +52,13 @@ class Prepare:
 
 
 @dataclass(frozen=True)
+class Refine:
+    """Fit a style to references, slowly. The style is small enough to store as JSON."""
+
+    references: tuple[Reference, ...]
+
+
+@dataclass(frozen=True)
 class Transcribe:
     """Make a `Transcript`."""
 
@@ -59,7 +66,7 @@ class Transcribe:
     language: str | None = None
 
 
-Spec = Speak | Prepare | Transcribe
+Spec = Speak | Prepare | Refine | Transcribe
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,11 @@ class NeedsText:
 
 
 @dataclass(frozen=True)
+class Progress:
+    fraction: float
+
+
+@dataclass(frozen=True)
 class Result:
     value: VoiceData | Transcript
 
@@ -105,7 +117,7 @@ class Done:
     reason: Literal["stop", "length"] = "stop"
 
 
-Event = Audio | WordMark | NeedsText | Result | Done
+Event = Audio | WordMark | NeedsText | Progress | Result | Done
 
 
 class Job(Protocol):
