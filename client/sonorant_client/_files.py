@@ -1,0 +1,58 @@
+"""Saving audio: the format from the file's name, true sizes, and never half a file."""
+
+import os
+import secrets
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, get_args
+
+from sonorant_client.schema import AudioFormat, ServeTTSRequest
+
+_WAV_HEADER_BYTES = 44
+_UNKNOWN_SIZE = 0xFFFFFFFF
+
+
+def format_of(path: Path) -> AudioFormat:
+    formats: dict[str, AudioFormat] = {f".{name}": name for name in get_args(AudioFormat)}
+    formats[".ogg"] = "opus"
+    try:
+        return formats[path.suffix.lower()]
+    except KeyError:
+        endings = ", ".join(formats)
+        raise ValueError(f"{path.name!r} names no audio format: end it in {endings}") from None
+
+
+def request_for_file(request: ServeTTSRequest, path: Path) -> ServeTTSRequest:
+    format = request.format if "format" in request.model_fields_set else format_of(path)
+    # A streamed FLAC's length cannot be told without decoding it, so the server fills that in.
+    return request.model_copy(update={"format": format, "streaming": format != "flac"})
+
+
+@contextmanager
+def audio_file(path: Path, format: AudioFormat) -> Iterator[BinaryIO]:
+    """A file that takes `path`'s place only if the block ends well."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {path.parent}")
+    partial = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            if format == "wav":
+                _write_wav_sizes(file)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write_wav_sizes(file: BinaryIO) -> None:
+    length = file.seek(0, os.SEEK_END)
+    if length < _WAV_HEADER_BYTES:
+        return
+    # Each of the two size fields counts the bytes that follow it.
+    for offset in (4, _WAV_HEADER_BYTES - 4):
+        file.seek(offset)
+        file.write(struct.pack("<I", min(length - offset - 4, _UNKNOWN_SIZE)))

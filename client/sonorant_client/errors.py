@@ -1,0 +1,45 @@
+"""What a call can raise."""
+
+
+class SonorantError(Exception):
+    """Any failure of a call to the server."""
+
+
+class ConnectionFailed(SonorantError):
+    """The server could not be reached, or did not answer in time."""
+
+
+class StreamCut(ConnectionFailed):
+    """The audio stopped before its end: what has arrived is incomplete."""
+
+
+class APIError(SonorantError):
+    """The server answered with an error."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(status, message)
+        self.status = status
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.message} (HTTP {self.status})"
+
+
+class InvalidRequest(APIError):
+    """The text, a reference or an option cannot be used, or is past a limit."""
+
+
+class AuthenticationError(APIError):
+    """The key is missing or wrong."""
+
+
+class NotFound(APIError):
+    """No such voice, or no such route."""
+
+
+class ServerError(APIError):
+    """The server failed."""
+
+
+class Unavailable(ServerError):
+    """The server is still busy or starting, after every retry."""

@@ -1,0 +1,160 @@
+"""The wire models, for the client and the server alike.
+
+They take what Fish Speech's clients really send: a null means the default, an unknown field is
+ignored, and a sampling value out of range is clamped.
+"""
+
+import base64
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+
+AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac"]
+
+
+def _from_base64(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return base64.b64decode("".join(value.split()), validate=True)
+    except ValueError:
+        raise ValueError("audio sent as a string must be the file's content in base64") from None
+
+
+def _to_base64(value: bytes) -> str:
+    return base64.b64encode(value).decode()
+
+
+def _clamped(low: float, high: float) -> AfterValidator:
+    return AfterValidator(lambda value: min(max(value, low), high))
+
+
+def _bits_a_second(value: int | None) -> int | None:
+    """Clients count in kbit/s or in bit/s, and ask for the default with -1000."""
+    if value is None or value <= 0:
+        return None
+    return value * 1000 if value < 1000 else value
+
+
+def _on_or_off(value: object) -> object:
+    """Fish 1.4 called the two settings `on-demand` and `never`."""
+    return {"on-demand": "on", "never": "off"}.get(value, value) if type(value) is str else value
+
+
+_File = Annotated[
+    bytes,
+    BeforeValidator(_from_base64),
+    PlainSerializer(_to_base64, when_used="json"),
+    WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
+]
+_Bitrate = Annotated[int | None, AfterValidator(_bits_a_second)]
+_Name = Annotated[str | None, AfterValidator(lambda name: name or None)]
+
+
+class _WireModel(BaseModel):
+    model_config = ConfigDict(
+        allow_inf_nan=False, hide_input_in_errors=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: value for key, value in data.items() if value is not None}
+        return data
+
+
+class ServeReferenceAudio(_WireModel):
+    """A recording of the voice to speak in."""
+
+    audio: _File = Field(repr=False)
+    """A whole audio file: bytes in msgpack, base64 in JSON. If empty, the reference is ignored."""
+    text: str = ""
+    """What the recording says. If empty, the server transcribes it."""
+
+
+class Prosody(_WireModel):
+    """How fast and how loud to speak."""
+
+    speed: float = Field(default=1.0, ge=0.25, le=4.0)
+    """A multiple of the voice's own pace, 0.25 to 4."""
+    volume: float = Field(default=0.0, ge=-20.0, le=20.0)
+    """A gain in dB, -20 to 20."""
+
+
+class ServeTTSRequest(_WireModel):
+    """What to say, and how. Sampling fields that are left out take the model's own defaults."""
+
+    text: str
+    """The text to speak."""
+    references: list[ServeReferenceAudio] = Field(default=[], fail_fast=True)
+    """Recordings of one voice, used together."""
+    reference_id: _Name = None
+    """The id of a voice. It wins over `references`."""
+    language: _Name = None
+    """The language of the text, such as `en` or `zh`. Detected if left out."""
+    normalize: bool = True
+    """Read numbers, dates, money, abbreviations, URLs and Markdown as a person would."""
+    prosody: Prosody = Field(default_factory=Prosody)
+    """Speed and volume."""
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
+    """The same seed gives the same audio on one machine."""
+
+    format: AudioFormat = "wav"
+    """`pcm` is bare 16-bit little-endian samples; `opus` is in Ogg, `aac` in ADTS."""
+    streaming: bool | None = None
+    """Send audio as it is made. If left out, FLAC is whole, as is WAV without a `model` header."""
+    sample_rate: int = Field(default=44_100, gt=0)
+    """In Hz. The audio is always mono."""
+    mp3_bitrate: _Bitrate = None
+    """In kbit/s or bit/s."""
+    opus_bitrate: _Bitrate = None
+    """In kbit/s or bit/s."""
+
+    instructions: _Name = None
+    """How to speak, in words, for models that follow instructions."""
+    temperature: Annotated[float, _clamped(0.1, 1.0)] | None = None
+    """Sampling temperature, clamped to 0.1-1."""
+    top_p: Annotated[float, _clamped(0.1, 1.0)] | None = None
+    """Nucleus sampling threshold, clamped to 0.1-1."""
+    top_k: int | None = None
+    """Sample from this many likeliest tokens."""
+    repetition_penalty: Annotated[float, _clamped(0.9, 2.0)] | None = None
+    """Penalty on repeated tokens, clamped to 0.9-2."""
+    ras_win_len: int | None = None
+    """Repetition-aware sampling: how many tokens back to look."""
+    ras_win_max_num_repeat: int | None = None
+    """Repetition-aware sampling: how many repeats in that window force a new draw."""
+    max_new_tokens: int | None = None
+    """The most audio tokens for one segment of text."""
+
+    chunk_length: float | None = None
+    """Accepted for Fish's clients; the server sizes its own segments."""
+    latency: Literal["low", "normal", "balanced"] = "normal"
+    """Accepted for Fish's clients; the first audio always comes as early as it can."""
+    use_memory_cache: Annotated[Literal["on", "off"], BeforeValidator(_on_or_off)] = "off"
+    """Accepted for Fish's clients; prepared voices are always cached."""
+
+
+class ErrorReply(BaseModel):
+    """Every error. Clients differ in where they look for the message, so it is there twice."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    statusCode: int
+    """The HTTP status."""
+    error: str
+    """The status in words."""
+    message: str
+    """The cause."""
+    detail: str
+    """The same as `message`."""
