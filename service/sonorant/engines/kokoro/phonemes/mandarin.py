@@ -1,0 +1,49 @@
+"""Mandarin: jieba finds the words, pypinyin reads them, and the tones become arrows."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from itertools import islice
+
+from sonorant.engines.kokoro.phonemes.pinyin import syllable_to_ipa
+from sonorant.errors import Unsupported
+
+_DIGITS = str.maketrans("0123456789.-", "零一二三四五六七八九点杠", ",:")
+
+
+class Mandarin:
+    def __init__(self) -> None:
+        # Both load large tables on import, and jieba warns about its own source as it does.
+        with warnings.catch_warnings(action="ignore"):
+            import jieba
+            import pypinyin
+
+        self._pypinyin = pypinyin
+        self._jieba = jieba.Tokenizer()
+        # Left to itself, jieba logs to stderr and trusts a cache in the shared temporary folder.
+        self._jieba.FREQ, self._jieba.total = self._jieba.gen_pfdict(self._jieba.get_dict_file())
+        self._jieba.initialized = True
+
+    @staticmethod
+    def reads(text: str) -> bool:
+        """Whether text without Chinese characters has a reading in Mandarin."""
+        return re.fullmatch(r"-?\d[\d.,:-]*", text) is not None
+
+    def read(self, clause: Sequence[str]) -> list[str]:
+        """The phonemes of each text, with a space wherever a word of the whole clause ends."""
+        texts = [text.translate(_DIGITS) for text in clause]
+        sounds: list[str] = []
+        for word in self._jieba.lcut("".join(texts)):
+            sounds += map(syllable_to_ipa, self._pinyin(word))
+            sounds[-1] += " "
+        unread = iter(sounds)
+        return ["".join(islice(unread, len(text))) for text in texts]
+
+    def _pinyin(self, word: str) -> list[str]:
+        return self._pypinyin.lazy_pinyin(
+            word, self._pypinyin.Style.TONE3, errors=_refuse, neutral_tone_with_five=True
+        )
+
+
+def _refuse(characters: str) -> str:
+    raise Unsupported(f"No Mandarin reading is known for U+{ord(characters[0]):04X}.")
