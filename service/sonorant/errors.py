@@ -21,6 +21,14 @@ class UnknownVoice(SonorantError):
     """No voice has that id."""
 
 
+class VoiceExists(SonorantError):
+    """Another voice has that id."""
+
+
+class StorageError(SonorantError):
+    """The voices folder, or a file in it, could not be read or written."""
+
+
 class Unavailable(SonorantError):
     """The queue is full, or the server is starting or stopping: worth another try."""
 
