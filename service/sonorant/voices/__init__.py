@@ -1,1 +1,1 @@
-"""Voices: the cache of prepared ones."""
+"""Voices: the store of named ones, and the cache of prepared ones."""

@@ -1,0 +1,227 @@
+"""Named voices in a folder that Fish's server, other Sonorant servers and people all share."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from sonorant.engines.interface import VoiceData
+from sonorant.errors import InvalidInput, StorageError, UnknownVoice, VoiceExists
+from sonorant.voices import disk
+from sonorant.voices.ids import canonical, caseless, new_id, quoted
+from sonorant.voices.metadata import FILE_NAME, Details, Metadata, Style, read_metadata
+from sonorant.voices.recordings import (
+    Recording,
+    RecordingFile,
+    as_files,
+    content_digest,
+    find_recordings,
+    holds_audio,
+)
+
+__all__ = ["Details", "Recording", "StoredVoice", "VoiceStore"]
+
+_NO_DETAILS = Details()
+_REMEMBERED_DIGESTS = 4096
+
+
+@dataclass(frozen=True)
+class StoredVoice:
+    """A voice as it was when it was read."""
+
+    id: str
+    created: datetime
+    updated: datetime
+    fingerprint: str = ""
+    """Changes when a recording, a transcript or a style does."""
+    details: Details = _NO_DETAILS
+    styles: Mapping[str, VoiceData] = field(default_factory=dict, compare=False)
+    """By model name: the refined styles that were fitted to the present recordings."""
+    wants_refinement: bool = False
+    files: tuple[RecordingFile, ...] = ()
+    problem: str | None = None
+    """Why the voice cannot be used. Only `list` returns such a voice; `get` raises."""
+
+
+class VoiceStore:
+    """Safe to use from any thread. Readers take no lock and write nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._digest = lru_cache(maxsize=_REMEMBERED_DIGESTS)(content_digest)
+
+    def list(self) -> list[StoredVoice]:
+        voices = []
+        for name in self._names():
+            with suppress(UnknownVoice):
+                voices.append(self._read_or_report(self.folder / name))
+        return sorted(voices, key=lambda voice: voice.id)
+
+    def get(self, voice_id: str) -> StoredVoice:
+        return self._read(self._locate(voice_id))
+
+    def recordings(self, voice: StoredVoice) -> Sequence[Recording]:
+        with _reading(self._locate(voice.id)):
+            return [file.read() for file in voice.files]
+
+    def add(
+        self, voice_id: str, recordings: Sequence[Recording], details: Details = _NO_DETAILS
+    ) -> StoredVoice:
+        name = new_id(voice_id)
+        files = as_files(recordings)
+        if details != _NO_DETAILS:
+            metadata = Metadata()
+            metadata.describe(details)
+            files[FILE_NAME] = metadata.encode()
+        with disk.explained(f"add voice {quoted(name)}"), disk.exclusive(self.folder):
+            self._make_room(name)
+            disk.create_folder(self.folder / name, files)
+            return self._read(self.folder / name)
+
+    def rename(self, old: str, new: str) -> None:
+        name = new_id(new)
+        if name == canonical(old):
+            raise InvalidInput(f"the old and the new id are both {quoted(name)}")
+        with self._changing(old, "rename") as folder:
+            self._make_room(name, renamed=folder.name)
+            disk.move(folder, self.folder / name)
+
+    def delete(self, voice_id: str) -> None:
+        with self._changing(voice_id, "delete") as folder:
+            disk.remove_folder(folder)
+
+    def update(self, voice_id: str, details: Details) -> StoredVoice:
+        with self._changing(voice_id, "update") as folder:
+            with _editing(folder) as metadata:
+                metadata.describe(details)
+            return self._read(folder)
+
+    def request_refinement(self, voice_id: str) -> StoredVoice:
+        with self._changing(voice_id, "update") as folder:
+            with _editing(folder) as metadata:
+                metadata.wants_refinement = True
+            return self._read(folder)
+
+    def save_style(self, voice: StoredVoice, model_name: str, style: VoiceData) -> bool:
+        """Keep a refined style. False if the voice has since changed, moved or gone."""
+        with suppress(UnknownVoice), self._changing(voice.id, "save the style of") as folder:
+            if self._read(folder).files == voice.files:
+                with _editing(folder) as metadata:
+                    metadata.styles[model_name] = Style.of(style, self._digest(voice.files))
+                    metadata.wants_refinement = False
+                return True
+        return False
+
+    def _names(self) -> Sequence[str]:
+        with disk.explained("read the voices folder"):
+            try:
+                names = os.listdir(self.folder)  # noqa: PTH208 (a Path for each name is slow)
+            except FileNotFoundError:
+                return []
+        return [name for name in names if not name.startswith(".")]
+
+    def _locate(self, voice_id: str) -> Path:
+        """Paths come from the folder's listing, never from an id, so no id leads outside."""
+        names = self._names()
+        if voice_id in names:
+            return self.folder / voice_id
+        wanted = canonical(voice_id)
+        for name in names:
+            if canonical(name) == wanted:
+                return self.folder / name
+        raise _unknown(voice_id)
+
+    def _read(self, folder: Path) -> StoredVoice:
+        with _reading(folder):
+            files = find_recordings(folder)
+            if not files:
+                raise _unknown(folder.name)
+            metadata, described = _metadata(folder)
+            styles = {
+                model: style
+                for model, style in metadata.styles.items()
+                if style.fitted_to == self._digest(files)
+            }
+        content = [(f.stamp, f.text) for f in files], {m: s.arrays for m, s in styles.items()}
+        changes = [described, *(max(file.modified, file.text_modified) for file in files)]
+        return StoredVoice(
+            id=canonical(folder.name),
+            created=datetime.fromtimestamp(min(file.modified for file in files), UTC),
+            updated=datetime.fromtimestamp(max(changes), UTC),
+            fingerprint=hashlib.sha256(repr(content).encode()).hexdigest(),
+            details=metadata.details,
+            styles={model: style.data() for model, style in styles.items()},
+            wants_refinement=metadata.wants_refinement,
+            files=files,
+        )
+
+    def _read_or_report(self, folder: Path) -> StoredVoice:
+        try:
+            return self._read(folder)
+        except StorageError as error:
+            never = datetime.fromtimestamp(0, UTC)
+            return StoredVoice(canonical(folder.name), never, never, problem=str(error))
+
+    @contextmanager
+    def _changing(self, voice_id: str, verb: str) -> Iterator[Path]:
+        """Hold the lock over an existing voice's folder, even one whose files are broken."""
+        self._locate(voice_id)  # An unknown id must not cause even the lock to be written.
+        with disk.explained(f"{verb} voice {quoted(voice_id)}"), disk.exclusive(self.folder):
+            folder = self._locate(voice_id)
+            if not (folder.is_dir() and holds_audio(folder)):
+                raise _unknown(voice_id)
+            yield folder
+
+    def _make_room(self, name: str, renamed: str | None = None) -> None:
+        """Refuse a name that any disk would confuse with one in use."""
+        for other in self._names():
+            if other == renamed or caseless(other) != caseless(name):
+                continue
+            path = self.folder / other
+            if path.is_dir() and holds_audio(path):
+                raise VoiceExists(f"voice {quoted(canonical(other))} already exists")
+            if not path.is_dir() or any(path.iterdir()):
+                raise VoiceExists(f"{quoted(other)} is taken by files that are not a voice")
+            path.rmdir()  # Fish's server leaves an empty folder for each unknown id it is sent.
+
+
+def _unknown(voice_id: str) -> UnknownVoice:
+    return UnknownVoice(f"there is no voice {quoted(voice_id)}")
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    """Tell a voice that has just been deleted or renamed from one that is damaged."""
+    failure = f"could not read voice {quoted(folder.name)}"
+    try:
+        yield
+    except InvalidInput as error:
+        raise StorageError(f"{failure}: {error}") from None
+    except OSError as error:
+        if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir can raise)
+            raise _unknown(folder.name) from None
+        culprit = Path(error.filename or folder).name
+        raise StorageError(f"{failure}: {culprit!r}: {error.strerror}") from error
+
+
+def _metadata(folder: Path) -> tuple[Metadata, float]:
+    """The voice's metadata, and when that was last changed."""
+    path = folder / FILE_NAME
+    try:
+        return read_metadata(path), path.stat().st_mtime
+    except FileNotFoundError:
+        if not folder.is_dir():
+            raise
+        return Metadata(), 0.0
+
+
+@contextmanager
+def _editing(folder: Path) -> Iterator[Metadata]:
+    with _reading(folder):
+        metadata, _ = _metadata(folder)
+    yield metadata
+    disk.replace_file(folder / FILE_NAME, metadata.encode())
