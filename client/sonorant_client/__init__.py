@@ -1,11 +1,13 @@
 """A client for Sonorant, and the definition of its requests."""
 
 from sonorant_client._async import AsyncClient
-from sonorant_client._options import SpeechOptions
+from sonorant_client._options import Flush, SpeechOptions
 from sonorant_client._sync import Client
+from sonorant_client._timestamps import TimedSpeech
 from sonorant_client.errors import (
     APIError,
     AuthenticationError,
+    Conflict,
     ConnectionFailed,
     InvalidRequest,
     NotFound,
@@ -14,16 +16,27 @@ from sonorant_client.errors import (
     StreamCut,
     Unavailable,
 )
-from sonorant_client.schema import Prosody, ServeReferenceAudio, ServeTTSRequest
+from sonorant_client.schema import (
+    Phrase,
+    Prosody,
+    ServeReferenceAudio,
+    ServeTTSRequest,
+    TimedWord,
+    Transcription,
+    VoiceState,
+)
 
 __all__ = [
     "APIError",
     "AsyncClient",
     "AuthenticationError",
     "Client",
+    "Conflict",
     "ConnectionFailed",
+    "Flush",
     "InvalidRequest",
     "NotFound",
+    "Phrase",
     "Prosody",
     "ServeReferenceAudio",
     "ServeTTSRequest",
@@ -31,5 +44,9 @@ __all__ = [
     "SonorantError",
     "SpeechOptions",
     "StreamCut",
+    "TimedSpeech",
+    "TimedWord",
+    "Transcription",
     "Unavailable",
+    "VoiceState",
 ]

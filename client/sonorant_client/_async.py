@@ -1,7 +1,7 @@
 """The asyncio client. It mirrors `_sync`'s waits; every decision is made in the shared modules."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
 from contextlib import aclosing
 from os import PathLike
 from pathlib import Path
@@ -9,11 +9,13 @@ from typing import Self, Unpack
 
 import httpx
 
-from sonorant_client import _http
+from sonorant_client import _calls, _http
+from sonorant_client._calls import Call, T
 from sonorant_client._files import audio_file, request_for_file
-from sonorant_client._options import SpeechOptions, build_request
+from sonorant_client._options import Flush, SpeechOptions, build_request
+from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
-from sonorant_client.schema import ServeTTSRequest
+from sonorant_client.schema import ServeTTSRequest, Transcription, VoiceState
 
 
 class AsyncClient:
@@ -32,14 +34,13 @@ class AsyncClient:
 
     async def tts(self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]) -> bytes:
         """The speech as one whole file."""
-        request = build_request(text, options).model_copy(update={"streaming": False})
-        return b"".join([chunk async for chunk in self._audio(request)])
+        return await self._result(_calls.tts(build_request(text, options, streaming=False)))
 
     def stream(
         self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
     ) -> AsyncGenerator[bytes, None]:
         """The speech in pieces, as it is made. Closing the generator cancels the rest."""
-        return self._audio(build_request(text, options).model_copy(update={"streaming": True}))
+        return self._chunks(_calls.tts(build_request(text, options, streaming=True)))
 
     async def save(
         self,
@@ -48,18 +49,70 @@ class AsyncClient:
         **options: Unpack[SpeechOptions],
     ) -> None:
         """Write the speech to `path`, whole or not at all, in the format its extension names."""
-        request = request_for_file(build_request(text, options), Path(path))
+        request = request_for_file(build_request(text, options, streaming=True), Path(path))
         with audio_file(Path(path), request.format) as file:
-            async with aclosing(self._audio(request)) as audio:
-                async for chunk in audio:
+            async with aclosing(self._chunks(_calls.tts(request))) as chunks:
+                async for chunk in chunks:
                     file.write(chunk)
+
+    def live(
+        self,
+        texts: AsyncIterable[str | Flush] | Iterable[str | Flush],
+        **options: Unpack[SpeechOptions],
+    ) -> AsyncGenerator[bytes, None]:
+        """Like `stream`, for text that is still arriving. `texts` is read by another task."""
+        from sonorant_client._live import speak_async
+
+        request = build_request("", options, streaming=True)
+        return speak_async(self._http, self._max_retries, request, texts)
+
+    async def tts_with_timestamps(
+        self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
+    ) -> TimedSpeech:
+        """The speech as one whole file, and when each word is heard in it."""
+        request = build_request(text, options, streaming=False)
+        return joined([piece async for piece in self._timed(request)])
+
+    def stream_with_timestamps(
+        self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
+    ) -> AsyncGenerator[TimedSpeech, None]:
+        """Like `stream`, with each word's times arriving no later than its audio."""
+        return self._timed(build_request(text, options, streaming=True))
+
+    async def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
+        """What an audio file says."""
+        return await self._result(_calls.transcribe(audio, language))
+
+    async def add_voice(
+        self, voice_id: str, audio: bytes, text: str = "", *, refine: bool = False
+    ) -> None:
+        """Store a voice from an audio file and its transcript. It can speak at once."""
+        await self._result(_calls.add_voice(voice_id, audio, text, refine))
+
+    async def list_voices(self) -> list[str]:
+        """The ids of the stored voices."""
+        return await self._result(_calls.list_voices())
+
+    async def refine_voice(self, voice_id: str) -> None:
+        """Start fitting a stored voice more closely, in the background."""
+        await self._result(_calls.refine_voice(voice_id))
+
+    async def voice_state(self, voice_id: str) -> VoiceState:
+        """How far a stored voice's refinement has come."""
+        return await self._result(_calls.voice_state(voice_id))
+
+    async def rename_voice(self, voice_id: str, new_id: str) -> None:
+        await self._result(_calls.rename_voice(voice_id, new_id))
+
+    async def delete_voice(self, voice_id: str) -> None:
+        await self._result(_calls.delete_voice(voice_id))
 
     async def wait_until_ready(self, timeout: float = 600.0) -> None:
         """Return once the server is up and warm. After `timeout` seconds, raise why it is not."""
         readiness = _http.Readiness(timeout)
         while True:
             try:
-                async with aclosing(await self._send(readiness.call(self._http), max_retries=0)):
+                async with aclosing(await self._send(readiness.request(self._http), max_retries=0)):
                     return
             except SonorantError as error:
                 await asyncio.sleep(readiness.pause_after(error))
@@ -73,19 +126,29 @@ class AsyncClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _audio(self, request: ServeTTSRequest) -> AsyncGenerator[bytes, None]:
-        response = await self._send(_http.tts_call(self._http, request), self._max_retries)
+    async def _result(self, call: Call[T]) -> T:
+        return call.result(b"".join([chunk async for chunk in self._chunks(call)]))
+
+    async def _timed(self, request: ServeTTSRequest) -> AsyncGenerator[TimedSpeech, None]:
+        reader = EventReader()
+        async with aclosing(self._chunks(_calls.tts_with_timestamps(request))) as chunks:
+            async for chunk in chunks:
+                for piece in reader.feed(chunk):
+                    yield piece
+
+    async def _chunks(self, call: Call[T]) -> AsyncGenerator[bytes, None]:
+        response = await self._send(call.request(self._http), self._max_retries)
         async with aclosing(response):
             with _http.receiving():
                 async for chunk in response.aiter_bytes():
                     yield chunk
 
-    async def _send(self, call: httpx.Request, max_retries: int) -> httpx.Response:
+    async def _send(self, request: httpx.Request, max_retries: int) -> httpx.Response:
         """A successful response, its body still unread."""
         retries = _http.Retries(max_retries)
         while True:
-            with _http.reaching(call.url):
-                response = await self._http.send(call, stream=True)
+            with _http.reaching(request.url):
+                response = await self._http.send(request, stream=True)
                 if response.is_success:
                     return response
                 await response.aread()

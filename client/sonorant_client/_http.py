@@ -1,4 +1,4 @@
-"""Everything the two clients share: what to send, what a reply means, and when to try again."""
+"""What the two clients share of HTTP: settings, what a failure means, and when to try again."""
 
 import os
 import random
@@ -8,10 +8,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import httpx
-import ormsgpack
 
 from sonorant_client import errors
-from sonorant_client.schema import ServeTTSRequest
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 DEFAULT_TIMEOUT = 600.0
@@ -47,19 +45,16 @@ def _server_url(text: str) -> httpx.URL:
     return url
 
 
-def tts_call(http: httpx.Client | httpx.AsyncClient, request: ServeTTSRequest) -> httpx.Request:
-    body = ormsgpack.packb(request.model_dump(exclude_none=True))
-    headers = {"Content-Type": "application/msgpack"}
-    return http.build_request("POST", "/v1/tts", content=body, headers=headers)
-
-
 @contextmanager
 def reaching(url: httpx.URL) -> Iterator[None]:
     try:
         yield
     except httpx.RequestError as error:
-        server = url.netloc.decode()
-        raise errors.ConnectionFailed(f"no answer from {server}: {_cause(error)}") from error
+        raise no_answer(url, error) from error
+
+
+def no_answer(url: httpx.URL, error: Exception) -> errors.ConnectionFailed:
+    return errors.ConnectionFailed(f"no answer from {url.netloc.decode()}: {_cause(error)}")
 
 
 @contextmanager
@@ -67,7 +62,7 @@ def receiving() -> Iterator[None]:
     try:
         yield
     except httpx.RequestError as error:
-        raise errors.StreamCut(f"the audio was cut short: {_cause(error)}") from error
+        raise errors.StreamCut(f"the reply was cut short: {_cause(error)}") from error
 
 
 def _cause(error: Exception) -> str:
@@ -75,12 +70,20 @@ def _cause(error: Exception) -> str:
 
 
 def error_of(response: httpx.Response) -> errors.APIError:
-    status = response.status_code
     try:
         message = str(response.json()["detail"])
     except (ValueError, LookupError, TypeError):  # a proxy's own page, say
         message = response.reason_phrase
-    named = {401: errors.AuthenticationError, 404: errors.NotFound, 503: errors.Unavailable}
+    return api_error(response.status_code, message)
+
+
+def api_error(status: int, message: str) -> errors.APIError:
+    named = {
+        401: errors.AuthenticationError,
+        404: errors.NotFound,
+        409: errors.Conflict,
+        503: errors.Unavailable,
+    }
     classes = {4: errors.InvalidRequest, 5: errors.ServerError}
     return (named.get(status) or classes.get(status // 100, errors.APIError))(status, message)
 
@@ -110,7 +113,7 @@ class Readiness:
     def __init__(self, timeout: float) -> None:
         self._deadline = time.monotonic() + timeout
 
-    def call(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
+    def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
         left = max(self._deadline - time.monotonic(), 1.0)
         return http.build_request("GET", "/v1/health", timeout=left)
 

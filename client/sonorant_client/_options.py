@@ -30,7 +30,13 @@ class SpeechOptions(TypedDict, total=False):
     max_new_tokens: int | None
 
 
-def build_request(text: str | ServeTTSRequest, options: SpeechOptions) -> ServeTTSRequest:
+class Flush:
+    """Among the pieces of a live text: speak what has come so far, without waiting for more."""
+
+
+def build_request(
+    text: str | ServeTTSRequest, options: SpeechOptions, *, streaming: bool
+) -> ServeTTSRequest:
     # The schema ignores unknown fields, which would hide a misspelt keyword.
     if unknown := sorted(options.keys() - SpeechOptions.__optional_keys__):
         raise TypeError(f"unknown option: {', '.join(unknown)}")
@@ -38,4 +44,4 @@ def build_request(text: str | ServeTTSRequest, options: SpeechOptions) -> ServeT
     fields: dict[str, Any] = {**base.model_dump(exclude_unset=True), **options}
     prosody = {name: fields.pop(name) for name in Prosody.model_fields if name in fields}
     fields["prosody"] = fields.get("prosody", {}) | prosody
-    return ServeTTSRequest.model_validate(fields)
+    return ServeTTSRequest.model_validate(fields | {"streaming": streaming})

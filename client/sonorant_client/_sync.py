@@ -1,7 +1,7 @@
 """The blocking client. `_async` mirrors its waits; every decision is made in the shared modules."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -9,11 +9,13 @@ from typing import Self, Unpack
 
 import httpx
 
-from sonorant_client import _http
+from sonorant_client import _calls, _http
+from sonorant_client._calls import Call, T
 from sonorant_client._files import audio_file, request_for_file
-from sonorant_client._options import SpeechOptions, build_request
+from sonorant_client._options import Flush, SpeechOptions, build_request
+from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
-from sonorant_client.schema import ServeTTSRequest
+from sonorant_client.schema import ServeTTSRequest, Transcription, VoiceState
 
 
 class Client:
@@ -36,14 +38,13 @@ class Client:
 
     def tts(self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]) -> bytes:
         """The speech as one whole file."""
-        request = build_request(text, options).model_copy(update={"streaming": False})
-        return b"".join(self._audio(request))
+        return self._result(_calls.tts(build_request(text, options, streaming=False)))
 
     def stream(
         self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
     ) -> Generator[bytes, None, None]:
         """The speech in pieces, as it is made. Closing the generator cancels the rest."""
-        return self._audio(build_request(text, options).model_copy(update={"streaming": True}))
+        return self._chunks(_calls.tts(build_request(text, options, streaming=True)))
 
     def save(
         self,
@@ -52,16 +53,66 @@ class Client:
         **options: Unpack[SpeechOptions],
     ) -> None:
         """Write the speech to `path`, whole or not at all, in the format its extension names."""
-        request = request_for_file(build_request(text, options), Path(path))
-        with audio_file(Path(path), request.format) as file, closing(self._audio(request)) as audio:
-            file.writelines(audio)
+        request = request_for_file(build_request(text, options, streaming=True), Path(path))
+        chunks = self._chunks(_calls.tts(request))
+        with audio_file(Path(path), request.format) as file, closing(chunks):
+            file.writelines(chunks)
+
+    def live(
+        self, texts: Iterable[str | Flush], **options: Unpack[SpeechOptions]
+    ) -> Generator[bytes, None, None]:
+        """Like `stream`, for text that is still arriving. `texts` is read on another thread."""
+        from sonorant_client._live import speak
+
+        request = build_request("", options, streaming=True)
+        return speak(self._http, self._max_retries, request, texts)
+
+    def tts_with_timestamps(
+        self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
+    ) -> TimedSpeech:
+        """The speech as one whole file, and when each word is heard in it."""
+        return joined(list(self._timed(build_request(text, options, streaming=False))))
+
+    def stream_with_timestamps(
+        self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
+    ) -> Generator[TimedSpeech, None, None]:
+        """Like `stream`, with each word's times arriving no later than its audio."""
+        return self._timed(build_request(text, options, streaming=True))
+
+    def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
+        """What an audio file says."""
+        return self._result(_calls.transcribe(audio, language))
+
+    def add_voice(
+        self, voice_id: str, audio: bytes, text: str = "", *, refine: bool = False
+    ) -> None:
+        """Store a voice from an audio file and its transcript. It can speak at once."""
+        self._result(_calls.add_voice(voice_id, audio, text, refine))
+
+    def list_voices(self) -> list[str]:
+        """The ids of the stored voices."""
+        return self._result(_calls.list_voices())
+
+    def refine_voice(self, voice_id: str) -> None:
+        """Start fitting a stored voice more closely, in the background."""
+        self._result(_calls.refine_voice(voice_id))
+
+    def voice_state(self, voice_id: str) -> VoiceState:
+        """How far a stored voice's refinement has come."""
+        return self._result(_calls.voice_state(voice_id))
+
+    def rename_voice(self, voice_id: str, new_id: str) -> None:
+        self._result(_calls.rename_voice(voice_id, new_id))
+
+    def delete_voice(self, voice_id: str) -> None:
+        self._result(_calls.delete_voice(voice_id))
 
     def wait_until_ready(self, timeout: float = 600.0) -> None:
         """Return once the server is up and warm. After `timeout` seconds, raise why it is not."""
         readiness = _http.Readiness(timeout)
         while True:
             try:
-                with closing(self._send(readiness.call(self._http), max_retries=0)):
+                with closing(self._send(readiness.request(self._http), max_retries=0)):
                     return
             except SonorantError as error:
                 time.sleep(readiness.pause_after(error))
@@ -75,17 +126,26 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _audio(self, request: ServeTTSRequest) -> Generator[bytes, None, None]:
-        response = self._send(_http.tts_call(self._http, request), self._max_retries)
+    def _result(self, call: Call[T]) -> T:
+        return call.result(b"".join(self._chunks(call)))
+
+    def _timed(self, request: ServeTTSRequest) -> Generator[TimedSpeech, None, None]:
+        reader = EventReader()
+        with closing(self._chunks(_calls.tts_with_timestamps(request))) as chunks:
+            for chunk in chunks:
+                yield from reader.feed(chunk)
+
+    def _chunks(self, call: Call[T]) -> Generator[bytes, None, None]:
+        response = self._send(call.request(self._http), self._max_retries)
         with closing(response), _http.receiving():
             yield from response.iter_bytes()
 
-    def _send(self, call: httpx.Request, max_retries: int) -> httpx.Response:
+    def _send(self, request: httpx.Request, max_retries: int) -> httpx.Response:
         """A successful response, its body still unread."""
         retries = _http.Retries(max_retries)
         while True:
-            with _http.reaching(call.url):
-                response = self._http.send(call, stream=True)
+            with _http.reaching(request.url):
+                response = self._http.send(request, stream=True)
                 if response.is_success:
                     return response
                 response.read()

@@ -10,7 +10,7 @@ class ConnectionFailed(SonorantError):
 
 
 class StreamCut(ConnectionFailed):
-    """The audio stopped before its end: what has arrived is incomplete."""
+    """The reply stopped before its end: what has arrived is incomplete."""
 
 
 class APIError(SonorantError):
@@ -35,6 +35,10 @@ class AuthenticationError(APIError):
 
 class NotFound(APIError):
     """No such voice, or no such route."""
+
+
+class Conflict(APIError):
+    """A voice with that id exists already."""
 
 
 class ServerError(APIError):

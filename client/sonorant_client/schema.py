@@ -145,10 +145,92 @@ class ServeTTSRequest(_WireModel):
     """Accepted for Fish's clients; prepared voices are always cached."""
 
 
-class ErrorReply(BaseModel):
-    """Every error. Clients differ in where they look for the message, so it is there twice."""
+class ServeASRRequest(_WireModel):
+    """What to transcribe: one file in `audio`, or a batch of bare samples in `audios`."""
 
+    audio: _File | None = Field(default=None, repr=False)
+    """A whole audio file. The reply is JSON."""
+    audios: list[_File] | None = Field(default=None, repr=False, fail_fast=True)
+    """Clips of mono little-endian float16 samples. The reply is msgpack."""
+    sample_rate: int = Field(default=44_100, ge=4_000, le=384_000)
+    """Of `audios`, in Hz."""
+    language: _Name = None
+    """The language spoken, such as `en` or `zh`. Detected if left out or `auto`."""
+    ignore_timestamps: bool = False
+    """Leave `segments` empty."""
+
+
+class _Reply(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Phrase(_Reply):
+    """A stretch of a transcription, with its times in seconds."""
+
+    text: str
+    start: float
+    end: float
+
+
+class Transcription(_Reply):
+    """What a recording says."""
+
+    text: str
+    """Empty for silence."""
+    duration: float
+    """Of the recording, in seconds."""
+    segments: list[Phrase]
+    language_code: str | None = None
+    """The language that was asked for or detected."""
+
+
+class TimedWord(_Reply):
+    """A word of the request's text, and when it is heard, in seconds from the audio's start."""
+
+    text: str
+    """The word as written: `$3.50`, not `three dollars fifty`."""
+    offset: int
+    """Where it starts in the request's text, in Unicode code points."""
+    start: float
+    end: float
+
+
+class Alignment(_Reply):
+    """The words that were timed since the last event."""
+
+    segments: list[TimedWord]
+    audio_duration: float
+    """Seconds of audio made so far."""
+
+
+class TimestampEvent(_Reply):
+    """One server-sent event of speech with timestamps."""
+
+    audio_base64: _File = Field(repr=False)
+    """The next bytes of the audio file."""
+    alignment: Alignment
+    content: str
+    """The stretch of the request's text that `alignment` covers."""
+    chunk_seq: int
+    """Counts the events from 0."""
+    chunk_audio_offset_sec: float = 0.0
+    """Always 0, since every time counts from the start of the audio."""
+
+
+class VoiceState(_Reply):
+    """How far a stored voice has been fitted to its recordings. It can speak in every state."""
+
+    reference_id: str
+    state: Literal["instant", "refining", "refined", "failed"]
+    """`failed` is of the last refinement."""
+    progress: float | None = None
+    """From 0 to 1, while refining."""
+    error: str | None = None
+    """Why the refinement failed."""
+
+
+class ErrorReply(_Reply):
+    """Every error. Clients differ in where they look for the message, so it is there twice."""
 
     statusCode: int
     """The HTTP status."""

@@ -1,0 +1,95 @@
+"""Each route as plain data: what to send, and how to read the reply."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import httpx
+import ormsgpack
+from pydantic import BaseModel
+
+from sonorant_client.errors import ServerError
+from sonorant_client.schema import ServeASRRequest, ServeTTSRequest, Transcription, VoiceState
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    path: str
+    arguments: dict[str, Any]
+    parse: Callable[[bytes], T]
+
+    def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
+        return http.build_request(self.method, self.path, **self.arguments)
+
+    def result(self, body: bytes) -> T:
+        try:
+            return self.parse(body)
+        except (ValueError, LookupError, TypeError) as error:
+            message = f"the reply from {self.path} is not a Sonorant server's"
+            raise ServerError(200, message) from error
+
+
+def tts(request: ServeTTSRequest) -> Call[bytes]:
+    return Call("POST", "/v1/tts", _msgpack(request), bytes)
+
+
+def tts_with_timestamps(request: ServeTTSRequest) -> Call[bytes]:
+    return Call("POST", "/v1/tts/stream/with-timestamp", _msgpack(request), bytes)
+
+
+def transcribe(audio: bytes, language: str | None) -> Call[Transcription]:
+    request = ServeASRRequest(audio=_file_content(audio), language=language)
+    return Call("POST", "/v1/asr", _msgpack(request), Transcription.model_validate_json)
+
+
+def add_voice(voice_id: str, audio: bytes, text: str, refine: bool) -> Call[None]:
+    form = {"id": voice_id, "text": text, "refine": refine}
+    files = {"audio": _file_content(audio)}
+    return _references("POST", "add", _nothing, data=form, files=files)
+
+
+def list_voices() -> Call[list[str]]:
+    return _references("GET", "list", lambda body: list(json.loads(body)["reference_ids"]))
+
+
+def voice_state(voice_id: str) -> Call[VoiceState]:
+    query = {"reference_id": voice_id}
+    return _references("GET", "state", VoiceState.model_validate_json, params=query)
+
+
+def refine_voice(voice_id: str) -> Call[None]:
+    return _references("POST", "refine", _nothing, json={"reference_id": voice_id})
+
+
+def rename_voice(voice_id: str, new_id: str) -> Call[None]:
+    body = {"old_reference_id": voice_id, "new_reference_id": new_id}
+    return _references("POST", "update", _nothing, json=body)
+
+
+def delete_voice(voice_id: str) -> Call[None]:
+    return _references("DELETE", "delete", _nothing, json={"reference_id": voice_id})
+
+
+def _references(method: str, name: str, parse: Callable[[bytes], T], **arguments: Any) -> Call[T]:
+    headers = {"Accept": "application/json"}
+    return Call(method, f"/v1/references/{name}", {"headers": headers, **arguments}, parse)
+
+
+def _msgpack(body: BaseModel) -> dict[str, Any]:
+    content = ormsgpack.packb(body.model_dump(exclude_none=True))
+    return {"content": content, "headers": {"Content-Type": "application/msgpack"}}
+
+
+def _file_content(audio: object) -> bytes:
+    # A path would otherwise travel as if it were the file.
+    if not isinstance(audio, bytes | bytearray | memoryview):
+        raise TypeError(f"audio is the bytes of a file, not a {type(audio).__name__}")
+    return bytes(audio)
+
+
+def _nothing(body: bytes) -> None:
+    return None
