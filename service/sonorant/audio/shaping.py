@@ -1,0 +1,130 @@
+"""Tempo, sample rate and volume of a stream. The output does not depend on how the input is cut."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Protocol
+
+import av
+import numpy as np
+import soxr
+
+from sonorant.audio.clip import Samples
+
+
+class Shaper:
+    def __init__(
+        self, in_rate: int, out_rate: int, *, tempo: float = 1.0, volume_db: float = 0.0
+    ) -> None:
+        self._stages: list[_Stage] = []
+        if tempo != 1:
+            self._stages.append(_Tempo(in_rate, tempo))
+        if in_rate != out_rate:
+            self._stages.append(_Resampler(in_rate, out_rate))
+        if volume_db != 0:
+            self._stages.append(_Volume(out_rate, volume_db))
+
+    def push(self, samples: Samples) -> Samples:
+        return self._run(np.ascontiguousarray(samples, np.float32), last=False)
+
+    def finish(self) -> Samples:
+        """What is still held back. Nothing may be pushed after this."""
+        return self._run(np.empty(0, np.float32), last=True)
+
+    def _run(self, samples: Samples, *, last: bool) -> Samples:
+        for stage in self._stages:
+            samples = stage.process(samples, last=last)
+        return samples
+
+
+class _Stage(Protocol):
+    def process(self, samples: Samples, *, last: bool) -> Samples: ...
+
+
+class _Resampler:
+    def __init__(self, in_rate: int, out_rate: int) -> None:
+        self._stream = soxr.ResampleStream(in_rate, out_rate, 1, dtype="float32", quality="HQ")
+
+    def process(self, samples: Samples, *, last: bool) -> Samples:
+        resampled: Samples = self._stream.resample_chunk(samples, last=last)
+        return resampled
+
+
+class _Tempo:
+    _BLOCK = 256
+    """The filter always gets blocks of this size, whatever arrives."""
+
+    def __init__(self, sample_rate: int, tempo: float) -> None:
+        self._sample_rate = sample_rate
+        self._tempo = tempo
+        self._waiting: Samples = np.empty(0, np.float32)
+        self._received = self._fed = self._sent = 0
+        # One atempo goes no lower than 0.5, and above 2 it skips audio instead of blending it.
+        count = math.ceil(abs(math.log2(tempo)))
+        self._graph = av.filter.Graph()
+        self._graph.link_nodes(
+            self._graph.add_abuffer(
+                sample_rate=sample_rate,
+                format="flt",
+                layout="mono",
+                time_base=Fraction(1, sample_rate),
+            ),
+            *(self._graph.add("atempo", str(tempo ** (1 / count))) for _ in range(count)),
+            self._graph.add("abuffersink"),
+        ).configure()
+
+    def process(self, samples: Samples, *, last: bool) -> Samples:
+        self._received += len(samples)
+        # Silence pushes the end through; the filter's own flush drops some of it.
+        silence = np.zeros(self._sample_rate if last else 0, np.float32)
+        self._waiting = np.concatenate([self._waiting, samples, silence])
+        stretched = np.concatenate([np.empty(0, np.float32), *self._stretch()])
+        if last:
+            return stretched[: max(0, round(self._received / self._tempo) - self._sent)]
+        self._sent += len(stretched)
+        return stretched
+
+    def _stretch(self) -> Iterator[Samples]:
+        while len(self._waiting) >= self._BLOCK:
+            block, self._waiting = self._waiting[: self._BLOCK], self._waiting[self._BLOCK :]
+            frame = av.AudioFrame.from_ndarray(block[None], "flt", "mono")
+            frame.sample_rate, frame.pts = self._sample_rate, self._fed
+            self._fed += self._BLOCK
+            self._graph.push(frame)
+            yield from self._ready()
+
+    def _ready(self) -> Iterator[Samples]:
+        while True:
+            try:
+                yield np.asarray(self._graph.pull().to_ndarray()[0], np.float32)
+            except av.BlockingIOError:
+                return
+
+
+class _Volume:
+    """Gain, turned down smoothly around any peak that it would push past full scale."""
+
+    _CEILING = 0.97
+    _LOOK_AHEAD_SECONDS = 0.012
+    """About a period of a low voice: a faster change of gain would be heard as distortion."""
+
+    def __init__(self, sample_rate: int, volume_db: float) -> None:
+        self._gain = np.float32(10 ** (volume_db / 20))
+        doublings = round(math.log2(self._LOOK_AHEAD_SECONDS * sample_rate))
+        self._steps = [2**power for power in range(doublings)]
+        self._reach = sum(self._steps)
+        self._held: Samples = np.zeros(self._reach, np.float32)
+
+    def process(self, samples: Samples, *, last: bool) -> Samples:
+        silence = np.zeros(self._reach if last else 0, np.float32)
+        loud = np.concatenate([self._held, samples * self._gain, silence])
+        self._held = loud[-2 * self._reach :]
+        # A moving minimum and then a moving mean, each built by doubling its width. Every
+        # minimum in a sample's mean covers that sample, so the ceiling always holds.
+        allowed = self._CEILING / np.maximum(np.abs(loud), self._CEILING)
+        for step in self._steps:
+            allowed = np.minimum(allowed[:-step], allowed[step:])
+        for step in self._steps:
+            allowed = (allowed[:-step] + allowed[step:]) / 2
+        limited: Samples = loud[self._reach : -self._reach] * allowed
+        return limited
