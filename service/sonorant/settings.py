@@ -1,0 +1,122 @@
+"""Every setting of the server. Each is also an environment variable: `SONORANT_` and its name."""
+
+import ipaddress
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from sonorant.engines.interface import Precision
+
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^\s:/\[\]]+)):(?P<port>[0-9]{1,5})")
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^\s/*?#]+")
+_KEY = re.compile(r"[!-~]+")
+_MIB = 2**20
+
+
+def _split_at_commas(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [item for text in value for item in _split_at_commas(str(text))]
+    return [item.strip() for item in value.split(",")] if isinstance(value, str) else value
+
+
+_List = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_at_commas)]
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match["port"]) > 65_535:
+        raise ValueError(f"{address!r} is not an address like 127.0.0.1:8080 or [::1]:8080")
+    return match["ipv6"] or match["name"], int(match["port"])
+
+
+class Settings(BaseSettings):
+    """Times are in seconds. docs/server.md describes each setting."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="SONORANT_",
+        env_ignore_empty=True,
+        frozen=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,  # a rejected key must not be printed
+    )
+
+    listen: str = "127.0.0.1:8080"
+    api_key: _List = Field(default=(), repr=False)
+    """Any one of these lets a client in. With none, every client is let in."""
+    allow_no_key: bool = False
+    """Listen beyond loopback although no key is set."""
+    cors_origins: _List = ()
+
+    model: str = "kokoro"
+    device: str = "auto"
+    precision: Precision = "auto"
+    compile: bool = True
+    asr_model: str = "openai/whisper-base"
+    voices: Path = Path("references")
+    fallback_voice: str | None = None
+    lexicon: Path | None = None
+
+    max_text_length: NonNegativeInt = 0
+    """In characters; 0 is no limit."""
+    max_queue: PositiveInt = 32
+    max_body_bytes: PositiveInt = 32 * _MIB
+    """Of an HTTP body, and of a WebSocket message."""
+    max_connections: PositiveInt = 256
+    idle_timeout: PositiveFloat = 30.0
+    upload_timeout: PositiveFloat = 120.0
+    write_timeout: PositiveFloat = 120.0
+    shutdown_timeout: NonNegativeFloat = 8.0
+    """Under the 10 s that `docker stop` allows."""
+
+    live_max_sockets: PositiveInt = 64
+    live_max_pending_text: PositiveInt = 100_000
+    live_idle_timeout: PositiveFloat = 300.0
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return _host_and_port(self.listen)
+
+    @field_validator("listen")
+    @classmethod
+    def _check_address(cls, listen: str) -> str:
+        _host_and_port(listen)
+        return listen
+
+    @field_validator("api_key")
+    @classmethod
+    def _check_keys(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(_KEY.fullmatch(key) for key in keys):
+            raise ValueError("a key is one or more printable ASCII characters, without spaces")
+        return keys
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _check_origins(cls, origins: tuple[str, ...]) -> tuple[str, ...]:
+        origins = tuple(origin.lower().removesuffix("/") for origin in origins)
+        for origin in origins:
+            if not _ORIGIN.fullmatch(origin):
+                raise ValueError(f"{origin!r} is neither an origin like https://example.com nor *")
+        return origins
+
+    @field_validator("voices", "lexicon")
+    @classmethod
+    def _expand_home(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser()
