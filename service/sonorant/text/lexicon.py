@@ -1,0 +1,109 @@
+"""A user's own pronunciations: one `word = respelling` or `word = /IPA/` a line."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import regex
+
+from sonorant.errors import InvalidInput
+from sonorant.text.characters import has_speech
+from sonorant.text.files import read_text
+from sonorant.text.tokens import Pronunciation, Token, Tokens
+
+LONGEST_ENTRY = 200
+
+_SEPARATORS = (r"->|=>|→", r"[=＝]", r"\t", r"\s(?=/[^/]+/$)")
+_NOT_IPA = regex.compile(r"[^\p{Ll}\p{Lm}\p{M}\p{Sk}ʔʕʡʢʘǀǁǂǃ .,:'‿|‖↓→↗↘-]|[\p{Cyrillic}]")
+_START = regex.compile(r"""^|(?<=^[\p{P}<]{1,4})|(?<=^[^:/.@]{1,40}[-/(])""")
+_END = regex.compile(r"""(?=['’]s\b|[-/(]|[\p{P}>]*$)""")
+
+
+class Lexicon:
+    def __init__(self, entries: Mapping[str, Pronunciation]) -> None:
+        self._exact = {_tidy(phrase): said for phrase, said in entries.items()}
+        # An entry in capitals is an acronym: `US` must leave "us" alone.
+        self._any_case = {
+            phrase.lower(): said for phrase, said in self._exact.items() if not phrase.isupper()
+        }
+        self._prefixes = {
+            phrase[:end].lower() for phrase in self._exact for end in range(1, len(phrase))
+        }
+
+    @classmethod
+    def load(cls, path: Path) -> "Lexicon":
+        entries: dict[str, Pronunciation] = {}
+        for number, line in enumerate(read_text(path).split("\n"), 1):
+            if not line.strip() or line.lstrip().startswith("#"):
+                continue
+            try:
+                phrase, said = _parse(line)
+                if entries.setdefault(phrase, said) != said:
+                    raise InvalidInput(f"{phrase!r} already has another pronunciation")
+            except InvalidInput as error:
+                raise InvalidInput(f"{path}, line {number}: {error}.") from None
+        return cls(entries)
+
+    def apply(self, tokens: Tokens) -> list[Token]:
+        """Take the next token. Where an entry starts in it, the match becomes a token itself."""
+        first = tokens.peek()
+        if first.kind == "word":
+            for start in _START.finditer(first.text[:LONGEST_ENTRY]):
+                if matches := list(self._matches(tokens, start.start())):
+                    return _carve(tokens, start.start(), *matches[-1])
+        return tokens.take()
+
+    def _matches(self, tokens: Tokens, start: int) -> Iterator[tuple[int, int, Pronunciation]]:
+        """Each entry that starts here, shortest first: its token count and its end in the last."""
+        token, count = tokens.peek(), 1
+        before = ""
+        while True:
+            for end in _END.finditer(token.text, start + 1):
+                if end.start() - start > LONGEST_ENTRY:
+                    return
+                phrase = _tidy(before + token.text[start : end.start()])
+                if said := self._exact.get(phrase) or self._any_case.get(phrase.lower()):
+                    yield count, end.start(), said
+            before += token.text[start:]
+            if _tidy(before).lower() not in self._prefixes:
+                return
+            token, count, start = tokens.peek(count), count + 1, 0
+            if token.kind != "word":
+                return
+            before += " " * token.spaced
+
+
+def _carve(tokens: Tokens, start: int, count: int, end: int, said: Pronunciation) -> list[Token]:
+    taken = tokens.take(count)
+    first, last = taken[0], taken[-1]
+    if end < len(last.text):
+        tokens.put_back(Token(last.text[end:], last.start + end))
+    # Between a phrase's words there may be a line end or Markdown; its span must cover them.
+    text = first.text
+    for token in taken[1:]:
+        text = text.ljust(token.start - first.start) + token.text
+    text = text[start : last.start + end - first.start]
+    match = Token(text, first.start + start, spaced=first.spaced and not start, pronunciation=said)
+    return [replace(first, text=first.text[:start]), match] if start else [match]
+
+
+def _tidy(phrase: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", phrase).replace("’", "'").split())
+
+
+def _parse(line: str) -> tuple[str, Pronunciation]:
+    line = regex.sub(r"\s#\s.*", "", line).strip()
+    splits = (regex.split(separator, line, maxsplit=1) for separator in _SEPARATORS)
+    phrase, said = map(_tidy, next((sides for sides in splits if len(sides) == 2), ("", "")))
+    if not phrase or not has_speech(said):
+        raise InvalidInput(f"expected `word = respelling` or `word = /IPA/`, found {line[:60]!r}")
+    if max(len(phrase), len(said)) > LONGEST_ENTRY:
+        raise InvalidInput(f"each side of an entry may have at most {LONGEST_ENTRY} characters")
+    if not said.startswith("/") and not said.endswith("/"):
+        return phrase, Pronunciation(respelling=said)
+    if said[0] != said[-1]:
+        raise InvalidInput(f"IPA needs a slash at each end, found {said!r}")
+    if stray := _NOT_IPA.search(said[1:-1]):
+        raise InvalidInput(f"{stray[0]!r} in {said} is not IPA; a respelling has no slashes")
+    return phrase, Pronunciation(phonemes=said[1:-1].strip())

@@ -1,0 +1,137 @@
+"""From characters to tokens: words, the shape of lines, and Markdown."""
+
+from typing import Literal
+
+import regex
+
+from sonorant.text.characters import HAN, WIDE_MARKS, is_wide
+from sonorant.text.source import Source, Starved
+from sonorant.text.tokens import Token
+
+_LONGEST_CHUNK = 2048
+
+_BLANK = r"\s\p{Cc}\p{Cs}\u200b\ufeff"
+_SPACE = regex.compile(f"[{_BLANK}]+")
+_ALONE = regex.compile(f"{HAN}|[{WIDE_MARKS}]", regex.V1)
+_QUOTED_END = regex.compile("[。！？]+[”’」』）]*")
+_CHUNK = regex.compile(
+    rf"—+ | (?: \]\( [^)\n]* | [^{_BLANK}{HAN}{WIDE_MARKS}—] )+", regex.V1 | regex.VERBOSE
+)
+_QUOTE_MARK = regex.compile("(?r)[“「『（”」』）]")
+
+_LINE_MARKER = regex.compile(
+    r"""(?P<heading> \#{1,6} ) | (?P<item> [-*+•◦▪‣●] ) | (?P<label> \d{1,3}[.)] )
+      | (?P<rule> [-=_*~\#─━]{3,} | (?:```|~~~)[\w+\#-]* ) | (?P<quote> >+ )
+      | (?P<row> \|.* )""",
+    regex.VERBOSE,
+)
+_DECORATION = regex.compile(
+    r"""\]\( (?:[^\s()]|\([^\s()]*\))*+ (?:\ +"[^"]*")? \)       # the target of a link
+      | ^\[[xX]\]$ | \]\[\d*\] | \[\^\w+\]:? | !?\[ | \] | `+ | ~~ | \\(?=[\p{P}\p{S}])
+      | (?<!\d)\*+ | \*+(?!\d) | (?<![\p{L}\p{N}])_+ | _++(?![\p{L}\p{N}])
+      | </?(?i:b|i|u|p|em|strong|br|code|sub|sup|li|ul|ol|h[1-6]|speak|break)/?>
+      | (?: [[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]--©]
+            [\u200d\ufe0f\U000e0020-\U000e007f]* | [\ufe0e\ufe0f\u20e3] )+""",
+    regex.V1 | regex.VERBOSE,
+)
+
+
+class Scanner:
+    def __init__(self, source: Source, *, strip_markup: bool) -> None:
+        self.position = 0
+        self._source = source
+        self._strip_markup = strip_markup
+        self._block: Literal["none", "paragraph", "item", "line"] = "none"
+        self._has_blocks = False
+        self._line_start = True
+        self._indented = False
+        self._spaced = False
+        self._after_wide = False
+        self._quoted = False
+
+    def scan(self) -> list[Token]:
+        """Move on by one run of space, one chunk or one stop, which may give no tokens."""
+        text, settled = self._source.look(self.position, _LONGEST_CHUNK)
+        if not text:
+            return self._cross_stop()
+        if space := _SPACE.match(text):
+            return self._cross_space(space[0])
+        chunk = self._find_chunk(text, settled)
+        tokens = self._begin_line(chunk) if self._line_start else self._split(chunk)
+        self.position += len(chunk)
+        self._after_wide = is_wide(chunk[-1])
+        if quote := _QUOTE_MARK.search(chunk):
+            self._quoted = quote[0] in "“「『（"
+        return tokens
+
+    def _find_chunk(self, text: str, settled: bool) -> str:
+        # A Chinese full stop ends its sentence at once, unless a closing quote is due.
+        match = _QUOTED_END.match(text) if self._quoted else None
+        if match is None and _ALONE.match(text):
+            return text[0]
+        match = match or _CHUNK.match(text)
+        if match is None or (match.end() == len(text) and not settled):
+            raise Starved
+        return match[0]
+
+    def _cross_stop(self) -> list[Token]:
+        stop = self._source.take_stop()
+        self.position = stop.end
+        token = Token("", stop.start, "stop", pause=stop.pause)
+        # Plain text may be flushed in mid-sentence; in a document, a flush ends the last block.
+        if stop.pause is None and self._has_blocks:
+            return [Token("", stop.start, "close"), token]
+        return [token]
+
+    def _cross_space(self, space: str) -> list[Token]:
+        lines = space.count("\n") + 2 * (space.count("\f") + space.count("\u2029"))
+        blank_line = lines > 1 or (lines == 1 and self._line_start)
+        tokens = self._close() if blank_line or (lines and self._block == "line") else []
+        self.position += len(space)
+        self._spaced = True
+        self._line_start |= lines > 0
+        self._indented = space[-1] in " \t"
+        return tokens
+
+    def _close(self) -> list[Token]:
+        self._block, self._quoted = "none", False
+        return [Token("", self.position, "close")]
+
+    def _begin_line(self, chunk: str) -> list[Token]:
+        marker = _LINE_MARKER.fullmatch(chunk)
+        role = marker.lastgroup if marker else None
+        # As in CommonMark, only a list that starts at 1 interrupts a paragraph.
+        if role is None or (role == "label" and self._block == "paragraph" and chunk[:-1] != "1"):
+            return self._continue_block(chunk)
+        if role == "quote":
+            return [] if self._strip_markup else self._split(chunk)
+        tokens = self._close()
+        if role != "rule":
+            self._block = "line" if role in ("heading", "row") else "item"
+            self._has_blocks = True
+        self._line_start = False
+        if role == "label":
+            return [*tokens, Token(chunk, self.position, "label", spaced=True)]
+        return tokens if self._strip_markup and role != "row" else tokens + self._split(chunk)
+
+    def _continue_block(self, chunk: str) -> list[Token]:
+        wrapped = self._indented or chunk[0].islower()
+        tokens = self._close() if self._block == "item" and not wrapped else []
+        if self._block == "none":
+            self._block = "paragraph"
+        if self._after_wide and is_wide(chunk[0]):
+            self._spaced = False
+        self._line_start = False
+        return tokens + self._split(chunk)
+
+    def _split(self, chunk: str) -> list[Token]:
+        """The pieces of a chunk that are left between its decoration."""
+        decorated = self._strip_markup and chunk != "*"  # On its own, it may mean "times".
+        spans = [match.span() for match in _DECORATION.finditer(chunk)] if decorated else []
+        tokens, start = [], 0
+        for end, resume in [*spans, (len(chunk), len(chunk))]:
+            if start < end:
+                tokens.append(Token(chunk[start:end], self.position + start, spaced=self._spaced))
+                self._spaced = False
+            start = resume
+        return tokens
