@@ -1,9 +1,12 @@
 """The one internal request that every API family translates its body into."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac"]
+from sonorant.audio.encode import AudioFormat
+from sonorant.errors import InvalidInput
+
+MIN_SPEED, MAX_SPEED = 0.25, 4.0
+MAX_VOLUME_DB = 60.0
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,9 @@ class SpeechRequest:
     sample_rate: int = 44_100
     bitrate: int | None = None
     """Bits a second, for the lossy formats."""
+
+    def __post_init__(self) -> None:
+        if not MIN_SPEED <= self.speed <= MAX_SPEED:
+            raise InvalidInput(f"speed must be from {MIN_SPEED} to {MAX_SPEED}, not {self.speed}")
+        if not abs(self.volume_db) <= MAX_VOLUME_DB:
+            raise InvalidInput(f"volume must be within ±{MAX_VOLUME_DB} dB, not {self.volume_db}")

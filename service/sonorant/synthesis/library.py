@@ -1,0 +1,141 @@
+"""The voices that have names, for the routes and the command line."""
+
+import logging
+from collections.abc import Callable, Sequence
+from queue import SimpleQueue
+from threading import Thread
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.catalogue import MODELS, Model
+from sonorant.engines.interface import NamedVoice
+from sonorant.errors import SonorantError, StorageError, Unavailable, Unsupported
+from sonorant.synthesis.queue import JobQueue, never
+from sonorant.synthesis.references import Recordings, ReferenceReader
+from sonorant.synthesis.refiner import Refinement, Refiner
+from sonorant.synthesis.resolver import VoiceResolver
+from sonorant.voices.ids import new_id, quoted
+from sonorant.voices.store import Details, Recording, StoredVoice, VoiceStore
+
+logger = logging.getLogger(__name__)
+
+
+class VoiceLibrary:
+    """Only `built_in`, `refine_now` and a missing transcript need the model to have loaded."""
+
+    def __init__(
+        self,
+        model: Model,
+        queue: JobQueue,
+        store: VoiceStore,
+        reader: ReferenceReader,
+        ready: Callable[[], VoiceResolver],
+    ) -> None:
+        self._model = model
+        self._queue = queue
+        self._store = store
+        self._reader = reader
+        self._ready = ready
+        self._refiner = Refiner(model.name, queue, store, reader)
+        self._to_prepare: SimpleQueue[str | None] = SimpleQueue()
+
+    def built_in(self) -> Sequence[NamedVoice]:
+        """The default first."""
+        return self._ready().engine.voices
+
+    def stored(self) -> list[StoredVoice]:
+        return self._store.list()
+
+    def get(self, voice_id: str) -> StoredVoice:
+        return self._store.get(voice_id)
+
+    def add(
+        self,
+        voice_id: str,
+        recordings: Recordings,
+        details: Details | None = None,
+        *,
+        refine: bool = False,
+        abandoned: Callable[[], bool] = never,
+    ) -> StoredVoice:
+        """Check the audio, fill in empty transcripts, and store the voice."""
+        new_id(voice_id)
+        self._reader.check_sizes(recordings)
+        if refine:
+            self._require_refinement()
+        with self._queue.admit():
+            checked = [
+                Recording(given.audio, given.text.strip() or self._transcribe(clip, abandoned))
+                for given, clip in zip(recordings, self._reader.decode(recordings), strict=True)
+            ]
+        voice = self._store.add(voice_id, checked, details or Details())
+        self._to_prepare.put(voice.id)
+        return self.refine(voice.id) if refine else voice
+
+    def rename(self, old: str, new: str) -> None:
+        self._store.rename(old, new)
+        self._to_prepare.put(new)
+        self._refiner.wake()
+
+    def delete(self, voice_id: str) -> None:
+        self._store.delete(voice_id)
+
+    def update(self, voice_id: str, details: Details) -> StoredVoice:
+        return self._store.update(voice_id, details)
+
+    def refine(self, voice_id: str) -> StoredVoice:
+        """Ask for refinement and return at once. The instant voice serves until it is done."""
+        self._require_refinement()
+        return self._refiner.request(voice_id)
+
+    def refine_now(self, voice_id: str, on_progress: Callable[[float], None]) -> None:
+        self._require_refinement()
+        self._refiner.refine(self._ready().engine, self.get(voice_id), on_progress)
+        self._to_prepare.put(voice_id)
+
+    def refinement(self, voice: StoredVoice) -> Refinement:
+        return self._refiner.status(voice)
+
+    def start_background_work(self, resolver: VoiceResolver) -> None:
+        Thread(target=self._prepare_ahead, args=[resolver], daemon=True).start()
+        if "refinement" in self._model.capabilities:
+            arguments = resolver.engine, self._to_prepare.put
+            Thread(target=self._refiner.serve, args=arguments, daemon=True).start()
+
+    def close(self) -> None:
+        self._to_prepare.put(None)
+        self._refiner.close()
+
+    def _transcribe(self, clip: Clip, abandoned: Callable[[], bool]) -> str:
+        self._ready()
+        return self._reader.transcribe(clip, abandoned, never)
+
+    def _require_refinement(self) -> None:
+        if "refinement" not in self._model.capabilities:
+            able = ", ".join(model.name for model in MODELS if "refinement" in model.capabilities)
+            raise Unsupported(f"{self._model.name} cannot refine voices; these models can: {able}")
+
+    def _prepare_ahead(self, resolver: VoiceResolver) -> None:
+        for name in self._all_names(resolver):
+            if resolver.cache.full or not _prepare(resolver, name):
+                break
+        for name in iter(self._to_prepare.get, None):
+            _prepare(resolver, name)
+
+    def _all_names(self, resolver: VoiceResolver) -> list[str]:
+        names = [voice.name for voice in resolver.engine.voices]
+        try:
+            return names + [voice.id for voice in self.stored()]
+        except StorageError as error:
+            logger.warning("No stored voice was prepared: %s", error)
+            return names
+
+
+def _prepare(resolver: VoiceResolver, name: str) -> bool:
+    """False once the queue has closed."""
+    try:
+        resolver.prepare_ahead(name)
+    except Unavailable:
+        return False
+    except SonorantError as error:
+        logger.warning("Voice %s was not prepared: %s", quoted(name), error)
+    return True

@@ -1,0 +1,85 @@
+"""From uploaded or stored recordings to the references that an engine takes, off the worker."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+
+from sonorant.audio.clip import Clip
+from sonorant.audio.decode import decode
+from sonorant.audio.speech import require_speech
+from sonorant.engines.catalogue import Model
+from sonorant.engines.interface import Reference
+from sonorant.errors import InvalidInput, TooLarge
+from sonorant.synthesis.options import Options
+from sonorant.synthesis.recogniser import Recogniser
+from sonorant.synthesis.request import ReferenceAudio
+from sonorant.text.segment import Segment
+from sonorant.text.segmenter import Segmenter
+from sonorant.voices.store import Recording
+
+Recordings = Sequence[Recording | ReferenceAudio]
+
+MAX_TRANSCRIPT_LENGTH = 50_000
+
+
+def content_key(recordings: Recordings) -> bytes:
+    digest = hashlib.sha256()
+    for recording in recordings:
+        for part in (recording.audio, recording.text.strip().encode(errors="surrogatepass")):
+            digest.update(len(part).to_bytes(8))
+            digest.update(part)
+    return digest.digest()
+
+
+class ReferenceReader:
+    def __init__(self, model: Model, recogniser: Recogniser, options: Options) -> None:
+        self._model = model
+        self._recogniser = recogniser
+        self._options = options
+
+    def check_sizes(self, recordings: Recordings) -> None:
+        """The limits on uploads that need no decoding. A stored folder is not held to them."""
+        if len(recordings) > (limit := self._options.max_references):
+            raise TooLarge(f"there are {len(recordings)} references, and the limit is {limit}")
+        if any(len(recording.text) > MAX_TRANSCRIPT_LENGTH for recording in recordings):
+            raise TooLarge(f"a reference's text is over {MAX_TRANSCRIPT_LENGTH} characters")
+
+    def decode(self, recordings: Recordings) -> list[Clip]:
+        limit = self._options.max_reference_seconds
+        clips: list[Clip] = []
+        for number, recording in enumerate(recordings, start=1):
+            try:
+                clips.append(decode(recording.audio, max_seconds=limit))
+                require_speech(clips[-1])
+            except InvalidInput as error:
+                if len(recordings) == 1:
+                    raise
+                raise type(error)(f"reference {number}: {error}") from None
+            if sum(clip.seconds for clip in clips) > limit:
+                raise TooLarge(f"the references together are longer than the limit of {limit:g} s")
+        return clips
+
+    def read(
+        self, recordings: Recordings, abandoned: Callable[[], bool], background: Callable[[], bool]
+    ) -> tuple[Reference, ...]:
+        references = []
+        for recording, clip in zip(recordings, self.decode(recordings), strict=True):
+            text = recording.text.strip() or self.transcribe(clip, abandoned, background)
+            references.append(Reference(clip, self._segments(text)))
+        return tuple(references)
+
+    def transcribe(
+        self, clip: Clip, abandoned: Callable[[], bool], background: Callable[[], bool]
+    ) -> str:
+        transcript = self._recogniser.transcribe(clip, abandoned=abandoned, background=background)
+        return transcript.text.strip()
+
+    def _segments(self, text: str) -> tuple[Segment, ...]:
+        model = self._model
+        segmenter = Segmenter(model.segment_sizes, model.languages, lexicon=self._options.lexicon)
+        try:
+            segmenter.feed(text)
+            segmenter.flush()
+            return tuple(iter(segmenter.next_segment, None))
+        except InvalidInput:
+            # The speaker may use a language that the model cannot; the voice still carries over.
+            return ()

@@ -1,0 +1,56 @@
+"""Who runs next: the job whose listener runs dry soonest. No threads, clocks or models here."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
+HEADROOM = 1.5
+"""Seconds of audio that every stream may get ahead before a job that makes no audio is stepped.
+
+It covers that step, and the steps in which a stream works on a new segment and has no audio yet.
+"""
+
+
+class Deadline:
+    """When a listener who plays a job's audio as it arrives will have none left."""
+
+    def __init__(self, now: float, *, audible: bool) -> None:
+        self._audible = audible
+        self.dry_at = now if audible else now + HEADROOM
+
+    def stepped(self, now: float, audio_seconds: float) -> None:
+        if not self._audible:
+            # Behind any stream that is running low, but fixed, so that a chapter moves past it.
+            self.dry_at = now + HEADROOM
+        elif audio_seconds:
+            self.dry_at = max(self.dry_at, now) + audio_seconds
+
+    def resumed(self, now: float) -> None:
+        """Time spent waiting for text or for a slow reader earns no priority."""
+        self.dry_at = max(self.dry_at, now)
+
+
+class Candidate(Protocol):
+    deadline: Deadline
+    max_batch: int
+    batch_group: object
+    """Jobs of one group can share a step."""
+
+    @property
+    def runnable(self) -> bool: ...
+
+    @property
+    def background(self) -> bool: ...
+
+
+CandidateT = TypeVar("CandidateT", bound=Candidate)
+
+
+def next_batch(jobs: Iterable[CandidateT]) -> list[CandidateT]:
+    """The most urgent job and those that can join it. Ties go to the job that came first."""
+    runnable = [job for job in jobs if job.runnable]
+    urgent = [job for job in runnable if not job.background]
+    ranked = sorted(urgent or runnable, key=lambda job: job.deadline.dry_at)
+    if not ranked:
+        return []
+    first = ranked[0]
+    return [job for job in ranked if job.batch_group == first.batch_group][: first.max_batch]

@@ -1,0 +1,260 @@
+"""Stand-ins for the models, so that tests run the real pipeline without weights.
+
+    with fake_synthesizer(tmp_path, queue_size=2) as synthesizer:
+        synthesizer.speak(SpeechRequest(seed=1), "Hello there.").whole()
+        assert synthesizer.engine.spoken == ["Hello there."]
+
+The speech engine sings each word as a tone that depends on the word, the voice and the seed.
+"""
+
+import io
+import time
+import wave
+import zlib
+from dataclasses import dataclass, field, replace
+from threading import Event
+
+import numpy as np
+
+from sonorant.engines.catalogue import find_model
+from sonorant.engines.interface import (
+    Audio,
+    NamedVoice,
+    NeedsText,
+    Phrase,
+    Prepare,
+    Progress,
+    Refine,
+    Result,
+    Speak,
+    Transcript,
+    WordMark,
+)
+from sonorant.engines.stepping import GeneratorEngine
+from sonorant.synthesis.options import Options
+from sonorant.synthesis.synthesizer import Synthesizer
+
+FAKE_MODEL = replace(find_model("kokoro"), name="fake")
+SAMPLE_RATE = 24_000
+SECONDS_PER_WORD = 0.1
+STOCK_VOICE = "af_stock"
+"""Found by name, but not listed among the built-in voices."""
+HEARD = "These are the words that were heard."
+"""What the fake recogniser hears in any audio."""
+DEADLINE = 20
+
+
+def wait_until(condition):
+    """Return the first true value of `condition()`."""
+    give_up = time.monotonic() + DEADLINE
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.002)
+    return value
+
+
+def reference_wav(pitch=140.0, seconds=2.0, sample_rate=16_000):
+    """A WAV file that passes for speech: a buzz in syllables. Each pitch is another speaker."""
+    t = np.arange(round(seconds * sample_rate)) / sample_rate
+    buzz = sum(np.sin(2 * np.pi * pitch * n * t) / n for n in range(1, 8))
+    samples = 0.25 * buzz * np.sin(np.pi * 3 * t) ** 2
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, sample_rate, 0, "NONE", ""))
+        writer.writeframes((samples * 32767).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+class Gate:
+    """Holds a thread in `pass_through` from `close` until `open`. `reached` says it is held."""
+
+    def __init__(self):
+        self._open = Event()
+        self.reached = Event()
+        self.open()
+
+    def close(self):
+        self.reached.clear()
+        self._open.clear()
+
+    def open(self):
+        self._open.set()
+
+    def pass_through(self):
+        if not self._open.is_set():
+            self.reached.set()
+            assert self._open.wait(DEADLINE), "the gate was never opened"
+
+
+@dataclass
+class Utterance:
+    """What one `Speak` job was given, and how far it got."""
+
+    spec: Speak
+    segments: list = field(default_factory=list)
+    blocks: int = 0
+    closed: bool = False
+
+    @property
+    def text(self):
+        return " ".join(segment.text for segment in self.segments if segment.words)
+
+
+def _number(*parts):
+    return zlib.crc32(repr(parts).encode())
+
+
+def _voice(*parts):
+    return {"timbre": np.array([_number(*parts) % 2**24], np.float32)}
+
+
+def _heard_in(references):
+    return [zlib.crc32(reference.clip.samples.tobytes()) for reference in references]
+
+
+def timbre(voice):
+    """The number that tells one of the fake engine's voices from another."""
+    return int(voice["timbre"][0])
+
+
+class FakeEngine(GeneratorEngine):
+    """One block of audio a word. The knobs can be turned at any time."""
+
+    sample_rate = SAMPLE_RATE
+    voices = (
+        NamedVoice("ada", "A woman"),
+        NamedVoice("ben", "A man"),
+        NamedVoice("cleo", "A woman"),
+    )
+
+    def __init__(self):
+        self.utterances = []
+        self.prepared = []
+        self.refined = []
+        self.fail_on_block = None
+        """Raise in place of this block of every utterance, counting from 1."""
+        self.never_end = False
+        self.gate = Gate()
+        """Passed before every block of audio after the first `free_blocks` of an utterance."""
+        self.free_blocks = 0
+        self.prepare_gate = Gate()
+        self.hold_refinement = False
+        """Keep refinement at half way. Unlike a gate, this leaves the worker free."""
+        self.refinement_error = None
+
+    @property
+    def spoken(self):
+        return [utterance.text for utterance in self.utterances]
+
+    def find_style(self, name):
+        known = name == STOCK_VOICE or any(voice.name == name for voice in self.voices)
+        return _voice(name) if known else None
+
+    def run(self, spec):
+        return {Speak: self._speak, Prepare: self._prepare, Refine: self._refine}[type(spec)](spec)
+
+    def _prepare(self, spec):
+        self.prepared.append(spec)
+        for _ in range(3):
+            self.prepare_gate.pass_through()
+            yield []
+        yield [Result(spec.style or _voice(_heard_in(spec.references)))]
+
+    def _refine(self, spec):
+        self.refined.append(spec)
+        yield [Progress(0.5)]
+        while self.hold_refinement:
+            time.sleep(0.005)
+            yield [Progress(0.5)]
+        if self.refinement_error:
+            raise self.refinement_error
+        yield [Progress(1.0), Result(_voice("refined", _heard_in(spec.references)))]
+
+    def _speak(self, spec):
+        utterance = Utterance(spec)
+        self.utterances.append(utterance)
+        seconds, now = SECONDS_PER_WORD / spec.speed, 0.0
+        try:
+            while (segment := (yield [NeedsText()])) is not None:
+                utterance.segments.append(segment)
+                for word in segment.words:
+                    tone = self._tone(utterance, word.spoken.strip(), seconds)
+                    yield [WordMark(word, now, now + seconds), tone]
+                    now += seconds
+                if segment.pause:
+                    yield [Audio(np.zeros(round(segment.pause * SAMPLE_RATE), np.float32))]
+                    now += segment.pause
+            while self.never_end:
+                yield [self._tone(utterance, "and on", seconds)]
+        finally:
+            utterance.closed = True
+
+    def _tone(self, utterance, word, seconds):
+        if utterance.blocks >= self.free_blocks:
+            self.gate.pass_through()
+        utterance.blocks += 1
+        if utterance.blocks == self.fail_on_block:
+            raise RuntimeError("the fake engine was told to fail")
+        pitch = (
+            200 + _number(word, timbre(utterance.spec.voice), utterance.spec.seed) % 80_000 / 100
+        )
+        t = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE
+        return Audio((0.3 * np.sin(2 * np.pi * pitch * t)).astype(np.float32))
+
+
+class FakeRecogniser(GeneratorEngine):
+    def __init__(self):
+        self.text = HEARD
+        self.asked = []
+        self.loads = 0
+        self.load_gate = Gate()
+        self.load_error = None
+
+    def load(self):
+        self.loads += 1
+        self.load_gate.pass_through()
+        if self.load_error:
+            raise self.load_error
+        return self
+
+    def run(self, spec):
+        self.asked.append(spec)
+        yield []
+        phrases = (Phrase(self.text, 0.0, spec.clip.seconds),)
+        yield [Result(Transcript(self.text, spec.language or "en", phrases))]
+
+
+class FakeSynthesizer(Synthesizer):
+    """The real synthesizer on fake models, not yet started. It closes at the end of a `with`."""
+
+    def __init__(self, voices_folder, *, engine=None, model=FAKE_MODEL, **options):
+        self.engine = engine or FakeEngine()
+        self.recogniser = FakeRecogniser()
+        self.load_gate = Gate()
+        super().__init__(model, self._load, self.recogniser.load, Options(voices_folder, **options))
+
+    def _load(self):
+        self.load_gate.pass_through()
+        return self.engine
+
+    def close(self):
+        self.load_gate.open()
+        self.engine.gate.open()
+        self.engine.prepare_gate.open()
+        self.recogniser.load_gate.open()
+        super().close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+
+def fake_synthesizer(voices_folder, *, background_work=True, **options):
+    """A ready `FakeSynthesizer`, its warm-up already dropped from `engine.utterances`."""
+    synthesizer = FakeSynthesizer(voices_folder, **options)
+    synthesizer.start(background_work=background_work)
+    synthesizer.wait_until_ready()
+    synthesizer.engine.utterances.clear()
+    return synthesizer
