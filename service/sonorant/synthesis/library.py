@@ -8,7 +8,7 @@ from threading import Thread
 from sonorant.audio.clip import Clip
 from sonorant.engines.catalogue import MODELS, Model
 from sonorant.engines.interface import NamedVoice
-from sonorant.errors import SonorantError, StorageError, Unavailable, Unsupported
+from sonorant.errors import SonorantError, StorageError, Unavailable, UnknownVoice, Unsupported
 from sonorant.synthesis.queue import JobQueue, never
 from sonorant.synthesis.references import Recordings, ReferenceReader
 from sonorant.synthesis.refiner import Refinement, Refiner
@@ -136,6 +136,8 @@ def _prepare(resolver: VoiceResolver, name: str) -> bool:
         resolver.prepare_ahead(name)
     except Unavailable:
         return False
+    except UnknownVoice:
+        pass  # Deleted or renamed while it waited.
     except SonorantError as error:
         logger.warning("Voice %s was not prepared: %s", quoted(name), error)
     return True

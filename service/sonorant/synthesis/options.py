@@ -22,7 +22,7 @@ class Options:
     """Characters that a live stream has been fed and has not begun to speak."""
     max_references: int = 32
     max_reference_seconds: float = 600.0
-    """For all the references of one request, or of one added voice, together."""
+    """For all the references of one request, or of one stored voice, together."""
     max_transcription_seconds: float = 2 * 3600.0
     cached_voices: int = 128
     stuck_seconds: float = 120.0
