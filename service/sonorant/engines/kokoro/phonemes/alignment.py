@@ -10,14 +10,33 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from sonorant.engines.kokoro.phonemes.espeak import GAP
+from sonorant.engines.kokoro.phonemes.espeak import GAP, sounds_of
 from sonorant.engines.kokoro.phonemes.symbols import STRESSES, VOWELS
 
 _SKIP = 2
 """The cost of a sound that is on one side only. A change costs 1, or 3 across kinds of sound."""
+_LONGEST_CLAUSE = 400
+"""In sounds. espeak drops the end of a clause that overflows its buffers."""
 
 
-def split_like(clause: Sequence[str], words: Sequence[Sequence[str]]) -> list[list[str]]:
+def sounds_by_word(texts: Sequence[str], voice: str) -> list[list[str]]:
+    """The sounds that each text has when they are all read as one clause."""
+    return _in_context(texts, [sounds_of(text, voice) for text in texts], voice)
+
+
+def _in_context(texts: Sequence[str], alone: list[list[str]], voice: str) -> list[list[str]]:
+    if len(texts) == 1:
+        return alone
+    if sum(len(word) + 1 for word in alone) > _LONGEST_CLAUSE:
+        half = len(texts) // 2
+        first = _in_context(texts[:half], alone[:half], voice)
+        return first + _in_context(texts[half:], alone[half:], voice)
+    parts = _split_like(sounds_of(" ".join(texts), voice), alone)
+    # A word that the clause swallowed is still spoken.
+    return [part or word for part, word in zip(parts, alone, strict=True)]
+
+
+def _split_like(clause: Sequence[str], words: Sequence[Sequence[str]]) -> list[list[str]]:
     """Cut the clause into one part for each of the words. Only gaps are left out."""
     expected = [sound for word in words for sound in (*word, GAP)]
     heard = [*clause, GAP]
@@ -53,10 +72,12 @@ def _trace(changes: NDArray[np.int64]) -> list[int]:
     reached = [0] * (rows + 1)
     column = columns
     for row in range(rows, 0, -1):
-        while column and best[row, column] == best[row, column - 1]:
-            column -= 1
+        # Where a gap goes unheard, a linking sound ("there-r-are") stays with the earlier word.
         reached[row] = column
         if best[row, column] != best[row - 1, column]:
+            while best[row, column] == best[row, column - 1]:
+                column -= 1
+            reached[row] = column
             column -= 1
     return reached
 

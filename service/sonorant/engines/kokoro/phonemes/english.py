@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from sonorant.engines.kokoro.phonemes.symbols import VOWELS, join_ligatures, read_ipa
 
@@ -13,6 +14,7 @@ def _rules(*pairs: tuple[str, str]) -> _Rules:
     return tuple((re.compile(old.replace("V", VOWELS)), new) for old, new in pairs)
 
 
+# The alphabet of each accent. These also apply to a user's IPA, so they change no stress.
 _SHARED = _rules(
     ("r", "ɹ"),
     ("[xç]", "k"),
@@ -24,6 +26,7 @@ _SHARED = _rules(
     ("e", "ɛ"),
     ("ɛə", "ɛː"),
     ("o", "ɔ"),
+    ("ɐ", "ə"),
 )
 _AMERICAN = _SHARED + _rules(
     ("ɜːɹ?|ɝɹ?", "ɜɹ"),
@@ -39,25 +42,83 @@ _BRITISH = _SHARED + _rules(
     ("O", "Q"),
 )
 
+# Where espeak's habits differ from those of the dictionaries behind Kokoro's training data.
+_SHARED_HABITS = _rules(
+    # A word of several syllables keeps its main stress, however lightly the clause treats it.
+    ("^(?!.*ˈ)(?=.*[V][^V]+[V])(.*)ˌ", r"\1ˈ"),
+    ("^ɛ(?=ks|ɡz)", "ɪ"),
+    ("^(ˌ?[ɪʌ])ŋ(?=[kɡ])", r"\1n"),
+    ("^(?=ʌn.*ˈ)", "ˌ"),
+)
+_AMERICAN_HABITS = _SHARED_HABITS + _rules(
+    ("T$", "t"),
+    ("æɹ", "ɛɹ"),
+    ("(?<![ˈˌ])ɪ(?=[ˈˌ]?[V])", "i"),
+    ("ᵻ(?!(z|d|st)$)", "ə"),
+    ("([V][^V]*[^Vˈˌ])ɪ(?=[bflmnpstT])(?!st)", r"\1ə"),
+    # A full vowel after the main stress has a lesser one.
+    ("(ˈ[V].*?[^Vˈˌ])(?=[AIWYæɑɔɛ])", r"\1ˌ"),
+    ("(?<=[szvd])ə(?=n(t|s|ts|z|d)?$)", "ᵊ"),
+)
+_BRITISH_HABITS = _SHARED_HABITS + _rules(
+    ("iə", "ɪə"),
+    ("ɪ$", "i"),
+    ("(?<=[szvdʃʒʧʤ])ə(?=n(t|s|ts|z|d)?$)", "ᵊ"),
+)
+
+# Kokoro weakens small words by itself, and learnt them in these forms: American, then British.
+_BEFORE_ANOTHER_WORD = {
+    "a": ("ɐ", "ɐ"),
+    "an": ("ɐn", "ɐn"),
+    "am": ("ɐm", "ɐm"),
+    "as": ("æz", "az"),
+    "of": ("ʌv", "ɒv"),
+    "that": ("ðæt", "ðat"),
+    "for": ("fɔɹ", "fɔː"),
+    "has": ("hæz", "haz"),
+    "goes": ("ɡˈOz", "ɡˈQz"),
+    "one": ("wˈʌn", "wˈʌn"),
+    "i": ("ˌI", "ˌI"),
+}
+
+# espeak reads these as nouns or adjectives in a command, such as "close the door".
+_VERBS = {"close": "cloze", "use": "yooz", "excuse": "excuze", "record": "rekord"}
+_OBJECT = re.compile("the|an?|my|your|our|his|her|their|this|these|those|it|them|me|all")
+_NOT_BEFORE_A_VERB = re.compile("the|an?|no|of|in|so|too|how|is|was")
+
 
 def respell(clause: Sequence[str]) -> list[str]:
-    """espeak takes `A` for the article wherever another word follows, as in "plan A is"."""
+    """Spell the words that espeak would misjudge so that they have only one reading."""
     texts = list(clause)
-    for index, (text, following) in enumerate(zip(clause, clause[1:], strict=False)):
-        if text == "A" and (index or (len(following) == 1 and following.isupper())):
-            texts[index] = "eigh"
+    for index, (text, following) in enumerate(pairwise(clause)):
+        before = clause[index - 1].lower() if index else ""
+        if text == "A" and (len(following) == 1 if following.isupper() else before):
+            texts[index] = "eigh"  # The letter, as in "plan A is" and "A B C".
+        elif _OBJECT.fullmatch(following.lower()) and not _NOT_BEFORE_A_VERB.fullmatch(before):
+            texts[index] = _VERBS.get(text.lower(), text)
     return texts
 
 
-def from_espeak(
-    texts: Sequence[str], words: Sequence[Sequence[str]], *, british: bool
-) -> list[str]:
-    joined = ("".join(join_ligatures(s).replace("əl", "ᵊl") for s in word) for word in words)
-    return [_rewrite(word, _BRITISH if british else _AMERICAN) for word in joined]
+def with_weak_forms(texts: Sequence[str], spelt: Sequence[str], *, british: bool) -> list[str]:
+    """Correct the small words of a clause, given the text and the phonemes of each word."""
+    readings = list(spelt)
+    for index, (text, following) in enumerate(zip(texts, readings[1:], strict=False)):
+        if text.lower() == "the":
+            readings[index] = "ði" if re.match(f"[ˈˌ]?[{VOWELS}]", following) else "ðə"
+        elif text.lower() in _BEFORE_ANOTHER_WORD and text not in ("AM", "AN"):
+            readings[index] = _BEFORE_ANOTHER_WORD[text.lower()][british]
+    return readings
 
 
 def from_ipa(ipa: str, *, british: bool) -> str:
     return _rewrite(read_ipa(ipa), _BRITISH if british else _AMERICAN)
+
+
+def from_espeak(sounds: Sequence[str], *, british: bool) -> str:
+    spelt = "".join(join_ligatures(sound).replace("əl", "ᵊl") for sound in sounds)
+    rules = _BRITISH + _BRITISH_HABITS if british else _AMERICAN + _AMERICAN_HABITS
+    # One written word may be several spoken ones, as a number is.
+    return " ".join(_rewrite(word, rules) for word in spelt.split())
 
 
 def _rewrite(word: str, rules: _Rules) -> str:

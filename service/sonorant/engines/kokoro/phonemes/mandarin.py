@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from sonorant.engines.kokoro.phonemes.pinyin import syllable_to_ipa
+from sonorant.engines.kokoro.phonemes.readings import in_context
 from sonorant.errors import Unsupported
 
 _DIGITS = str.maketrans("0123456789.-", "零一二三四五六七八九点杠", ",:")
@@ -32,9 +33,10 @@ class Mandarin:
     def read(self, clause: Sequence[str]) -> list[str]:
         """The phonemes of each text, with a space wherever a word of the whole clause ends."""
         texts = [text.translate(_DIGITS) for text in clause]
+        words = self._jieba.lcut("".join(texts))
         sounds: list[str] = []
-        for word in self._jieba.lcut("".join(texts)):
-            sounds += map(syllable_to_ipa, self._pinyin(word))
+        for syllables in in_context(words, [self._pinyin(word) for word in words]):
+            sounds += map(syllable_to_ipa, syllables)
             sounds[-1] += " "
         unread = iter(sounds)
         return ["".join(islice(unread, len(text))) for text in texts]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
 
-from sonorant.engines.kokoro.phonemes import english, espeak
-from sonorant.engines.kokoro.phonemes.alignment import split_like
+from sonorant.engines.kokoro.phonemes import english
+from sonorant.engines.kokoro.phonemes.alignment import sounds_by_word
 from sonorant.engines.kokoro.phonemes.mandarin import Mandarin
 from sonorant.engines.kokoro.phonemes.pieces import HAN, Piece, pieces_of
 from sonorant.engines.kokoro.phonemes.symbols import join_ligatures, nearest_symbols, read_ipa
@@ -14,11 +14,10 @@ from sonorant.errors import Unsupported
 from sonorant.text.segment import Segment, Word
 
 _ESPEAK_VOICES = {
-    "en": "en-us", "en-gb": "en", "es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br",
+    "en": "en-us", "en-gb": "en-gb-x-rp", "es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br",
 }  # fmt: skip
-_ENGLISH = ("en", "en-gb")
 _DEVANAGARI = re.compile("[\u0900-\u097f]")
-_FOLLOWED_BY_SPACE = ";:,.!?…”)"
+_CLOSING = ";:,.!?…”)"
 
 
 class Phonemiser:
@@ -51,15 +50,13 @@ class Phonemiser:
         return readings
 
     def _read_clause(self, clause: Sequence[Piece], language: str) -> list[str]:
-        texts = [piece.text for piece in clause]
         if language == "zh":
-            readings = self._mandarin.read(texts)
+            return _read_mandarin(clause, self._mandarin)
+        if language in ("en", "en-gb"):
+            readings = _read_english(clause, language)
         else:
-            readings = [f"{reading} " for reading in _read_with_espeak(texts, language)]
-        return [
-            reading if piece.phonemes is None else f"{_from_user(piece.phonemes, language)} "
-            for piece, reading in zip(clause, readings, strict=True)
-        ]
+            readings = _read_with_espeak(clause, language)
+        return [f"{nearest_symbols(reading)} " for reading in readings]
 
 
 def _supported(tag: str) -> str:
@@ -83,28 +80,42 @@ def _language_of(text: str, language: str) -> str:
     return language
 
 
-def _read_with_espeak(texts: Sequence[str], language: str) -> list[str]:
-    voice = _ESPEAK_VOICES[language]
-    if language in _ENGLISH:
-        texts = english.respell(texts)
-    words = [espeak.sounds_of(text, voice) for text in texts]
-    if len(words) > 1:
-        words = split_like(espeak.sounds_of(" ".join(texts), voice), words)
-    if language in _ENGLISH:
-        readings = english.from_espeak(texts, words, british=language == "en-gb")
-    else:
-        readings = ["".join(map(join_ligatures, word)) for word in words]
-    return [nearest_symbols(reading) for reading in readings]
+def _read_english(clause: Sequence[Piece], language: str) -> list[str]:
+    british = language == "en-gb"
+    texts = english.respell([piece.text for piece in clause])
+    readings = [
+        english.from_espeak(sounds, british=british)
+        if piece.phonemes is None
+        else english.from_ipa(piece.phonemes, british=british)
+        for piece, sounds in zip(
+            clause, sounds_by_word(texts, _ESPEAK_VOICES[language]), strict=True
+        )
+    ]
+    ours = [
+        text if piece.phonemes is None else "" for piece, text in zip(clause, texts, strict=True)
+    ]
+    return english.with_weak_forms(ours, readings, british=british)
 
 
-def _from_user(ipa: str, language: str) -> str:
-    if language in _ENGLISH:
-        return english.from_ipa(ipa, british=language == "en-gb")
-    return read_ipa(ipa)
+def _read_with_espeak(clause: Sequence[Piece], language: str) -> list[str]:
+    words = sounds_by_word([piece.text for piece in clause], _ESPEAK_VOICES[language])
+    return [
+        "".join(map(join_ligatures, sounds)) if piece.phonemes is None else read_ipa(piece.phonemes)
+        for piece, sounds in zip(clause, words, strict=True)
+    ]
+
+
+def _read_mandarin(clause: Sequence[Piece], mandarin: Mandarin) -> list[str]:
+    # The user may have given a reading because the dictionary has none, so "so-and-so" stands in.
+    texts = [piece.text if piece.phonemes is None else "某" for piece in clause]
+    return [
+        reading if piece.phonemes is None else f"{join_ligatures(read_ipa(piece.phonemes))} "
+        for piece, reading in zip(clause, mandarin.read(texts), strict=True)
+    ]
 
 
 def _spaced(pieces: Sequence[Piece], readings: Sequence[str]) -> list[str]:
-    """Write each piece, with one space between words, and none before a mark or at either end."""
+    """Write each piece, with one space between words and none at either end."""
     unread = iter(readings)
     written: list[str] = []
     last = None  # The latest piece that wrote anything: a space belongs to it.
@@ -117,9 +128,9 @@ def _spaced(pieces: Sequence[Piece], readings: Sequence[str]) -> list[str]:
         if not written[-1]:
             space_asked |= piece.kind == "space"
             continue
-        opens = piece.kind == "speech" or text in "“("
-        if last is not None and (space_asked or (word_ended and opens)):
+        spaced = space_asked or (word_ended and text != "—")
+        if last is not None and spaced and text not in _CLOSING:
             written[last] += " "
         last, space_asked = len(written) - 1, False
-        word_ended = text[-1] in f" {_FOLLOWED_BY_SPACE}"
+        word_ended = text[-1] in f" {_CLOSING}"
     return written

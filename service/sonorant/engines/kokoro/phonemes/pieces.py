@@ -27,8 +27,10 @@ _MARKS = {
 _SAME = str.maketrans({"’": "'", "ʼ": "'", "‐": "-", "‑": "-", "·": " ", "・": " ", "_": " "})
 
 # This matches the text with each letter as "a", digit as "0" and Chinese character as "中".
+# espeak drops the end of a very long word, so such a word becomes several pieces.
 _PIECE = re.compile(
-    r"""(?P<speech> 中+ | (?:(?<![^ (])-(?=0))? [a0] (?: [a0] | ['.&-](?=[a0]) | (?<=0)[,:](?=0) )* )
+    r"""(?P<speech> 中+
+        | (?: (?<![^ (]) - (?=0) )? [a0] (?: [a0] | ['.&-][a0] | (?<=0) [,:]0 ){0,31} )
       | (?P<space> \ + )
       | .""",
     re.VERBOSE,

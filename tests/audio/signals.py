@@ -1,0 +1,55 @@
+"""Made-up voices, and files that hold them."""
+
+import io
+
+import av
+import numpy as np
+import soundfile
+
+PITCH = 180
+
+
+def voice(seconds=2.0, rate=24_000, peak=0.3):
+    """Harmonics of one pitch, in four syllables a second."""
+    time = np.arange(round(seconds * rate)) / rate
+    harmonics = sum(np.sin(2 * np.pi * PITCH * k * time) / k for k in range(1, 12))
+    return (peak / 1.8 * harmonics * np.sin(4 * np.pi * time) ** 2).astype(np.float32)
+
+
+def tone(seconds, rate, hertz=440, peak=0.3):
+    time = np.arange(round(seconds * rate)) / rate
+    return (peak * np.sin(2 * np.pi * hertz * time)).astype(np.float32)
+
+
+def pitch_of(samples, rate):
+    return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+
+
+def level_db(samples):
+    return 10 * np.log10(np.mean(np.square(samples, dtype=np.float64)))
+
+
+def cut(samples, seed):
+    """Pieces of uneven sizes, some tiny and some empty."""
+    points = np.random.default_rng(seed).integers(0, len(samples), 30)
+    return np.split(samples, sorted([0, 1, 1, 4, *points]))
+
+
+def soundfile_bytes(samples, rate, format="WAV", subtype=None):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, subtype, format=format)
+    return file.getvalue()
+
+
+def ffmpeg_bytes(samples, rate, muxer, codec, *, picture=False):
+    file = io.BytesIO()
+    with av.open(file, "w", muxer) as container:
+        audio = container.add_stream(codec, rate, layout="mono")
+        if picture:
+            video = container.add_stream("mjpeg", 1, width=64, height=64, pix_fmt="yuvj420p")
+            black = av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8))
+            container.mux(video.encode(black) + video.encode(None))
+        frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+        frame.sample_rate, frame.pts = rate, 0
+        container.mux(audio.encode(frame) + audio.encode(None))
+    return file.getvalue()

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from sonorant.audio.clip import Clip
+from sonorant.audio.speech import has_speech, require_speech
+from sonorant.errors import InvalidInput
+from tests.audio.signals import tone, voice
+
+RATE = 24_000
+SILENCE = np.zeros(3 * RATE, np.float32)
+NOISE = np.random.default_rng(0).normal(size=3 * RATE).astype(np.float32)
+HUM = sum(tone(3, RATE, 60 * k, 0.2 / k**2) for k in range(1, 8))
+
+NOT_SPEECH = {
+    "silence": SILENCE,
+    "hiss": 0.01 * NOISE,
+    "hiss between silences": np.concatenate([SILENCE, 0.003 * NOISE, SILENCE]),
+    "offset": SILENCE + 0.5,
+    "50 Hz hum": tone(3, RATE, 50, 0.5),
+    "60 Hz hum with harmonics": HUM,
+    "a click": 0.001 * NOISE + (np.arange(3 * RATE) == RATE + 600),
+}
+SPEECH = {
+    "clean": voice(3),
+    "quiet": voice(3, peak=0.002),
+    "in noise": voice(3, peak=0.03) + 0.006 * NOISE,
+    "over hum and an offset": voice(3, peak=0.1) + HUM + 0.3,
+    "in a long silence": np.concatenate([*[SILENCE] * 10, voice(1.5), SILENCE]),
+}
+
+
+@pytest.mark.parametrize("name", NOT_SPEECH)
+def test_background_is_not_speech(name):
+    clip = Clip(NOT_SPEECH[name], RATE)
+    assert not has_speech(clip)
+    with pytest.raises(InvalidInput, match="silent"):
+        require_speech(clip)
+
+
+@pytest.mark.parametrize("name", SPEECH)
+def test_speech_is_found(name):
+    clip = Clip(SPEECH[name], RATE)
+    assert has_speech(clip)
+    require_speech(clip)
+
+
+def test_one_word_is_speech_but_too_little_for_a_reference():
+    clip = Clip(np.concatenate([SILENCE, voice(0.25), SILENCE]), RATE)
+    assert has_speech(clip)
+    with pytest.raises(InvalidInput, match=r"too short \(0\.\d s of sound"):
+        require_speech(clip)
+
+
+@pytest.mark.parametrize("seconds", [0, 0.1, 0.5])
+def test_a_short_reference_is_told_its_length(seconds):
+    with pytest.raises(InvalidInput, match=rf"too short \({seconds:.1f} s\)"):
+        require_speech(Clip(voice(seconds), RATE))

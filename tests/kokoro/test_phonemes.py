@@ -1,0 +1,242 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from huggingface_hub import hf_hub_download
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sonorant.engines.catalogue import find_model
+from sonorant.engines.kokoro.phonemes import Phonemiser
+from sonorant.errors import Unsupported
+from sonorant.text.segment import Segment, Word
+
+KOKORO = find_model("kokoro")
+GREETINGS = {
+    "en": ("Hello, my child.", "həlˈO, mI ʧˈIld."),
+    "en-gb": ("Hello, pass the water.", "həlˈQ, pˈɑːs ðə wˈɔːtə."),
+    "es": ("¿Dónde está el aire?", "dˈonde estˈa el ˈIɾe?"),
+    "fr": ("Les amis, bonjour !", "lez amˈi, bɔ̃ʒˈuʁ!"),
+    "hi": ("नमस्ते।", "nəmˈʌsteː."),
+    "it": ("Ciao, pizza!", "ʧˈao, pˈiʦːa!"),
+    "pt": ("Bom dia.", "bˈoŋ ʤˈiæ."),
+    "zh": ("你好，世界。", "ni↗xau↓, ʂɨ↘ʨje↘."),
+}
+
+
+@pytest.fixture(scope="module")
+def phonemiser():
+    phonemiser = Phonemiser()
+    phonemiser.warm_up()
+    return phonemiser
+
+
+@pytest.fixture(scope="module")
+def vocabulary():
+    path = hf_hub_download(KOKORO.source, "tokenizer.json", revision=KOKORO.revision)
+    return set(json.loads(Path(path).read_bytes())["model"]["vocab"]) - {"$"}
+
+
+@pytest.fixture(scope="module")
+def read(phonemiser):
+    """Phonemise text cut at its spaces, or a list of words, with IPA for some by position."""
+
+    def read(text, language="en", ipa=()):
+        texts = re.findall(r"\S+\s*", text) if isinstance(text, str) else text
+        words = tuple(Word(t, t.strip(), 0, dict(ipa).get(i)) for i, t in enumerate(texts))
+        return phonemiser.phonemise(Segment(words, language))
+
+    return read
+
+
+@pytest.mark.parametrize("language", KOKORO.languages)
+def test_every_language_in_the_catalogue_is_read(read, language):
+    text, expected = GREETINGS[language]
+    assert "".join(read(text, language)) == expected
+
+
+def test_each_word_keeps_its_punctuation_and_space(read):
+    assert read('He said, "stop" (twice) - then... left!') == [
+        "hi ", "sˈɛd, ", "“stˈɑp” ", "(twˈIs) ", "— ", "ðˈɛn… ", "lˈɛft!",
+    ]  # fmt: skip
+
+
+def test_words_that_espeak_joins_or_splits_stay_apart(read):
+    assert read("there are 42 of the cats in the box") == [
+        "ðɛɹ ", "ˌɑɹ ", "fˈɔɹTi tˈu ", "ʌv ", "ðə ", "kˈæts ", "ɪn ", "ðə ", "bˈɑks",
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("text", "position", "expected"),
+    [
+        ("the apple", 0, "ði"),
+        ("the hour", 0, "ði"),
+        ("the union", 0, "ðə"),
+        ("A cat sat", 0, "ɐ"),
+        ("wait for a cat", 2, "ɐ"),
+        ("plan A is best", 1, "ˈA"),
+        ("A B C", 0, "ˈA"),
+        ("I have read it", 2, "ɹˈɛd"),
+        ("I will read it", 2, "ɹˈid"),
+        ("Close the door", 0, "klˈOz"),
+        ("it was close this time", 2, "klˈOs"),
+        ("Record a memo", 0, "ɹəkˈɔɹd"),
+        ("a record the band made", 1, "ɹˈɛkəɹd"),
+        ("stay with him now", 1, "wɪð"),
+    ],
+)
+def test_context_decides_the_reading(read, text, position, expected):
+    assert read(text)[position].strip() == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"),
+    [
+        ("judge", "ʤˈʌʤ"),
+        ("boy", "bˈY"),
+        ("city", "sˈɪTi"),
+        ("button", "bˈʌtn"),
+        ("bird", "bˈɜɹd"),
+        ("roses", "ɹˈOzᵻz"),
+        ("deadline", "dˈɛdlˌIn"),
+        ("don’t", "dˈOnt"),
+        ("ｆｉｓｈ", "fˈɪʃ"),
+    ],
+)
+def test_english_is_spelt_as_the_model_learnt_it(read, word, expected):
+    assert read(word) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "count"),
+    [("cat " * 300, "kˈæt", 300), ("7777777 " * 40, "sˈɛv", 280), ("zo" * 200, "z", 200)],
+    ids=["words", "numbers", "letters"],
+)
+def test_long_text_loses_nothing(read, text, unit, count):
+    assert "".join(read(text)).count(unit) == count
+
+
+@pytest.mark.parametrize(
+    ("ipa", "expected"),
+    [("/təˈmeɪtoʊ/", "təmˈAtO"), ("ˈt͡ʃiː.gɚ", "ʧˈiɡəɹ"), ("'stri:t", "stɹˈit"), ("kˈOkO", "kˈOkO")],
+)
+def test_a_users_ipa_replaces_the_word_but_not_its_punctuation(read, ipa, expected):
+    assert read('Say "C++," please', ipa={1: ipa}) == ["sˈA ", f"“{expected},” ", "plˈiz"]
+
+
+def test_the_word_before_a_users_ipa_agrees_with_its_sound(read):
+    assert read("the SQL", ipa={1: "ˈsiːkwəl"}) == ["ðə ", "sˈikwəl"]
+
+
+def test_a_users_ipa_works_in_chinese(read):
+    assert read(["单", "先生", "。"], "zh", {0: "ʂa˥˩n"}) == ["ʂa↘n ", "ɕjɛ→nʂə→ŋ", "."]
+
+
+def test_a_character_without_a_reading_is_refused_unless_the_user_gives_one(read):
+    with pytest.raises(Unsupported, match=r"U\+2CEA1"):
+        read("\U0002cea1", "zh")
+    assert read("\U0002cea1", "zh", {0: "tsa˥"}) == ["ʦa→"]
+
+
+def test_ipa_with_a_stray_character_is_refused(read):
+    with pytest.raises(Unsupported, match=r"U\+0037"):
+        read("word", ipa={0: "w7d"})
+
+
+@pytest.mark.parametrize(
+    ("text", "same_as"),
+    [
+        ("[[h@loU]]", "((h @ loU))"),
+        ("one\0two", "one two"),
+        ("one \x0150S two", "one 50S two"),
+        ("un\u00adbroken\u200b", "unbroken"),
+    ],
+)
+def test_control_sequences_are_only_text(read, text, same_as):
+    assert "".join(read(text)) == "".join(read(same_as))
+
+
+def test_markup_is_read_not_obeyed(read):
+    assert "bɹˈAk" in "".join(read('one <break time="9s"/> two'))
+
+
+def test_language_switches_leave_no_flags(read):
+    assert "".join(read("le weekend", "fr")) == "lə wiːkˈɛnd"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("银行", "xa↗ŋ"),
+        ("行走", "ɕi↗ŋ"),
+        ("路很长", "ꭧʰa↗ŋ"),
+        ("长大", "ꭧa↓ŋ"),
+        ("慢慢地走", " tɤ "),
+        ("我得走了", "tei↓"),
+        ("不对", "pu↗"),
+        ("一天", "i↘"),
+        ("第一天", "i→"),
+        ("女儿去学日语", "ny↓ɚ↗ ʨʰy↘ɕɥe↗ ɻɨ↘y↓"),
+    ],
+)
+def test_mandarin_readings_follow_the_phrase(read, text, expected):
+    assert expected in "".join(read(text, "zh"))
+
+
+def test_mandarin_does_not_depend_on_where_words_were_cut(read):
+    text = "我们在银行工作，很忙。"
+    by_character = read(list(text), "zh")
+    assert "".join(by_character) == read([text], "zh")[0]
+    assert by_character[3:5] == ["i↗n", "xa↗ŋ "]
+
+
+def test_latin_words_in_chinese_are_english_and_digits_are_mandarin(read):
+    assert read("我用Python写了3行", "zh") == [
+        read("我用", "zh")[0] + " pˈIθən " + read("写了三行", "zh")[0]
+    ]
+
+
+def test_an_unknown_language_is_refused(read):
+    with pytest.raises(Unsupported, match="'ja'"):
+        read("hello", "ja")
+
+
+def test_threads_do_not_share_a_voice(read):
+    languages = list(GREETINGS) * 5
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda language: read(GREETINGS[language][0], language), languages)
+    assert ["".join(words) for words in results] == [GREETINGS[key][1] for key in languages]
+
+
+def test_warming_up_is_quiet_and_leaves_no_files(tmp_path):
+    script = (
+        "import sys; from sonorant.engines.kokoro.phonemes import Phonemiser;"
+        "Phonemiser().warm_up(); assert 'torch' not in sys.modules"
+    )
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+    assert not list(tmp_path.iterdir())
+
+
+COMMON = st.sampled_from([*"aeIAthzé 019.,:'\"-[]()%$…，。一不地中文नमस्ते्"])
+ANY_BUT_RARE_CHINESE = st.characters(exclude_categories=["Lo"])
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(
+    texts=st.lists(st.text(COMMON, max_size=8) | st.text(ANY_BUT_RARE_CHINESE), max_size=8),
+    language=st.sampled_from(KOKORO.languages),
+)
+def test_any_text_gives_one_string_a_word_in_the_vocabulary(read, vocabulary, texts, language):
+    words = read(texts, language)
+    joined = "".join(words)
+    assert len(words) == len(texts)
+    assert set(joined) <= vocabulary
+    assert joined == " ".join(joined.split())
