@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BeforeValidator,
@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from sonorant.engines.interface import Precision
+from sonorant.synthesis.options import Options
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^\s:/\[\]]+)):(?P<port>[0-9]{1,5})")
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^\s/*?#]+")
@@ -64,6 +65,7 @@ class Settings(BaseSettings):
     allow_no_key: bool = False
     """Listen beyond loopback although no key is set."""
     cors_origins: _List = ()
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     model: str = "kokoro"
     device: str = "auto"
@@ -74,20 +76,24 @@ class Settings(BaseSettings):
     fallback_voice: str | None = None
     lexicon: Path | None = None
 
-    max_text_length: NonNegativeInt = 0
+    max_text_length: NonNegativeInt = Options.max_text_length
     """In characters; 0 is no limit."""
-    max_queue: PositiveInt = 32
+    max_queue: PositiveInt = Options.queue_size
+    max_references: PositiveInt = Options.max_references
+    max_reference_seconds: PositiveFloat = Options.max_reference_seconds
+    max_transcription_seconds: PositiveFloat = Options.max_transcription_seconds
     max_body_bytes: PositiveInt = 32 * _MIB
     """Of an HTTP body, and of a WebSocket message."""
     max_connections: PositiveInt = 256
     idle_timeout: PositiveFloat = 30.0
     upload_timeout: PositiveFloat = 120.0
     write_timeout: PositiveFloat = 120.0
+    stuck_timeout: PositiveFloat = Options.stuck_seconds
     shutdown_timeout: NonNegativeFloat = 8.0
     """Under the 10 s that `docker stop` allows."""
 
     live_max_sockets: PositiveInt = 64
-    live_max_pending_text: PositiveInt = 100_000
+    live_max_pending_text: PositiveInt = Options.max_pending_text
     live_idle_timeout: PositiveFloat = 300.0
 
     @property

@@ -1,0 +1,38 @@
+"""`/v1/health`: it needs no key and never waits on inference."""
+
+from typing import Annotated, Literal
+
+from kui.wsgi import HttpResponse, JSONResponse
+from pydantic import BaseModel
+
+from sonorant.api import context
+from sonorant.api.errors import error_response
+from sonorant.api.routing import Route
+
+_CAUSES = {
+    "warming_up": "the model is warming up",
+    "failed": "the model did not load, or its worker has died",
+    "stuck": "the model has been on one step for too long",
+    "stopping": "the server is stopping",
+}
+
+
+class Healthy(BaseModel):
+    status: Literal["ok"]
+
+
+def health() -> Annotated[HttpResponse, JSONResponse[200, {}, Healthy]]:
+    """Whether the server can speak
+
+    If not, a 503 whose `status` is `warming_up`, `failed`, `stuck` or `stopping`.
+    """
+    state = "stopping" if context.peer().draining() else context.synthesizer().health()
+    if state == "ok":
+        return JSONResponse({"status": state})
+    return error_response(503, _CAUSES[state], fields={"status": state})
+
+
+ROUTES = (
+    Route("GET", "/v1/health", health, public=True),
+    Route("POST", "/v1/health", health, public=True),
+)

@@ -1,0 +1,109 @@
+"""WebSocket framing on a connection that came in as HTTP."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from wsgiref.types import WSGIEnvironment
+
+from kui.wsgi import HTTPException
+from wsproto import ConnectionType, WSConnection, events
+from wsproto.utilities import LocalProtocolError, ProtocolError
+
+from sonorant.api.context import SocketClosed
+from sonorant.errors import InvalidInput, TooLarge
+from sonorant.server.connection import SLICE_BYTES, Connection
+
+
+def accept_websocket(connection: Connection, environ: WSGIEnvironment, limit: int) -> "Frames":
+    headers = [
+        (name.removeprefix("HTTP_").replace("_", "-").lower().encode(), value.encode("latin-1"))
+        for name, value in environ.items()
+        if name.startswith("HTTP_")
+    ]
+    protocol = WSConnection(ConnectionType.SERVER)
+    try:
+        if environ["REQUEST_METHOD"] != "GET":
+            raise ProtocolError("the method is not GET")
+        protocol.initiate_upgrade_connection(headers, environ["PATH_INFO"])
+        reply = protocol.send(events.AcceptConnection())
+    except (ProtocolError, ValueError) as error:
+        hint = {"Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
+        raise HTTPException(426, hint, f"this path takes a WebSocket: {error}") from None
+    connection.take()
+    with suppress(OSError):  # the first read finds out too
+        connection.write(reply)
+    return Frames(connection, protocol, limit)
+
+
+class Frames:
+    """The app's `WebSocket`: whole binary messages, of at most `limit` bytes coming in."""
+
+    def __init__(self, connection: Connection, protocol: WSConnection, limit: int) -> None:
+        self._connection = connection
+        self._protocol = protocol
+        self._limit = limit
+        self._sending = threading.Lock()
+        self._events: deque[events.Event] = deque()
+        self._message = bytearray()
+
+    def receive(self, timeout: float) -> bytes | None:
+        deadline = time.monotonic() + timeout
+        while True:
+            while self._events:
+                if (message := self._handle(self._events.popleft())) is not None:
+                    return message
+            left = deadline - time.monotonic()
+            if left <= 0:
+                return None
+            self._read(left)
+
+    def send(self, message: bytes) -> None:
+        self._send(events.BytesMessage(message))
+
+    def close(self, code: int, reason: str) -> None:
+        with suppress(SocketClosed):
+            self._send(events.CloseConnection(code, reason))
+
+    def _read(self, timeout: float) -> None:
+        try:
+            data = self._connection.read(SLICE_BYTES, timeout)
+            if data == b"":
+                raise SocketClosed
+            if data:
+                self._protocol.receive_data(data)
+                self._events.extend(self._protocol.events())
+        except (OSError, LocalProtocolError):
+            raise SocketClosed from None
+
+    def _handle(self, event: events.Event) -> bytes | None:
+        match event:
+            case events.Ping():
+                self._send(event.response())
+            case events.CloseConnection():
+                self.close(event.code, event.reason or "")
+                raise SocketClosed
+            case events.TextMessage():
+                raise InvalidInput("messages must be binary msgpack, not text")
+            case events.BytesMessage():
+                return self._collect(event)
+        return None
+
+    def _collect(self, piece: events.BytesMessage) -> bytes | None:
+        self._message += piece.data
+        if len(self._message) > self._limit:
+            raise TooLarge(f"a message is over this server's limit of {self._limit:,} bytes")
+        if not piece.message_finished:
+            return None
+        message, self._message = self._message, bytearray()
+        return bytes(message)
+
+    def _send(self, event: events.Event) -> None:
+        with self._sending:
+            try:
+                self._connection.write(self._protocol.send(event))
+            except LocalProtocolError:
+                raise SocketClosed from None
+            except OSError:
+                self._connection.cut()  # half a frame may have gone out
+                raise SocketClosed from None

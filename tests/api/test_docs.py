@@ -1,0 +1,40 @@
+import re
+
+import pytest
+
+from sonorant.api.families import ROUTES
+from tests.fakes import FakeSynthesizer
+from tests.serving import calling
+
+
+@pytest.fixture(scope="module")
+def http(tmp_path_factory):
+    """The docs need neither a key nor a loaded model."""
+    with calling(FakeSynthesizer(tmp_path_factory.mktemp("voices")), api_key="k") as client:
+        yield client
+
+
+def test_the_document_describes_the_routes(http):
+    document = http.get("/docs/json").json()
+    tts = document["paths"]["/v1/tts"]["post"]
+    assert set(tts["requestBody"]["content"]) == {"application/json", "application/msgpack"}
+    assert set(tts["responses"]) == {"200", "default"}
+    assert tts["security"] == [{"key": []}]
+    assert set(document["paths"]["/v1/health"]) == {"get", "post"}
+    assert document["paths"]["/v1/health"]["get"]["security"] == []
+    assert {route.path for route in ROUTES if "{" not in route.path} <= set(document["paths"])
+
+
+def test_every_reference_in_the_document_resolves(http):
+    reply = http.get("/docs/json")
+    named = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', reply.text))
+    assert "ServeTTSRequest" in named
+    assert named <= set(reply.json()["components"]["schemas"])
+
+
+def test_the_page_shows_the_fields_and_fetches_nothing(http):
+    page = http.get("/docs").text
+    assert "POST /v1/tts" in page
+    assert "<code>reference_id</code>" in page
+    assert not re.search(r"<script|<link|src=|href=\"(http|//)", page)
+    assert http.get("/docs/heartbeat").status_code == 404

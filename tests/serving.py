@@ -1,0 +1,39 @@
+"""A real server on a free loopback port."""
+
+from contextlib import contextmanager
+
+import httpx
+
+from sonorant.server import Server
+from sonorant.settings import Settings
+
+
+class IsolatedSettings(Settings):
+    """Deaf to the SONORANT_* variables of whoever runs the tests."""
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls, init_settings, **other_sources):
+        return (init_settings,)
+
+
+def make_server(synthesizer, **settings):
+    defaults = {"listen": "127.0.0.1:0", "shutdown_timeout": 1.0}
+    return Server(synthesizer, IsolatedSettings(**defaults | settings))
+
+
+@contextmanager
+def serving(synthesizer, **settings):
+    """Serve `synthesizer`, which the caller starts and closes, and yield the server's URL."""
+    with make_server(synthesizer, **settings) as server:
+        yield server.url
+
+
+@contextmanager
+def calling(synthesizer, **settings):
+    """Serve `synthesizer` and yield an HTTP client for it, which sends no key."""
+    with (
+        serving(synthesizer, **settings) as url,
+        # There is no TLS here, and loading the root certificates is slow.
+        httpx.Client(base_url=url, timeout=20, trust_env=False, verify=False) as client,
+    ):
+        yield client
