@@ -28,7 +28,7 @@ _LEANS_FORWARD = (
     | _PREPOSITIONS
     | _words(
         """a an the of my your his her its our their this very not mister missus doctor
-        el la los las un una de del le les une des du il lo gli di o os um uma do da"""
+        à el la los las un una de del le les une des du il lo gli di o os um uma do da"""
     )
 )
 _LEANS_BACK = _words("的 了 着 们 में से को पर ने")

@@ -12,7 +12,8 @@ _COMMON_WORDS = {
         did have has had will would can could should what which who when where why how there here
         if so all one about up out just now then than yes hello hi thanks thank please come per son
         sure okay good new see get go let like more some very time day today costs 's 't 'll 're
-        'm 've 'd pour plus ma ten mile miles dollars""",
+        'm 've 'd pour plus ten mile miles dollars euro euros todo favor comment dove hay
+        lo ma pas sin sans ton yo del""",
     "es": """el la los las un una unos unas y o pero de del en a al con por para que qué es son está
         están estoy soy hay no sí se su sus mi tu yo él ella nosotros usted lo le me te nos como
         cómo muy más este esta esto eso ese tengo tiene tienes tenemos tienen hola gracias buenos
@@ -34,14 +35,19 @@ _COMMON_WORDS = {
         quando quanto custa custam também hoje anos bem tudo foi favor até sem reais euros preço""",
 }
 _DIACRITICS = {"es": "ñ¿¡áíóúé", "fr": "çœàâèéêëîïôûù", "it": "àèìòù", "pt": "ãõçáâàéêíóôú"}
+_SPELLINGS = {
+    "en": regex.compile(r"[wk]|th|sh|oo|(?:y|ing|ed|ght)$"),
+    "es": regex.compile(r"(?:ión|iones|dad|[aei]mos|[ai]d[oa]s?|ll[ao]s?)$"),
+    "fr": regex.compile(r"eau|oux|(?:eux|ez|ait|aient|ées?|ises)$"),
+    "it": regex.compile(r"gli|cch|(?:zion[ei]|iamo|tt[oaie]|[aiu]t[oi])$"),
+    "pt": regex.compile(r"[aeiou][nl]h[ao]|(?:ão|ões|dade|[aei]mos|[ai]d[oa]s?)$"),
+}
 _VOCABULARY = {language: frozenset(words.split()) for language, words in _COMMON_WORDS.items()}
 
 _ADDRESS = regex.compile(r"(?<!\S)\S*?(?:[@/]|\w\.\w\w)[!-~]*")
 _LATIN_WORD = regex.compile(r"\p{Latin}+")
 _ELISION = regex.compile(r"\b(?:[jldcnsm]|qu|un|dell|all)'|'(?:s|t|ll|re|m|ve|d)\b")
 _DEVANAGARI_WORD = regex.compile(r"\p{L}(?<=\p{Script=Devanagari})\p{Script=Devanagari}*")
-_MARGIN = 1.0
-"""How far ahead a language must be to take over: one word of its own."""
 
 
 class Detector:
@@ -70,7 +76,9 @@ class Detector:
         current = self._latin.partition("-")[0]
         best = max(scores, key=scores.__getitem__, default=current)
         lead = scores.get(best, 0) - scores.get(current, 0)
-        return self._tags[best] if lead >= _MARGIN else self._latin
+        # English takes over on any sign. Another language needs more than one borrowed word.
+        margin = 0.3 if best == "en" else 1.0 if len(words) < 3 else 1.3
+        return self._tags[best] if lead >= margin else self._latin
 
 
 def _score(language: str, text: str, words: list[str]) -> float:
@@ -84,4 +92,6 @@ def _score(language: str, text: str, words: list[str]) -> float:
             score += 0.2 if named else 1.0 if len(word) > 2 or language == "en" else 0.7
         elif any(letter in letters for letter in word):
             score += 0.1 if word[0].isupper() else 0.45
+        elif not named and _SPELLINGS[language].search(word.lower()):
+            score += 0.35
     return score

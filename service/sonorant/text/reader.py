@@ -38,7 +38,7 @@ class Reader:
         first = self._tokens.peek()
         spoken, count, phonemes = first.text, 1, None
         if first.pronunciation:
-            spoken = first.pronunciation.respelling or first.text
+            spoken = first.pronunciation.respelling or " ".join(first.text.split())
             phonemes = first.pronunciation.phonemes
         elif self._normalize:
             spoken, count = self._normalise(language)

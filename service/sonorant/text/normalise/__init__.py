@@ -4,9 +4,16 @@ from collections.abc import Sequence
 
 import regex
 
+from sonorant.text.normalise import english, mandarin, others
+from sonorant.text.normalise.english_dates import SHORT_MONTH
 from sonorant.text.normalise.rules import apply_rules
 
-_PLAIN = regex.compile(r"""[\p{Pi}"(]*[\p{L}\p{M}'’]+[\p{Pf}"),;:!?]*""")
+_RULES = {**english.RULES, **mandarin.RULES, **others.RULES}
+_PLAIN = regex.compile(
+    rf"""[\p{{Pi}}"(]* (?!{SHORT_MONTH}$|Rs$) [\p{{L}}\p{{M}}'’]+ [\p{{Pf}}"),;:!?]*
+       | [，、；：,;]""",
+    regex.VERBOSE,
+)
 
 
 def needs_context(token: str) -> bool:
@@ -16,4 +23,6 @@ def needs_context(token: str) -> bool:
 
 def read_aloud(behind: str, pieces: Sequence[str], language: str) -> tuple[str, int]:
     """How the first piece is said, and how many pieces that reading covers."""
-    return apply_rules((), behind, pieces)
+    if language not in _RULES:
+        return pieces[0], 1
+    return apply_rules(_RULES[language], behind, pieces)

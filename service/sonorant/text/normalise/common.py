@@ -1,0 +1,72 @@
+"""Readings that differ between languages only in their words."""
+
+import html
+import unicodedata
+from collections.abc import Callable, Mapping
+
+import regex
+
+from sonorant.text.normalise.rules import Match, Rule, any_of, rule
+
+LONGEST_NUMBER = 15
+"""Longer runs of digits are codes, and are read one by one."""
+PHONE = r"""(?: \+\d{1,3} (?:[ .-]?\(\d{1,4}\))? (?:[ .-]?\d){7,12}
+              | (?:1[ .-])? (?: \(\d{3}\)[ ]? | \d{3}[.-] ) \d{3}[.-]\d{4} ) (?!\d)"""
+MINUS = r"(?<![\p{Latin}\d%°)\]/-]) - (?=\p{Sc}?\.?\d)"
+RANGE = r"(?<=\d[%°]?[ ]?) (?:[–~]|(?<![ ])[—-]|-(?=[ ])) (?=[ ]?\p{Sc}?\d)"
+SUBTRACTION = r"(?<=\d[ ]?) - (?=[ ]?[\d.]{1,20}[ ]?=)"
+TIMES = r"(?<=\d[ ]?) [x*] (?=[ ]?\d)"
+
+_ENDINGS = """com org net edu gov io ai co dev app info me tv xyz uk us ca au cn de fr es it br in
+    eu jp txt md pdf py js ts json yaml yml toml html css csv png jpg wav mp3 zip exe docx sh"""
+_ADDRESS = rf"""(?a) (?<![\w@])
+    (?: (?i:https?|ftp):// | (?=www\.) | (?=[\w.+-]{{1,64}}@[\w-]{{1,63}}\.\w)
+      | (?=(?:[\w-]{{1,63}}\.){{1,5}}{any_of(_ENDINGS.split())}\b) )
+    (?P<body> [\w.+@:/?=&%\#~-]*\w ) /?"""
+_SPELT = frozenset("www io ai uk us au cn fr br eu jp tv md js ts sh txt pdf csv png api".split())
+_ADDRESS_PART = regex.compile(r"[A-Za-z]+|\d+|.")
+
+
+def address_rule(marks: Mapping[str, str], say_digits: Callable[[str], str]) -> Rule:
+    """URLs, e-mail addresses and file names. Nobody says the `https://`."""
+
+    def say_part(part: str) -> str:
+        if part.isdigit():
+            return say_digits(part)
+        if part in _SPELT:
+            return " ".join(part.upper())
+        return part if part.isalpha() else marks.get(part, "")
+
+    return rule(_ADDRESS, lambda m: " ".join(map(say_part, _ADDRESS_PART.findall(m["body"]))))
+
+
+def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
+    """The last resort for what is not a letter or a digit."""
+    return [
+        # A control token such as <|im_end|> is only its words, and not a comparison.
+        rule(r"<\| | \|>", " "),
+        rule(r"\|+", ", "),
+        rule(r"&(?:amp|lt|gt|quot|apos|nbsp|\#39);", lambda m: _say_entity(m, symbols)),
+        rule(r"< (?=/?\p{L}) | (?<=<[^<>\s]{1,30}) > | [=+<>]{3,} | [<>]{2}", " "),
+        rule(any_of(symbols), lambda m: f" {symbols[m[0]]} "),
+        rule(r"\.{3,}", "..."),
+        rule(r"([!?,;:])\1+", lambda m: m[1]),
+        rule(r"-{2,}", "—"),
+        rule(r"\p{Script=Greek}", _name_greek),
+        # These carry meaning, so those without a name here are left to the engine.
+        rule(r"[\p{No}\p{Nl}\p{Sc}×÷±°<>≤≥≠≈]", lambda m: m[0]),
+    ]
+
+
+def say_groups(text: str, say_digits: Callable[[str], str], separator: str = ", ") -> str:
+    return separator.join(map(say_digits, regex.findall(r"\d+", text)))
+
+
+def _say_entity(match: Match, symbols: Mapping[str, str]) -> str:
+    character = html.unescape(match[0])
+    return f" {symbols[character]} " if character in symbols else character
+
+
+def _name_greek(match: Match) -> str:
+    name = regex.search(r"LETTER (?:FINAL )?(\w+)", unicodedata.name(match[0], ""))
+    return name[1].lower().replace("lamda", "lambda") if name else match[0]

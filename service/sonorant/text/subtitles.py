@@ -1,0 +1,86 @@
+"""Timed words to SubRip or WebVTT."""
+
+import html
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+
+from sonorant.text.characters import count_han, has_clause_mark, has_final_mark, is_wide
+
+_LINE_WIDTH = 42
+_LONGEST_SECONDS = 6.0
+_LONGEST_SILENCE = 0.7
+_ABBREVIATION = regex.compile(r"\W*(?:Mrs?|Ms|Dr|Prof|St|No|vs|e\.g|i\.e|\p{Lu}|\d{1,3})\.")
+_SRT_MARKUP = regex.compile(r"<(?=/?\p{L})|\{(?=\\)|(?<=--)(?=>)")
+
+
+@dataclass(frozen=True)
+class Cue:
+    text: str
+    start: float
+    end: float
+
+
+def group_words(words: Sequence[Cue]) -> list[Cue]:
+    """Join words into cues of two lines at most, which end with sentences, clauses and pauses."""
+    cues: list[Cue] = []
+    previous = None
+    for word in (word for word in words if word.text.strip()):
+        text = " ".join(word.text.split())
+        if previous is None or _starts_cue(cues[-1], previous, word):
+            cues.append(Cue(text, word.start, word.end))
+        else:
+            cue = cues[-1]
+            space = "" if is_wide(cue.text[-1]) or is_wide(text[0]) else " "
+            cues[-1] = Cue(cue.text + space + text, cue.start, word.end)
+        previous = word
+    return [Cue(_wrap(cue.text), cue.start, cue.end) for cue in cues]
+
+
+def format_subtitles(cues: Iterable[Cue], kind: Literal["srt", "vtt"]) -> str:
+    blocks = ["WEBVTT\n"] if kind == "vtt" else []
+    for number, cue in enumerate((cue for cue in cues if cue.text.strip()), 1):
+        # A blank line would end the cue early and let the rest pass for a cue of its own.
+        text = "\n".join(line.strip() for line in cue.text.splitlines() if line.strip())
+        times = f"{_timestamp(cue.start)} --> {_timestamp(max(cue.end, cue.start + 0.001))}"
+        if kind == "vtt":
+            blocks.append(f"{times.replace(',', '.')}\n{html.escape(text, quote=False)}\n")
+        else:
+            # SubRip has no escapes. A word joiner is invisible, and players no longer see a tag.
+            text = _SRT_MARKUP.sub("\\g<0>\u2060", text)
+            blocks.append(f"{number}\n{times}\n{text}\n")
+    return "\n".join(blocks)
+
+
+def _width(text: str) -> int:
+    return len(text) + count_han(text)
+
+
+def _starts_cue(cue: Cue, previous: Cue, word: Cue) -> bool:
+    width = _width(cue.text)
+    lines = 1 if count_han(cue.text) else 2
+    return (
+        (has_final_mark(previous.text) and not _ABBREVIATION.fullmatch(previous.text))
+        or (has_clause_mark(previous.text) and width > lines * _LINE_WIDTH / 2)
+        or width + 1 + _width(word.text) > lines * _LINE_WIDTH
+        or word.start - cue.end > _LONGEST_SILENCE
+        or word.end - cue.start > _LONGEST_SECONDS
+    )
+
+
+def _wrap(text: str) -> str:
+    """Break a long cue at the space nearest its middle."""
+    spaces = [index for index, character in enumerate(text) if character == " "]
+    if _width(text) <= _LINE_WIDTH or not spaces:
+        return text
+    middle = min(spaces, key=lambda index: abs(2 * index - len(text)))
+    return f"{text[:middle]}\n{text[middle + 1 :]}"
+
+
+def _timestamp(seconds: float) -> str:
+    minutes, milliseconds = divmod(round(max(seconds, 0) * 1000), 60_000)
+    return (
+        f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds // 1000:02},{milliseconds % 1000:03}"
+    )
