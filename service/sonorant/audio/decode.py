@@ -25,8 +25,8 @@ _EXTENSIONS = {
 }  # fmt: skip
 """By demuxer. Only these may run: others, such as playlists, open the files that they list."""
 _NOT_AUDIO = (
-    "The audio is not in a known format. Send the contents of a WAV, FLAC, MP3, Ogg, M4A, AAC or "
-    "WebM file, not its path or URL."
+    "The audio is not in a known format, or is cut short. Send the contents of a WAV, FLAC, MP3, "
+    "Ogg, M4A, AAC or WebM file, not its path or URL."
 )
 
 

@@ -14,7 +14,8 @@ from sonorant.errors import Unsupported
 from sonorant.text.segment import Segment, Word
 
 _ESPEAK_VOICES = {
-    "en": "en-us", "en-gb": "en-gb-x-rp", "es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br",
+    "en": "en-us", "en-gb": "en-gb-x-rp",
+    "es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br",
 }  # fmt: skip
 _DEVANAGARI = re.compile("[\u0900-\u097f]")
 _CLOSING = ";:,.!?…”)"
