@@ -21,6 +21,11 @@ def caseless(name: str) -> str:
     return canonical(canonical(name).casefold())
 
 
+def readable(name: str) -> str:
+    """A folder's name with a question mark for each byte that is not UTF-8."""
+    return name.encode(errors="replace").decode()
+
+
 def quoted(voice_id: str) -> str:
     """An id as messages show it: escaped, and cut if no id could be so long."""
     return repr(voice_id if len(voice_id) <= MAX_ID_BYTES else voice_id[:40] + "…")
@@ -36,7 +41,7 @@ def new_id(wanted: str) -> str:
 def _fault(wanted: str) -> str | None:
     if not wanted:
         return "it is empty"
-    if len(canonical(wanted).encode(errors="replace")) > MAX_ID_BYTES:
+    if len(readable(canonical(wanted)).encode()) > MAX_ID_BYTES:
         return f"it is longer than {MAX_ID_BYTES} bytes in UTF-8"
     for character in wanted:
         if character in _FORBIDDEN or unicodedata.category(character) in _CONTROL_CATEGORIES:

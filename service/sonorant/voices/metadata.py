@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, field_validator
+from pydantic_core import from_json
 
 from sonorant.engines.interface import VoiceData
 from sonorant.errors import InvalidInput
@@ -87,8 +88,8 @@ class Metadata(BaseModel):
 def read_metadata(path: Path) -> Metadata:
     """Raises `InvalidInput` for a file that must be neither trusted nor overwritten."""
     try:
-        document = json.loads(decode_text(path.read_bytes()))
-    except (InvalidInput, ValueError, RecursionError) as error:
+        document = from_json(decode_text(path.read_bytes()))
+    except (InvalidInput, ValueError) as error:
         raise InvalidInput(f"{FILE_NAME} is not valid JSON: {error}") from None
     version = document.get("version") if isinstance(document, dict) else None
     if type(version) is not int or version < 1:

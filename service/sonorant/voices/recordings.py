@@ -16,7 +16,7 @@ from sonorant.text.files import decode_text
 from sonorant.voices.ids import caseless
 
 MAX_RECORDING_SECONDS = 600
-_KEPT_AS_UPLOADED = ("wav", "flac", "mp3")
+_KEPT_AS_UPLOADED = (".wav", ".flac", ".mp3")
 _AUDIO_SUFFIX = re.compile(r"\.(wav|flac|mp3|og[ga]|opus|m4a|aac|webm|wma|caf|aif[fc]?)", re.I)
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 _UNSPACED_BREAK = re.compile(f"(?<={_UNSPACED})\n(?={_UNSPACED})")
@@ -66,7 +66,7 @@ def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:
     for number, recording in enumerate(recordings, start=1):
         stem = f"sample-{number:0{len(str(len(recordings)))}}"
         extension, audio = _portable(recording.audio)
-        files[f"{stem}.{extension}"] = audio
+        files[stem + extension] = audio
         try:
             files[f"{stem}.lab"] = recording.text.encode()
         except UnicodeEncodeError:
@@ -77,12 +77,12 @@ def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:
 def _portable(audio: bytes) -> tuple[str, bytes]:
     """An extension and a file that Fish's server can read too."""
     clip = decode(audio, max_seconds=MAX_RECORDING_SECONDS)
-    extension = file_extension(audio).lstrip(".")
+    extension = file_extension(audio)
     if extension in _KEPT_AS_UPLOADED:
         return extension, audio
     flac = io.BytesIO()
     soundfile.write(flac, clip.samples, clip.sample_rate, format="FLAC", subtype="PCM_24")
-    return "flac", flac.getvalue()
+    return ".flac", flac.getvalue()
 
 
 def _pairs(folder: Path) -> Iterator[tuple[Path, Path | None]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from sonorant.engines.interface import VoiceData
 from sonorant.errors import InvalidInput, StorageError, UnknownVoice, VoiceExists
 from sonorant.voices import disk
-from sonorant.voices.ids import canonical, caseless, new_id, quoted
+from sonorant.voices.ids import canonical, caseless, new_id, quoted, readable
 from sonorant.voices.metadata import FILE_NAME, Details, Metadata, Style, read_metadata
 from sonorant.voices.recordings import (
     Recording,
@@ -140,6 +140,8 @@ class VoiceStore:
             files = find_recordings(folder)
             if not files:
                 raise _unknown(folder.name)
+            if readable(folder.name) != folder.name:
+                raise InvalidInput("its folder's name is not UTF-8; rename the folder")
             metadata, described = _metadata(folder)
             styles = {
                 model: style
@@ -164,7 +166,7 @@ class VoiceStore:
             return self._read(folder)
         except StorageError as error:
             never = datetime.fromtimestamp(0, UTC)
-            return StoredVoice(canonical(folder.name), never, never, problem=str(error))
+            return StoredVoice(readable(canonical(folder.name)), never, never, problem=str(error))
 
     @contextmanager
     def _changing(self, voice_id: str, verb: str) -> Iterator[Path]:

@@ -1,0 +1,168 @@
+"""Writers that are killed or refused, at every call that they make to the file system."""
+
+import errno
+import io
+import itertools
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from sonorant.errors import StorageError
+from sonorant.voices.store import Details, VoiceStore
+from tests.voices.folders import FIRST, SECOND, STYLE, drop_in, ids, tree
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+
+WRITES = {
+    "add": lambda store: store.add("new", [FIRST, SECOND], Details(title="New")),
+    "rename": lambda store: store.rename("ann", "new"),
+    "delete": lambda store: store.delete("ann"),
+    "update": lambda store: store.update("ann", Details(title="Anne")),
+    "save_style": lambda store: store.save_style(store.get("ann"), "kokoro", STYLE),
+}
+NEEDS_SPACE = {"mkdir", "write", "flush", "fsync", "replace"}
+CHANGES_DISK = NEEDS_SPACE | {"open", "rename", "unlink", "rmdir", "ftruncate", "flock"}
+
+
+def stocked(folder):
+    files = {"a.wav": FIRST.audio, "a.lab": b"One.", "b.flac": SECOND.audio, "b.lab": b"Two."}
+    drop_in(folder / "ann", files | {"voice.json": b'{"version": 1, "title": "Ann"}'})
+    return VoiceStore(folder)
+
+
+def voices(store):
+    return [(v.id, v.problem, v.details, list(v.styles), store.recordings(v)) for v in store.list()]
+
+
+def run_with_fault(action, names, number, fault):
+    """Run `fault` just before the action's numbered file-system call. True if it got so far."""
+    calls = itertools.count()
+
+    def watch(frame, event, function):
+        if event != "c_call" or function.__name__ not in names:
+            return
+        on_file = isinstance(function.__self__, io.IOBase)
+        if (on_file or function.__module__ in ("posix", "fcntl", "io", "_io")) and (
+            next(calls) == number
+        ):
+            fault()
+
+    sys.setprofile(watch)
+    try:
+        action()
+    finally:
+        sys.setprofile(None)
+    return next(calls) > number
+
+
+def in_child(action):
+    """The exit code of a forked child: negative for a signal."""
+    if (child := os.fork()) == 0:
+        code = 1
+        try:
+            action()
+            code = 0
+        finally:
+            os._exit(code)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+def killed_at(number, write, store):
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    code = in_child(lambda: run_with_fault(lambda: write(store), CHANGES_DISK, number, die))
+    assert code in (0, -signal.SIGKILL)
+    return code != 0
+
+
+def outcomes(folder, write):
+    store = stocked(folder)
+    before = voices(store)
+    write(store)
+    return [before, voices(store)]
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_killed_writer_leaves_the_old_state_or_the_new(tmp_path, write):
+    allowed = outcomes(tmp_path / "model", write)
+    seen = set()
+    for number in itertools.count():
+        store = stocked(tmp_path / str(number))
+        if not killed_at(number, write, store):
+            break
+        seen.add(allowed.index(voices(store)))
+        store.add("next", [FIRST])
+        assert not [name for name in tree(store.folder) if ".sonorant" in name]
+    assert seen == {0, 1}
+
+
+def refused_at(number, write, store):
+    """Whether the fault was reached, and the error that it gave."""
+
+    def no_space():
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    try:
+        return run_with_fault(lambda: write(store), NEEDS_SPACE, number, no_space), None
+    except StorageError as error:
+        return True, error
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_full_disk_is_named_and_loses_nothing(tmp_path, write):
+    _, done = outcomes(tmp_path / "model", write)
+    refusals = 0
+    for number in itertools.count():
+        store = stocked(tmp_path / str(number))
+        before = tree(store.folder)
+        reached, error = refused_at(number, write, store)
+        if error:
+            refusals += 1
+            assert "No space left" in str(error)
+            assert tree(store.folder) == before
+        else:
+            assert voices(store) == done
+        if not reached:
+            break
+    assert refusals
+
+
+def test_with_no_room_for_a_byte_voices_can_still_be_deleted(tmp_path):
+    store = stocked(tmp_path)
+
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        before = tree(tmp_path)
+        for name in ("add", "update"):
+            with pytest.raises(StorageError, match="too large"):
+                WRITES[name](store)
+        assert tree(tmp_path) == before
+        store.delete("ann")
+
+    assert in_child(fill_up) == 0
+    assert tree(tmp_path) == {}
+
+
+def test_a_read_only_folder_is_served(tmp_path):
+    stocked(tmp_path)
+
+    def serve():
+        os.chdir(tmp_path)
+        if os.geteuid() == 0:  # Permissions do not bind root.
+            os.seteuid(65534)
+        store = VoiceStore(Path())
+        assert ids(store) == ["ann"]
+        assert store.recordings(store.get("ann"))[0].audio == FIRST.audio
+        with pytest.raises(StorageError, match="Permission denied"):
+            store.delete("ann")
+
+    tmp_path.chmod(0o555)
+    try:
+        assert in_child(serve) == 0
+    finally:
+        tmp_path.chmod(0o755)

@@ -1,0 +1,99 @@
+import json
+
+import numpy as np
+import pytest
+
+from sonorant.errors import InvalidInput, StorageError
+from sonorant.voices.store import Details, VoiceStore
+from tests.voices.folders import STYLE, drop_in, ids, tree
+
+# Every later release must open this voice as it stands. Do not edit it.
+VERSION_1 = {
+    "a.wav": b"RIFF stands in for audio",
+    "a.lab": b"Good morning.\n",
+    "voice.json": """{
+      "version": 1,
+      "title": "Zoé",
+      "description": "Reads the news.",
+      "tags": ["calm", "news"],
+      "visibility": "unlist",
+      "wants_refinement": true,
+      "styles": {
+        "kokoro": {
+          "fitted_to": "db2c0540222a4e451890c9dfdc10737be9f8385253bc1af6ab23815e1a79299a",
+          "arrays": {"style": [[0.5, -1], [0.25, 2e-3]]},
+          "steps": 300
+        }
+      },
+      "owner": {"consent": [2031, null]}
+    }""".encode(),
+}
+
+
+@pytest.fixture
+def store(tmp_path):
+    drop_in(tmp_path / "zoe", VERSION_1)
+    return VoiceStore(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_version_1_opens(store, encoding):
+    drop_in(store.folder, {"zoe/voice.json": VERSION_1["voice.json"].decode().encode(encoding)})
+    voice = store.get("zoe")
+    assert voice.details == Details("Zoé", "Reads the news.", ("calm", "news"), "unlist")
+    assert voice.wants_refinement
+    expected = np.array([[0.5, -1], [0.25, 0.002]], np.float32)
+    np.testing.assert_array_equal(voice.styles["kokoro"]["style"], expected, strict=True)
+
+
+def test_a_rewrite_keeps_unknown_keys(store):
+    store.update("zoe", Details(title="Zoë"))
+    changed = {"title": "Zoë", "description": "", "tags": [], "visibility": "private"}
+    written = json.loads((store.folder / "zoe/voice.json").read_bytes())
+    assert written == json.loads(VERSION_1["voice.json"]) | changed
+
+
+def with_array(values):
+    return '{"version": 1, "styles": {"k": {"fitted_to": "", "arrays": {"s": ' + values + "}}}}"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('{"version": 2, "title": {"en": "Zoe"}}', "version 2 .* upgrade"),
+        ('{"title": "Zoe"}', '"version": 1'),
+        ("[1]", '"version": 1'),
+        ("", "not valid JSON"),
+        ('{"version": 1,\n"title": "Zo', "line 2"),
+        pytest.param("[" * 100_000, "not valid JSON", id="deep"),
+        ('{"version": 1, "tags": "calm"}', "tags"),
+        ('{"version": 1, "title": "\\ud800"}', "not valid JSON"),
+        (with_array("[NaN]"), "finite numbers"),
+        (with_array("[1e300]"), "finite numbers"),
+        (with_array('["1"]'), "finite numbers"),
+        (with_array("[[1], [1, 2]]"), "styles.k.arrays"),
+    ],
+)
+def test_a_newer_or_broken_file_is_reported_and_never_overwritten(store, content, cause):
+    voice = store.get("zoe")
+    drop_in(store.folder, {"zoe/voice.json": content.encode(), "ann/a.wav": b"RIFF"})
+    before = tree(store.folder)
+    for act in (
+        lambda: store.get("zoe"),
+        lambda: store.update("zoe", Details()),
+        lambda: store.request_refinement("zoe"),
+        lambda: store.save_style(voice, "kokoro", STYLE),
+    ):
+        with pytest.raises(StorageError, match=f"'zoe'.*voice.json.*{cause}"):
+            act()
+    assert tree(store.folder) == before
+    assert [voice.problem is None for voice in store.list()] == [True, False]
+    store.delete("zoe")
+    assert ids(store) == ["ann"]
+
+
+def test_a_style_that_diverged_is_not_stored(store):
+    before = tree(store.folder)
+    with pytest.raises(InvalidInput, match="finite"):
+        store.save_style(store.get("zoe"), "kokoro", {"style": np.float32([np.nan])})
+    assert tree(store.folder) == before
