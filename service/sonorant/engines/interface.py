@@ -14,7 +14,7 @@ from sonorant.text.segment import Segment, Word
 VoiceData = Mapping[str, NDArray[np.float32]]
 """A voice in a form that only the engine that made it understands."""
 
-Precision = Literal["auto", "fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "int16", "int8"]
 
 
 @dataclass(frozen=True)
