@@ -1,0 +1,183 @@
+"""Reading the published ONNX file into the tensors of our `Network`.
+
+The exporter kept the names of biases and norms but not of most weights, so those are found through
+the nodes that use them.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+import torch
+from onnx.numpy_helper import to_array
+from torch import Tensor
+
+Named = Iterator[tuple[str, Tensor]]
+
+ALBERT_LAYER = "encoder.albert_layer_groups.0.albert_layers.0"
+DECODER = "decoder.decoder"
+
+
+class _Graph:
+    def __init__(self, path: Path) -> None:
+        graph = onnx.load(path, load_external_data=False).graph
+        self._tensors = {tensor.name: tensor for tensor in graph.initializer}
+        self._inputs = {node.name: list(node.input) for node in graph.node}
+        self._weight_of_bias = {
+            node.input[2]: node.input[1]
+            for node in graph.node
+            if node.op_type in ("Conv", "ConvTranspose", "Gemm") and len(node.input) == 3
+        }
+
+    def __getitem__(self, name: str) -> Tensor:
+        return torch.tensor(to_array(self._tensors[name]))
+
+    def has_node(self, node: str) -> bool:
+        return node in self._inputs
+
+    def input(self, node: str, index: int = 1) -> Tensor:
+        return self[self._inputs[node][index]]
+
+    def layer(self, name: str) -> tuple[Tensor, Tensor]:
+        """The weight and bias of a convolution or linear layer, as the file lays them out."""
+        return self[self._weight_of_bias[f"{name}.bias"]], self[f"{name}.bias"]
+
+    def matmul(self, node: str) -> tuple[Tensor, Tensor]:
+        inputs = self._inputs[f"{node}/Add"]
+        bias = next(self[name] for name in inputs if name in self._tensors)
+        return self.input(f"{node}/MatMul").T, bias
+
+
+def read_onnx(path: Path) -> dict[str, Tensor]:
+    graph = _Graph(path)
+    parts = {
+        "albert": _albert(graph),
+        "prosody": _prosody(graph),
+        "text_encoder": _text_encoder(graph),
+        "decoder": _decoder(graph),
+        "generator": _generator(graph),
+    }
+    return {
+        f"{part}.{name}": tensor.contiguous()
+        for part, tensors in parts.items()
+        for name, tensor in tensors
+    }
+
+
+def _pair(name: str, weight: Tensor, bias: Tensor) -> Named:
+    yield f"{name}.weight", weight
+    yield f"{name}.bias", bias
+
+
+def _conv(name: str, weight: Tensor, bias: Tensor) -> Named:
+    """Ours are [outputs, taps, inputs]."""
+    return _pair(name, weight[:, None] if weight.ndim == 2 else weight.transpose(1, 2), bias)
+
+
+def _lstm(name: str, graph: _Graph, node: str) -> Named:
+    def reordered(gates: Tensor) -> Tensor:
+        enter, output, forget, cell = gates.chunk(4)
+        return torch.cat([enter, forget, cell, output])
+
+    inputs, recurrent, biases = (graph.input(f"{node}/LSTM", index) for index in (1, 2, 3))
+    for direction, suffix in enumerate(("l0", "l0_reverse")):
+        input_bias, recurrent_bias = biases[direction].chunk(2)
+        yield f"{name}.lstm.weight_ih_{suffix}", reordered(inputs[direction])
+        yield f"{name}.lstm.weight_hh_{suffix}", reordered(recurrent[direction])
+        yield f"{name}.lstm.bias_ih_{suffix}", reordered(input_bias)
+        yield f"{name}.lstm.bias_hh_{suffix}", reordered(recurrent_bias)
+
+
+def _albert(graph: _Graph) -> Named:
+    embeddings, layer = "encoder.bert.embeddings", f"encoder.bert.{ALBERT_LAYER}"
+    node = f"/encoder/bert/{ALBERT_LAYER.replace('.albert', '/albert')}"
+    yield "tokens", graph[f"{embeddings}.word_embeddings.weight"]
+    only_type = graph[f"{embeddings}.token_type_embeddings.weight"][0]
+    yield "positions", graph[f"{embeddings}.position_embeddings.weight"] + only_type
+    for ours, theirs in {
+        "embedding_norm": f"{embeddings}.LayerNorm",
+        "attention_norm": f"{layer}.attention.LayerNorm",
+        "output_norm": f"{layer}.full_layer_layer_norm",
+    }.items():
+        yield from _pair(ours, graph[f"{theirs}.weight"], graph[f"{theirs}.bias"])
+    for ours, theirs in {
+        "widen": "/encoder/bert/encoder/embedding_hidden_mapping_in",
+        "attended": f"{node}/attention/dense",
+        "up": f"{node}/ffn",
+        "down": f"{node}/ffn_output",
+        "narrow": "/encoder/bert_encoder",
+    }.items():
+        yield from _conv(ours, *graph.matmul(theirs))
+    three = [graph.matmul(f"{node}/attention/{part}") for part in ("query", "key", "value")]
+    yield from _conv("qkv", *(torch.cat(parts) for parts in zip(*three, strict=True)))
+
+
+def _styled_block(name: str, graph: _Graph, theirs: str, node: str) -> Named:
+    for index in (1, 2):
+        yield from _conv(f"{name}.conv{index}", *graph.layer(f"{theirs}.conv{index}"))
+        yield from _pair(f"{name}.norm{index}.fc", *graph.layer(f"{theirs}.norm{index}.fc"))
+    if graph.has_node(f"{node}/conv1x1/Conv"):
+        yield f"{name}.conv1x1.weight", graph.input(f"{node}/conv1x1/Conv").transpose(1, 2)
+    if graph.has_node(f"{node}/pool/ConvTranspose"):
+        weight, bias = graph.layer(f"{theirs}.pool")
+        yield from _pair(f"{name}.pool", weight[:, 0].T, bias)
+
+
+def _prosody(graph: _Graph) -> Named:
+    theirs, node = "encoder.predictor", "/encoder/predictor"
+    for index in range(3):
+        yield from _lstm(f"lstms.{index}", graph, f"{node}/text_encoder/lstms.{2 * index}")
+        norm = graph.layer(f"{theirs}.text_encoder.lstms.{2 * index + 1}.fc")
+        yield from _pair(f"norms.{index}.fc", *norm)
+    yield from _lstm("duration_lstm", graph, f"{node}/lstm")
+    yield from _pair("duration_project", *graph.matmul(f"{node}/duration_proj/linear_layer"))
+    yield from _lstm("contour_lstm", graph, "/encoder/shared")
+    for ours, contour in (("pitch", "F0"), ("energy", "N")):
+        for index in range(3):
+            block = f"{contour}.{index}"
+            name = f"{ours}.blocks.{index}"
+            yield from _styled_block(name, graph, f"{theirs}.{block}", f"/encoder/{block}")
+        weight, bias = graph.layer(f"{theirs}.{contour}_proj")
+        yield from _pair(f"{ours}.project", weight[..., 0], bias)
+
+
+def _text_encoder(graph: _Graph) -> Named:
+    theirs = "encoder.text_encoder"
+    yield "tokens", graph[f"{theirs}.embedding.weight"]
+    for index in range(3):
+        yield from _conv(f"convs.{index}", *graph.layer(f"{theirs}.cnn.{index}.0"))
+        norm = f"{theirs}.cnn.{index}.1"
+        yield from _pair(f"norms.{index}", graph[f"{norm}.gamma"], graph[f"{norm}.beta"])
+    yield from _lstm("lstm", graph, "/encoder/text_encoder/lstm")
+
+
+def _decoder(graph: _Graph) -> Named:
+    for name in ("F0_conv", "N_conv"):
+        yield from _pair(name, *graph.layer(f"{DECODER}.{name}"))
+    yield from _conv("asr_res", *graph.layer(f"{DECODER}.asr_res.0"))
+    for name in ("encode", *(f"decode.{index}" for index in range(4))):
+        yield from _styled_block(name, graph, f"{DECODER}.{name}", f"/decoder/decoder/{name}")
+
+
+def _snake_block(name: str, graph: _Graph, theirs: str) -> Named:
+    for layer in (f"{half}.{index}" for half in (1, 2) for index in range(3)):
+        yield from _conv(f"{name}.convs{layer}", *graph.layer(f"{theirs}.convs{layer}"))
+        yield from _pair(f"{name}.adain{layer}.fc", *graph.layer(f"{theirs}.adain{layer}.fc"))
+        yield f"{name}.alpha{layer}", graph[f"{theirs}.alpha{layer}"].flatten()
+
+
+def _generator(graph: _Graph) -> Named:
+    theirs = f"{DECODER}.generator"
+    yield from _pair("source.mix", *graph.matmul("/decoder/decoder/generator/m_source/l_linear"))
+    yield from _conv("conv_post", *graph.layer(f"{theirs}.conv_post"))
+    for index, stage in enumerate(("first", "second")):
+        weight, bias = graph.layer(f"{theirs}.ups.{index}")
+        # [inputs, outputs, 2 * rate] -> [rate * outputs, 2, inputs]; the earlier row's taps first.
+        taps = weight.unflatten(2, (2, -1)).flip(2).permute(3, 1, 2, 0)
+        yield from _pair(f"{stage}.up", taps.flatten(0, 1), bias.repeat(len(taps)))
+        weight, bias = graph.layer(f"{theirs}.noise_convs.{index}")
+        yield from _pair(f"{stage}.source_conv", weight.transpose(1, 2).flatten(1), bias)
+        yield from _snake_block(f"{stage}.source_block", graph, f"{theirs}.noise_res.{index}")
+        for block in range(3):
+            name = f"{theirs}.resblocks.{3 * index + block}"
+            yield from _snake_block(f"{stage}.blocks.{block}", graph, name)

@@ -1,0 +1,1 @@
+"""Integer kernels for x86 processors, compiled on the machine that runs them."""

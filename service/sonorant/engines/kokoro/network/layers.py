@@ -1,0 +1,105 @@
+"""Layers that the parts of the network share."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from sonorant.engines.kokoro.network.conv import Activation, Conv
+
+STYLE_WIDTH = 128
+EPSILON = 1e-5
+LEAK = 0.2
+
+
+class StyleNorm(nn.Module):
+    """A normalisation whose gain and offset come from the style."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.channels = channels
+        self.fc = nn.Linear(STYLE_WIDTH, 2 * channels)
+
+    def forward(self, style: Tensor) -> tuple[Tensor, Tensor]:
+        gain, offset = self.fc(style).chunk(2)
+        return 1 + gain, offset
+
+
+class Norms:
+    """Instance normalisation under one style, over the statistics of each signal that it sees."""
+
+    def __init__(self, style: Tensor) -> None:
+        self._style = style
+        self.used: dict[StyleNorm, tuple[Tensor, Tensor]] = {}
+
+    def affine(self, norm: StyleNorm, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The scale and shift that normalise `x` and style it."""
+        mean = x.mean(0)
+        variance = (x - mean).square().mean(0)
+        gain, offset = norm(self._style)
+        scale = gain * torch.rsqrt(variance + EPSILON)
+        self.used[norm] = scale, offset - mean * scale
+        return self.used[norm]
+
+
+class FixedNorms(Norms):
+    """Scales and shifts recorded on other speech. No row then depends on a distant one."""
+
+    def __init__(self, recorded: Mapping[StyleNorm, tuple[Tensor, Tensor]]) -> None:
+        self.used = dict(recorded)
+
+    def affine(self, norm: StyleNorm, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.used[norm]
+
+
+class Doubler(nn.Module):
+    """A depthwise transposed convolution of three taps that doubles the length."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(3, channels))
+        self.bias = nn.Parameter(torch.empty(channels))
+
+    def forward(self, x: Tensor) -> Tensor:
+        following = pad(x[1:], (0, 0, 0, 1))
+        even = x * self.weight[1]
+        odd = x * self.weight[2] + following * self.weight[0]
+        return torch.stack([even, odd], 1).flatten(0, 1) + self.bias
+
+
+class StyledBlock(nn.Module):
+    """The residual block of the pitch predictor and the decoder."""
+
+    def __init__(self, inputs: int, outputs: int, *, doubles: bool = False) -> None:
+        super().__init__()
+        self.norm1, self.conv1 = StyleNorm(inputs), Conv(inputs, outputs, 3)
+        self.norm2, self.conv2 = StyleNorm(outputs), Conv(outputs, outputs, 3)
+        self.conv1x1 = Conv(inputs, outputs, bias=False) if inputs != outputs else None
+        self.pool = Doubler(inputs) if doubles else None
+
+    def forward(self, x: Tensor, norms: Norms) -> Tensor:
+        shortcut = x if self.conv1x1 is None else self.conv1x1(x)
+        activation = Activation(norms.affine(self.norm1, x), slope=LEAK)
+        if self.pool is None:
+            y = self.conv1(x, activation)
+        else:
+            y = self.conv1(self.pool(activation(x)))
+            shortcut = shortcut.repeat_interleave(2, 0)
+        y = self.conv2(y, Activation(norms.affine(self.norm2, y), slope=LEAK), shortcut)
+        return torch.mul(y, 1 / math.sqrt(2))
+
+
+class BiLstm(nn.Module):
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, 256, bidirectional=True)
+        self.kernel: Callable[[Tensor], Tensor] | None = None
+        """A faster implementation. It has no gradient."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kernel is not None and not torch.is_grad_enabled():
+            return self.kernel(x)
+        states: Tensor = self.lstm(x)[0]
+        return states
