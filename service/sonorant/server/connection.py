@@ -45,9 +45,8 @@ class Connection(socket.socket):
         self._settings = settings
         self._on_read = on_read
         self._lock = threading.Lock()
-        self._deadline = time.monotonic() + settings.idle_timeout
-        self._answered = False
-        self._unparsed = False
+        self._deadline: float | None = None  # None until the wait for the next request begins
+        self._unparsed = False  # whether bytes have come that are not yet a request
         self._last = False
         self._taken = False
         self._tune()
@@ -65,11 +64,11 @@ class Connection(socket.socket):
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
         if self._last:
-            self._linger()
             raise ConnectionAbortedError
         self._on_read(self)
-        if self._answered:
-            self._await_request()
+        if self._deadline is None:
+            self._deadline = time.monotonic() + self._settings.idle_timeout
+            self._become_idle()
         left = self._deadline - time.monotonic()
         data = self.read(size, left) if left > 0 else None
         if data is None:
@@ -85,24 +84,26 @@ class Connection(socket.socket):
 
     def close(self) -> None:
         if self._unparsed and not self.stopping.is_set():
-            self._unparsed = False
+            self._last = True
             with suppress(OSError):
                 self.write(_bad_request())
-                self._linger()
         with self._lock:
             self.idle_since = None
-            super().close()
+        if self._last:
+            self._linger()
+        self._unparsed = self._last = False
+        super().close()
 
     # What the server calls
 
     def begin_request(self) -> None:
         with self._lock:
             self.idle_since = None
-        self._answered = self._unparsed = False
+        self._unparsed = False
         self._deadline = time.monotonic() + self._settings.upload_timeout
 
     def end_request(self, *, last: bool) -> None:
-        self._answered = True
+        self._deadline = None
         self._last = last or self._taken
 
     def take(self) -> None:
@@ -144,11 +145,9 @@ class Connection(socket.socket):
         with suppress(OSError):
             self.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
-    def _await_request(self) -> None:
-        self._answered = False
-        self._deadline = time.monotonic() + self._settings.idle_timeout
+    def _become_idle(self) -> None:
         with self._lock:
-            self.idle_since = time.monotonic()
+            self.idle_since = self.idle_since or time.monotonic()
         if self.stopping.is_set():
             raise ConnectionAbortedError
 

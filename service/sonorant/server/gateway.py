@@ -8,7 +8,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from sonorant.api.context import PEER_KEY, WebSocket
 from sonorant.api.errors import explain
-from sonorant.server.connection import Connection
+from sonorant.server.listener import Listener
 from sonorant.server.upload import Upload
 from sonorant.server.websocket import accept_websocket
 
@@ -18,8 +18,9 @@ logger = logging.getLogger(__name__)
 class Exchange:
     """One request and its response. To the app it is the `Peer`."""
 
-    def __init__(self, connection: Connection, environ: WSGIEnvironment, body_limit: int) -> None:
-        self._connection = connection
+    def __init__(self, listener: Listener, environ: WSGIEnvironment, body_limit: int) -> None:
+        self._listener = listener
+        self._connection = listener.current
         self._environ = environ
         self._body_limit = body_limit
         self._upload = Upload(environ, body_limit)
@@ -51,9 +52,10 @@ class Exchange:
             yield from self._body(app, start)
             whole = True
         except Exception as error:
-            explain(error)
+            explain(error)  # too late for a reply, but this logs it
             if self._is_http10:  # it has no last chunk to miss, so a close would look like the end
                 self._connection.reset_on_close()
+                self._last = False
             raise
         finally:
             self._connection.end_request(last=self._last)
@@ -73,7 +75,8 @@ class Exchange:
     def _added_headers(self) -> Iterator[tuple[str, str]]:
         yield "X-Content-Type-Options", "nosniff"
         # To keep the connection, zibai would read a refused upload to its end, however long.
-        self._last = self._last or self._upload.unread or self.draining()
+        self._last |= self._upload.unread
+        self._last |= self._listener.crowded or self.draining()
         if self._last:
             yield "Connection", "close"
 

@@ -34,6 +34,11 @@ class Listener(socket.socket):
         connection: Connection = self._serving.connection
         return connection
 
+    @property
+    def crowded(self) -> bool:
+        """Whether some connection is waiting for a thread."""
+        return len(self._open()) > self._settings.max_connections
+
     def accept(self) -> tuple[socket.socket, Any]:
         try:
             accepted, address = super().accept()

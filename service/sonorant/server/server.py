@@ -66,5 +66,5 @@ class Server:
         )
 
     def _answer(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        exchange = Exchange(self._listener.current, environ, self._settings.max_body_bytes)
+        exchange = Exchange(self._listener, environ, self._settings.max_body_bytes)
         return exchange.run(self._app, start_response)
