@@ -72,9 +72,10 @@ def _provide_dependencies(folder: Path) -> None:
     # Before torchaudio can be found, or transformers would import it.
     import_module("transformers").AutoTokenizer  # noqa: B018
     sys.path.append(str(folder))
-    # torchaudio's compiled part links CUDA libraries; the mel filters do not need it.
-    for name in ("hydra", "loralib", "torchaudio._extension"):
+    for name in ("hydra", "loralib"):
         sys.modules[name] = MagicMock()
+    # torchaudio's compiled part links CUDA libraries; the mel filters do not need it.
+    sys.modules["torchaudio._extension"] = MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
     import_module("loguru").logger.remove()
 
 
