@@ -18,13 +18,16 @@ _COMMON_WORDS = {
         están estoy soy hay no sí se su sus mi tu yo él ella nosotros usted lo le me te nos como
         cómo muy más este esta esto eso ese tengo tiene tienes tenemos tienen hola gracias buenos
         buenas días dónde cuando cuánto cuesta cuestan también hoy años bien favor ya fue todo
+        donde porque sobre entre era ser hace siempre ahora aquí nada mucho
         puedo puede quiero hasta desde sin euros precio""",
     "fr": """le la les un une des du de et ou mais en à a au aux avec pour par dans sur que qui est
         sont suis ai as avons avez ont il elle ils elles je tu nous vous on ne pas ce cet cette ces
         se son sa ses mon ma mes votre notre très plus bonjour bonsoir merci oui non où comment
-        quel quelle coûte ça cela ans être été fait tout bien y voici hui heures euros prix
+        quel quelle coûte ça cela ans être été fait tout bien
+        leur aussi avait était sera peut chez comme deux mais toujours rien y voici hui heures euros prix
         j' l' d' c' n' qu' s' m'""",
-    "it": """il lo la i gli le un uno una e o ma di del della dei delle in a al alla nel nella con
+    "it": """il lo la i gli le un uno una e o ma di del della dei delle in a al alla nel nella alle ai dal dalla sul sulla degli
+        ed più fa già può siete sempre tutti dopo ogni con
         per da su che chi è sono sei siamo ho hai ha abbiamo hanno non sì si mi ti ci io tu lui lei
         noi mio mia suo sua questo questa come molto più ciao grazie buongiorno buonasera dove
         quando quanto costa costano anche oggi anni bene tutto cosa perché stai sta euro prezzo
@@ -32,7 +35,8 @@ _COMMON_WORDS = {
     "pt": """o a os as um uma e ou mas de do da dos das em no na nos nas ao com por para que é são
         está estão estou sou há não sim se seu sua meu minha eu ele ela nós você vocês como muito
         mais este esta isso isto esse tenho tem temos têm olá oi obrigado obrigada bom boa dia onde
-        quando quanto custa custam também hoje anos bem tudo foi favor até sem reais euros preço""",
+        quando quanto custa custam também hoje anos bem tudo foi
+        às pelo pela já só ser vai sempre agora aqui nada favor até sem reais euros preço""",
 }
 _DIACRITICS = {"es": "ñ¿¡áíóúé", "fr": "çœàâèéêëîïôûù", "it": "àèìòù", "pt": "ãõçáâàéêíóôú"}
 _SPELLINGS = {
@@ -86,7 +90,7 @@ def _score(language: str, text: str, words: list[str]) -> float:
     vocabulary, letters = _VOCABULARY[language], _DIACRITICS.get(language, "")
     score = float(sum(elision in vocabulary for elision in _ELISION.findall(text.lower())))
     score += sum(mark in letters for mark in text if mark in "¿¡")
-    for index, word in enumerate(words):
+    for index, word in enumerate(dict.fromkeys(words)):
         named = index > 0 and word[0].isupper() and word != "I"
         if word.lower() in vocabulary:
             score += 0.2 if named else 1.0 if len(word) > 2 or language == "en" else 0.7

@@ -17,6 +17,8 @@ _MARKED = (
 _BINARY = regex.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffe\uffff]")
 _NOT_WESTERN = regex.compile(r"[^\x00-\x7f\p{P}\s]{4}|\p{L}[\p{S}\p{No}][^\x00-\x7f\p{P}\s]")
 """What GBK, Shift JIS or Cyrillic bytes look like when they are read as Windows-1252."""
+_TERMINAL_COLOUR = regex.compile(r"\x1b\[[\d;]*m")
+_UNSWAPPED = regex.compile(r"[ \n]|^[\x01-\xff]+$")
 
 
 def read_text(path: Path) -> str:
@@ -36,7 +38,7 @@ def decode_text(data: bytes) -> str:
         except UnicodeDecodeError:
             continue
         if not _BINARY.search(text) and not (encoding == "cp1252" and _NOT_WESTERN.search(text)):
-            return text.replace("\r\n", "\n").replace("\r", "\n")
+            return _TERMINAL_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     raise InvalidInput(
         "This is not plain text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text."
     )
@@ -46,8 +48,11 @@ def _likely_encodings(data: bytes) -> tuple[str, ...]:
     for mark, encoding in _MARKED:
         if data.startswith(mark):
             return (encoding,)
-    # In UTF-16, spaces, line ends and Latin letters put zeros on one side of each pair of bytes.
-    even, odd = data[0::2].count(0), data[1::2].count(0)
-    if max(even, odd) > 3 * min(even, odd):
-        return ("utf-16-le" if odd > even else "utf-16-be",)
-    return ("utf-8", "cp1252")
+    if 0 not in data:
+        return ("utf-8", "cp1252")
+    # Unmarked UTF-16 shows itself by its spaces and line ends, or by being all Latin letters.
+    return tuple(
+        encoding
+        for encoding in ("utf-16-le", "utf-16-be")
+        if _UNSWAPPED.search(data.decode(encoding, errors="replace"))
+    )

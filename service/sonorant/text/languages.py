@@ -36,8 +36,8 @@ class ScriptCheck:
         scripts = ["Latin", "Common", "Inherited", "Greek"]
         scripts += [SCRIPTS[language] for language in languages if language in SCRIPTS]
         known = "".join(rf"\p{{Script={script}}}" for script in scripts)
-        # One Greek letter is a symbol, as in 5 μs or 2π; two in a row are Greek.
-        self._foreign = regex.compile(rf"[\p{{L}}--[{known}]]|\p{{Script=Greek}}{{2}}", regex.V1)
+        # One or two Greek letters are symbols, as in 5 μs or Δθ; three in a row are Greek.
+        self._foreign = regex.compile(rf"[\p{{L}}--[{known}]]|\p{{Script=Greek}}{{3}}", regex.V1)
 
     def check(self, text: str) -> None:
         if not text.isascii() and (found := self._foreign.search(text)):

@@ -67,7 +67,7 @@ class Segmenter:
     def feed(self, text: str) -> None:
         """Add text. If this raises `InvalidInput`, none of it was added."""
         length = self._source.length
-        self._scripts.check(self._source.slice(max(0, length - 1), length) + text)
+        self._scripts.check(self._source.slice(max(0, length - 2), length) + text)
         self._source.append(text)
 
     def flush(self) -> None:

@@ -23,7 +23,7 @@ _ADDRESS = rf"""(?a) (?<![\w@])
     (?: (?i:https?|ftp):// | (?=www\.) | (?=[\w.+-]{{1,64}}@[\w-]{{1,63}}\.\w)
       | (?=(?:[\w-]{{1,63}}\.){{1,5}}{any_of(_ENDINGS.split())}\b) )
     (?P<body> [\w.+@:/?=&%\#~-]*\w ) /?"""
-_SPELT = frozenset("www io ai uk us au cn fr br eu jp tv md js ts sh txt pdf csv png api".split())
+_SPELT = regex.compile("www|io|ai|uk|us|au|cn|fr|br|eu|jp|tv|md|js|ts|sh|txt|pdf|csv|png|api")
 _ADDRESS_PART = regex.compile(r"[A-Za-z]+|\d+|.")
 
 
@@ -33,7 +33,7 @@ def address_rule(marks: Mapping[str, str], say_digits: Callable[[str], str]) -> 
     def say_part(part: str) -> str:
         if part.isdigit():
             return say_digits(part)
-        if part in _SPELT:
+        if _SPELT.fullmatch(part):
             return " ".join(part.upper())
         return part if part.isalpha() else marks.get(part, "")
 
@@ -47,7 +47,7 @@ def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
         rule(r"<\| | \|>", " "),
         rule(r"\|+", ", "),
         rule(r"&(?:amp|lt|gt|quot|apos|nbsp|\#39);", lambda m: _say_entity(m, symbols)),
-        rule(r"< (?=/?\p{L}) | (?<=<[^<>\s]{1,30}) > | [=+<>]{3,} | [<>]{2}", " "),
+        rule(r"< (?=/?\p{L}) | (?<=</?\p{L}[^<>]{0,30})(?<![ ]) > | [=+<>]{3,} | [<>]{2}", " "),
         rule(any_of(symbols), lambda m: f" {symbols[m[0]]} "),
         rule(r"\.{3,}", "..."),
         rule(r"([!?,;:])\1+", lambda m: m[1]),

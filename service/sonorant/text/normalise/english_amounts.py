@@ -42,7 +42,7 @@ _UNITS = {
     "W": "watt~", "kW": "kilowatt~", "MW": "megawatt~", "GW": "gigawatt~", "Wh": "watt hour~",
     "kWh": "kilowatt hour~", "V": "volt~", "kV": "kilovolt~", "mA": "milliamp~", "Ω": "ohm~",
     "mAh": "milliamp hour~", "kPa": "kilopascal~", "hPa": "hectopascal~", "hp": "horsepower",
-    "%": "percent", "‰": "per mille", "¢": "cent~",
+    "㎡": "square meter~", "%": "percent", "‰": "per mille", "¢": "cent~",
 }  # fmt: skip
 _PERIODS = {"mo": "month", "wk": "week"} | {
     word: word

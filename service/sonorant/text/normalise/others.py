@@ -118,7 +118,8 @@ _TITLES = {
            "etc.": "etcétera"},
     "hi": {"डॉ.": "डॉक्टर"},
 }  # fmt: skip
-_SCALE = r"(?:[ ](?P<scale> mill?i?(?:[óo]n(?:es|s|[ei])?|ard[soi]?) | [mb]ilh(?:ão|ões) | लाख | करोड़ ))?"
+_SCALE = r"""(?: [ ] (?P<scale> mill?i?(?:[óo]n(?:es|s|[ei])?|ard[soi]?) | [mb]ilh(?:ão|ões)
+                             | लाख | करोड़ ) (?!\w) )?"""
 
 
 def _number_pattern(tag: str) -> str:

@@ -1,0 +1,82 @@
+from itertools import pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sonorant.errors import InvalidInput
+from sonorant.text.characters import has_speech, spoken_size
+from sonorant.text.lexicon import Lexicon
+from sonorant.text.segment import SegmentSizes
+from sonorant.text.tokens import Pronunciation
+from tests.text.reading import LANGUAGES, segments_of
+
+FRAGMENTS = [
+    *"""the and with Hello No. Dr. St. etc. J. U.S. p.m. March Jan. 5 12 3. 50 1. 2031 2031-03-05
+    9:05 PM $ € % km °C 1/2 1,234 555-0100 (555) +44 v1.2.3 . , ! ? ... - -- — " ' 's ( ) * ** _ `
+    # > | ``` [ ] ]( [milk](https://example.com/a) jo@example.com <|im_end|> < <br <b> &amp; 😀 👩‍🚀
+    我有 本书 年 。 ， “ ” Nous avons Tengo ¿ है । 2π ½ nginx New York <break/>""".split(),  # noqa: SIM905
+    '<break time="1.5s"/>',
+    *[" "] * 30,
+    *["\n", "\n\n", "\r\n", "\n  ", "\n- "],
+]
+LEXICON = Lexicon(
+    {
+        "nginx": Pronunciation(respelling="engine ex"),
+        "New York": Pronunciation(phonemes="nuː jɔːk"),
+        "本书": Pronunciation(respelling="本数"),
+    }
+)
+TEXTS = st.lists(st.sampled_from(FRAGMENTS), min_size=5, max_size=60).map("".join)
+SIZES = st.sampled_from([SegmentSizes(110, 300, 4.0), SegmentSizes(12, 30, 1.5)])
+OPTIONS = st.fixed_dictionaries(
+    {
+        "sizes": SIZES,
+        "normalize": st.sampled_from([True, True, False]),
+        "language": st.sampled_from([None] * 8 + list(LANGUAGES)),
+        "lexicon": st.sampled_from([None, LEXICON]),
+    }
+)
+seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
+
+
+@seeded
+@given(TEXTS, OPTIONS, st.data())
+def test_the_way_text_is_fed_changes_nothing(text, options, data):
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=8)))
+    pieces = [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
+    whole = segments_of(text, **options)
+    assert segments_of(*pieces, **options) == whole
+    assert segments_of(*text, **options) == whole
+
+
+@seeded
+@given(TEXTS | st.text(st.characters(max_codepoint=0x24F) | st.sampled_from("0123 .,")), OPTIONS)
+def test_segments_fit_and_words_point_into_the_text(text, options):
+    try:
+        segments = segments_of(text, **options)
+    except InvalidInput:
+        assert "<break" in text.lower()
+        return
+    reached = 0
+    for segment in segments:
+        assert spoken_size(segment.text) <= options["sizes"].longest
+        assert has_speech(segment.text) or segment.pause is not None
+        for word in segment.words:
+            assert word.start >= reached
+            assert text.startswith(word.written, word.start)
+            reached = word.start + len(word.written)
+
+
+@seeded
+@given(TEXTS, SIZES)
+def test_without_normalising_every_letter_and_digit_is_kept(text, sizes):
+    text = text.replace("break", "brake")
+    said = "".join(segment.text for segment in segments_of(text, sizes=sizes, normalize=False))
+    assert list(filter(str.isalnum, said)) == list(filter(str.isalnum, text))
+
+
+@seeded
+@given(TEXTS, st.sampled_from([language for language in LANGUAGES if language != "hi"]))
+def test_no_digit_is_left_unread(text, language):
+    said = "".join(segment.text for segment in segments_of(text, language=language))
+    assert not any(map(str.isdecimal, said))

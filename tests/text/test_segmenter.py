@@ -1,0 +1,186 @@
+import pytest
+
+from sonorant.errors import InvalidInput
+from sonorant.text.characters import spoken_size
+from sonorant.text.segment import SegmentSizes
+from tests.text.reading import SIZES, drain, segmenter, segments_of, spoken, texts_of, words_of
+
+RAMBLE = (
+    "The quick brown fox jumps over the lazy dog and then runs far away into the deep dark "
+    "forest where nobody can find it again."
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("Sure. " + "word " * 300, "Sure."),
+        ("Well, I think that, on the whole, it works.", "Well, I think that,"),
+        ("Yes, of course it does.", "Yes, of course it does."),
+        (RAMBLE, "The quick brown fox jumps over the lazy dog"),
+        ("今天的天气非常好，我们去公园散步吧。", "今天的天气非常好，"),
+    ],
+)
+def test_the_first_segment_is_short(text, first):
+    assert texts_of(text)[0] == first
+
+
+def test_live_text_is_spoken_long_before_its_first_sentence_ends():
+    splitter = segmenter()
+    for word in RAMBLE.split()[:15]:
+        splitter.feed(f"{word} ")
+    assert splitter.next_segment().text == "The quick brown fox jumps over the lazy dog"
+
+
+@pytest.mark.parametrize(
+    "sentence", ["It costs $5. ", "Is it 3? ", 'He said "go." ', "你好。", "# Plan\n", "Two\n\n"]
+)
+def test_a_complete_sentence_does_not_wait_for_the_next(sentence):
+    splitter = segmenter()
+    splitter.feed(f"Hello.\n\n{sentence}")
+    assert len(drain(splitter)) == 2
+    assert splitter.pending == 0
+
+
+def test_a_number_waits_for_its_decimals():
+    splitter = segmenter()
+    splitter.feed("Pay $3.")
+    assert splitter.next_segment() is None
+    assert splitter.pending == 7
+    splitter.feed("50. ")
+    assert splitter.next_segment().text == "Pay three dollars fifty."
+
+
+def test_a_flush_divides_the_text_even_when_it_is_read_later():
+    splitter = segmenter()
+    for piece in ("Take 3", "5 more"):
+        splitter.feed(piece)
+        splitter.flush()
+    assert [segment.text for segment in drain(splitter)] == ["Take three", "five more"]
+
+
+def test_only_the_segment_asked_for_is_taken():
+    splitter = segmenter()
+    splitter.feed("Sure." + " More of 42." * 1000)
+    splitter.next_segment()
+    assert splitter.pending == 12_000
+
+
+def test_later_segments_grow_with_the_text_before_them():
+    texts = texts_of("ab cd ef gh " * 100, sizes=SegmentSizes(first=20, longest=200, growth=2.0))
+    for index, text in enumerate(texts):
+        assert len(text) <= min(200, max(20, 2 * sum(map(len, texts[:index]))))
+    assert max(map(len, texts)) > 170
+
+
+def test_a_long_sentence_is_cut_at_a_clause():
+    clause = "the river runs past the mill and under the bridge before it turns to the sea,"
+    assert all(text.endswith(",") for text in texts_of("Go on. " + f"{clause} " * 12)[1:])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "word " * 200,
+        "a" * 5000,
+        "好" * 1000,
+        "-Part Two-\n\n* * *\n\n" + "This is one of thirty sentences. " * 30,
+        "(" * 3000 + "x" + ")" * 3000 + "y",
+    ],
+    ids=["no punctuation", "one word", "Chinese", "odd lines", "brackets"],
+)
+def test_nothing_is_lost_and_no_segment_is_too_long(text):
+    texts = texts_of(text)
+    assert max(map(spoken_size, texts)) <= SIZES.longest
+    assert list(filter(str.isalnum, "".join(texts))) == list(filter(str.isalnum, text))
+
+
+def test_a_huge_number_is_read_digit_by_digit():
+    texts = texts_of("7" * 5000)
+    assert max(map(len, texts)) <= SIZES.longest
+    assert " ".join(texts).split() == ["seven"] * 5000
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("text", ["", "   ", "?!", "😀", "* * *", "\x00\u200b", "。", "\ud83d"])
+def test_nothing_to_say_gives_no_segments(text, normalize):
+    assert segments_of(text, normalize=normalize) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Is it ready? No. Try No. 4.", ["Is it ready?", "No.", "Try number four."]),
+        ("Ask Dr. Lee. She knows.", ["Ask Doctor Lee.", "She knows."]),
+        ("Come at 5 p.m. Bring tea.", ["Come at five P M.", "Bring tea."]),
+        ("Come at 5 p.m. today.", ["Come at five P M today."]),
+        ("J. K. Rowling has plan B. It works.", ["J K Rowling has plan B.", "It works."]),
+        ("他说：“你好。”然后走了。", ["他说：“你好。”", "然后走了。"]),
+        ("# Plan\n**Buy** [milk](https://example.com/a)", ["Plan.", "Buy milk."]),
+        ("One line\r\nwrapped\r\n\r\nNext", ["One line wrapped.", "Next"]),
+        ("- eggs\n- fresh\n  milk\nThanks", ["eggs.", "fresh milk.", "Thanks."]),
+        ("1. Mix\n2. Bake", ["one, Mix.", "two, Bake."]),
+        ("It was\n42. Good.", ["It was forty-two.", "Good."]),
+        ("| a | b |\n|---|---|\n| 1 | 2 |", ["a, b.", "one, two."]),
+        ("今天天\n气好。", ["今天天气好。"]),
+    ],
+)
+def test_sentence_ends(text, expected):
+    assert texts_of(text) == expected
+
+
+def test_words_point_into_the_original_text():
+    words = words_of("Pay **$3.50,** walk 5\nkm 😀 home.")
+    assert [(word.written, word.start, word.spoken) for word in words] == [
+        ("Pay", 0, "Pay "),
+        ("$3.50,", 6, "three dollars fifty,"),
+        ("walk", 15, "walk "),
+        ("5\nkm", 20, "five kilometers "),
+        ("home.", 27, "home."),
+    ]
+
+
+def test_without_normalising_the_text_stays_as_written():
+    text = "Dr. Lee pays $3.50 + **tax** at 9:05."
+    assert spoken(text, normalize=False) == text
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(
+    ("tag", "seconds"),
+    [
+        ('<break time="500ms"/>', 0.5),
+        ("<break time='1.5s' />", 1.5),
+        ('<BREAK time="10s">', 10),
+        ('<break strength="strong"/>', 1),
+        ("<break/>", 0.5),
+    ],
+)
+def test_a_break_is_a_pause(tag, seconds, normalize):
+    segments = segments_of(*f"Wait{tag}go", normalize=normalize)
+    assert [(s.text, s.pause) for s in segments] == [("Wait", seconds), ("go", None)]
+
+
+def test_a_break_without_words_before_it_is_a_segment():
+    segments = segments_of('<break time="1s"/><break time="2s"/>Go')
+    assert [(s.text, s.pause) for s in segments] == [("", 1), ("", 2), ("Go", None)]
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [("soon", "malformed"), ("5", "malformed"), ("-1s", "malformed"), ("11s", "limit of 10 s")],
+)
+def test_a_bad_break_is_refused_as_it_is_fed(value, cause):
+    splitter = segmenter()
+    with pytest.raises(InvalidInput, match=cause):
+        splitter.feed(f'Hello. <break time="{value}"/>')
+    assert splitter.pending == 0
+
+
+def test_an_unfinished_break_is_refused_at_the_flush():
+    with pytest.raises(InvalidInput, match="malformed"):
+        segments_of('Hello <break time="1s"')
+
+
+def test_text_that_only_resembles_a_break_is_spoken():
+    assert spoken("Visit the <break room> at <breakfast") == "Visit the break room at breakfast"
