@@ -9,34 +9,33 @@ from sonorant.text.characters import WIDE_MARKS, count_han
 _COMMON_WORDS = {
     "en": """the a an and or but of to in on at by for with from as is are was were be been am it
         its this that these those i you he she we they me my your his her our their not no do does
-        did have has had will would can could should what which who when where why how there here
-        if so all one about up out just now then than yes hello hi thanks thank please come per son
-        sure okay good new see get go let like more some very time day today costs 's 't 'll 're
-        'm 've 'd pour plus ten mile miles dollars euro euros todo favor comment dove hay
-        lo ma pas sin sans ton yo del""",
+        did have has had will would can could should what which who when where why how there here if
+        so all one about up out just now then than yes hello hi thanks thank please come per son
+        sure okay good new see get go let like more some very time day today costs 's 't 'll 're 'm
+        've 'd pour plus ten mile miles dollars euro euros todo favor comment dove hay lo ma pas sin
+        sans ton yo del""",
     "es": """el la los las un una unos unas y o pero de del en a al con por para que qué es son está
         están estoy soy hay no sí se su sus mi tu yo él ella nosotros usted lo le me te nos como
         cómo muy más este esta esto eso ese tengo tiene tienes tenemos tienen hola gracias buenos
-        buenas días dónde cuando cuánto cuesta cuestan también hoy años bien favor ya fue todo
-        donde porque sobre entre era ser hace siempre ahora aquí nada mucho
-        puedo puede quiero hasta desde sin euros precio""",
+        buenas días dónde cuando cuánto cuesta cuestan también hoy años bien favor ya fue todo donde
+        porque sobre entre era ser hace siempre ahora aquí nada mucho puedo puede quiero hasta desde
+        sin euros precio""",
     "fr": """le la les un une des du de et ou mais en à a au aux avec pour par dans sur que qui est
         sont suis ai as avons avez ont il elle ils elles je tu nous vous on ne pas ce cet cette ces
-        se son sa ses mon ma mes votre notre très plus bonjour bonsoir merci oui non où comment
-        quel quelle coûte ça cela ans être été fait tout bien
-        leur aussi avait était sera peut chez comme deux mais toujours rien y voici hui heures euros prix
-        j' l' d' c' n' qu' s' m'""",
-    "it": """il lo la i gli le un uno una e o ma di del della dei delle in a al alla nel nella alle ai dal dalla sul sulla degli
-        ed più fa già può siete sempre tutti dopo ogni con
-        per da su che chi è sono sei siamo ho hai ha abbiamo hanno non sì si mi ti ci io tu lui lei
-        noi mio mia suo sua questo questa come molto più ciao grazie buongiorno buonasera dove
-        quando quanto costa costano anche oggi anni bene tutto cosa perché stai sta euro prezzo
-        l' c' un' dell' all'""",
+        se son sa ses mon ma mes votre notre très plus bonjour bonsoir merci oui non où comment quel
+        quelle coûte ça cela ans être été fait tout bien leur aussi avait était sera peut chez comme
+        deux mais toujours rien y voici hui heures euros prix j' l' d' c' n' qu' s' m'""",
+    "it": """il lo la i gli le un uno una e o ma di del della dei delle in a al alla nel nella alle
+        ai dal dalla sul sulla degli ed più fa già può siete sempre tutti dopo ogni con per da su
+        che chi è sono sei siamo ho hai ha abbiamo hanno non sì si mi ti ci io tu lui lei noi mio
+        mia suo sua questo questa come molto più ciao grazie buongiorno buonasera dove quando quanto
+        costa costano anche oggi anni bene tutto cosa perché stai sta euro prezzo l' c' un' dell'
+        all'""",
     "pt": """o a os as um uma e ou mas de do da dos das em no na nos nas ao com por para que é são
         está estão estou sou há não sim se seu sua meu minha eu ele ela nós você vocês como muito
         mais este esta isso isto esse tenho tem temos têm olá oi obrigado obrigada bom boa dia onde
-        quando quanto custa custam também hoje anos bem tudo foi
-        às pelo pela já só ser vai sempre agora aqui nada favor até sem reais euros preço""",
+        quando quanto custa custam também hoje anos bem tudo foi às pelo pela já só ser vai sempre
+        agora aqui nada favor até sem reais euros preço""",
 }
 _DIACRITICS = {"es": "ñ¿¡áíóúé", "fr": "çœàâèéêëîïôûù", "it": "àèìòù", "pt": "ãõçáâàéêíóôú"}
 _SPELLINGS = {
