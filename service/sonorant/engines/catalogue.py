@@ -1,13 +1,20 @@
 """The models that can be served, and loading one by name or from a folder."""
 
-from dataclasses import dataclass, replace
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from sonorant.engines.interface import Engine, LoadOptions, Precision, SpeechEngine
-from sonorant.errors import ModelError
+from huggingface_hub import try_to_load_from_cache
+
+from sonorant.engines.interface import Engine, LoadOptions, Precision, Quantization, SpeechEngine
+from sonorant.errors import ModelError, Unsupported
 from sonorant.text.segment import SegmentSizes
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -16,7 +23,7 @@ class Model:
     module: str
     """Imported only when the model loads; its `load(LoadOptions)` returns the engine."""
     source: Path | str
-    revision: str
+    revision: str | None
     marker: str
     """A file by which a checkpoint folder of this model is recognised."""
     licence: str
@@ -27,12 +34,66 @@ class Model:
     segment_sizes: SegmentSizes
     speed_range: tuple[float, float]
     """The speeds that the model speaks well; beyond them its audio is stretched."""
+    config: Mapping[str, object] = field(default_factory=dict, hash=False)
+    """What a folder's config.json must also hold, where models share a marker."""
+    precisions: tuple[Precision, ...] = get_args(Precision)
+    terms: str | None = None
+    """Restrictions on use, shown before the weights are downloaded."""
 
-    def load(self, device: str, precision: Precision, compile: bool) -> SpeechEngine[Any]:
-        options = LoadOptions(self.source, self.revision, device, precision, compile)
+    def require(self, capability: str, action: str) -> None:
+        if capability not in self.capabilities:
+            able = ", ".join(model.name for model in MODELS if capability in model.capabilities)
+            raise Unsupported(f"{self.name} cannot {action}; these models can: {able}")
+
+    def check_options(self, precision: Precision, quantize: Quantization) -> None:
+        if quantize != "none":
+            self.require("quantisation", "take --quantize")
+        if precision not in self.precisions:
+            takes = ", ".join(self.precisions)
+            raise Unsupported(f"{self.name} cannot take --precision {precision}; it takes {takes}")
+
+    def load(
+        self, device: str, precision: Precision, compile: bool, quantize: Quantization = "none"
+    ) -> SpeechEngine[Any]:
+        self.check_options(precision, quantize)
+        if self.terms and self._needs_download():
+            logger.warning("Downloading %s from %s. %s", self.name, self.source, self.terms)
+        options = LoadOptions(
+            self.source, self.revision, device, precision, compile, quantize, self.name
+        )
         engine: SpeechEngine[Any] = import_module(self.module).load(options)
         return engine
 
+    def _needs_download(self) -> bool:
+        if isinstance(self.source, Path):
+            return False
+        cached = try_to_load_from_cache(self.source, self.marker, revision=self.revision)
+        return not isinstance(cached, str)
+
+
+_FISH = Model(
+    name="fish-speech-1.5",
+    module="sonorant.engines.fish.engine",
+    source="fishaudio/fish-speech-1.5",
+    revision="275a984d33c33659e39eed41ff5bcd6e67517f4c",
+    marker="tokenizer.tiktoken",
+    licence="CC BY-NC-SA 4.0 (non-commercial)",
+    size="638M parameters and a 47M codec, 1.5 GB",
+    languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar", "ru", "nl", "it", "pl", "pt"),
+    capabilities=("speech", "voice cloning", "codec", "quantisation"),
+    verified="random weights only, against the publisher's code; run `sonorant verify`",
+    segment_sizes=SegmentSizes(first=120, longest=200, growth=4.0),
+    speed_range=(1.0, 1.0),
+    precisions=("auto", "fp32", "bf16"),
+    terms=(
+        "Its weights are licensed under CC BY-NC-SA 4.0: no commercial use, credit Fish Audio, "
+        "and share adaptations alike. See https://creativecommons.org/licenses/by-nc-sa/4.0/"
+    ),
+)
+_UNSEEN_FILES = (
+    "random weights only, against the publisher's code, with a stand-in config and tokenizer; "
+    "run `sonorant verify`"
+)
 
 MODELS = (
     Model(
@@ -49,6 +110,31 @@ MODELS = (
         segment_sizes=SegmentSizes(first=110, longest=300, growth=4.0),
         speed_range=(0.6, 1.5),
     ),
+    _FISH,
+    replace(
+        _FISH,
+        name="fish-speech-1.4",
+        source="fishaudio/fish-speech-1.4",
+        revision="069c573759936b35191d3380deb89183c0656f59",
+        marker="tokenizer.json",
+        config={"model_type": "dual_ar"},
+        size="about 500M parameters and a 47M codec",
+        languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar"),
+        verified=_UNSEEN_FILES,
+    ),
+    replace(
+        _FISH,
+        name="fish-agent",
+        source="fishaudio/fish-agent-v0.1-3b",
+        revision=None,
+        marker="tokenizer.json",
+        # Its body is Qwen2's, which has these biases; 1.4's has none.
+        config={"model_type": "dual_ar", "attention_qkv_bias": True},
+        size="about 3B parameters and a 47M codec",
+        languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar"),
+        capabilities=(*_FISH.capabilities, "chat"),
+        verified=_UNSEEN_FILES,
+    ),
 )
 
 
@@ -60,11 +146,31 @@ def find_model(name_or_folder: str) -> Model:
     if not folder.is_dir():
         names = ", ".join(model.name for model in MODELS)
         raise ModelError(f"{name_or_folder!r} is neither a folder nor a known model ({names})")
-    for model in MODELS:
-        if (folder / model.marker).is_file():
-            return replace(model, source=folder)
-    markers = ", ".join(f"{model.marker} ({model.name})" for model in MODELS)
-    raise ModelError(f"{folder} is not a checkpoint folder: it has none of {markers}")
+    return replace(_model_in(folder), source=folder)
+
+
+def _model_in(folder: Path) -> Model:
+    marked = [model for model in MODELS if (folder / model.marker).is_file()]
+    if not marked:
+        markers = ", ".join(f"{model.marker} ({model.name})" for model in MODELS)
+        raise ModelError(f"{folder} is not a checkpoint folder: it has none of {markers}")
+    if not marked[0].config:
+        return marked[0]
+    config = _read_config(folder / "config.json")
+    matching = [model for model in marked if model.config.items() <= config.items()]
+    if not matching:
+        names = " or ".join(model.name for model in marked)
+        raise ModelError(f"{folder} is not a checkpoint folder: its config.json is not of {names}")
+    return max(matching, key=lambda model: len(model.config))
+
+
+def _read_config(path: Path) -> dict[str, object]:
+    try:
+        config = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not JSON"
+        raise ModelError(f"{path} cannot be read: {cause}") from None
+    return config if isinstance(config, dict) else {}
 
 
 def load_recogniser(source: str, device: str) -> Engine[Any]:

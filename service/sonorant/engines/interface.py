@@ -1,7 +1,7 @@
 """What an engine is: it starts jobs from plain-data specs and steps them into plain-data events."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
@@ -14,7 +14,12 @@ from sonorant.text.segment import Segment, Word
 VoiceData = Mapping[str, NDArray[np.float32]]
 """A voice in a form that only the engine that made it understands."""
 
+Codes = NDArray[np.int64]
+"""A codec's tokens, indexed by codebook, then frame. They count from 0 in every model."""
+
 Precision = Literal["auto", "fp32", "bf16", "int16", "int8"]
+Quantization = Literal["none", "int8", "int4"]
+"""How a language model's weights are stored."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class LoadOptions:
     device: str = "auto"
     precision: Precision = "auto"
     compile: bool = True
+    quantize: Quantization = "none"
+    model: str = ""
+    """The name in the catalogue, for a module that serves several models."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +43,24 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """None means the model's default. Models that do not sample ignore all of it."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    repetition_penalty: float | None = None
+    max_new_tokens: int | None = None
+    """For one segment, or one chat reply. 0 leaves only the model's own limits."""
+
+
+@dataclass(frozen=True)
 class Speak:
     """Speak the segments that the job is fed."""
 
     voice: VoiceData
     seed: int | None = None
     speed: float = 1.0
+    sampling: Sampling = field(default_factory=Sampling)
 
 
 @dataclass(frozen=True)
@@ -66,7 +86,39 @@ class Transcribe:
     language: str | None = None
 
 
-Spec = Speak | Prepare | Refine | Transcribe
+@dataclass(frozen=True)
+class Encode:
+    """Make a clip's `Codes`. The clip has the engine's sample rate."""
+
+    clip: Clip
+
+
+@dataclass(frozen=True, eq=False)
+class Decode:
+    """Make the `Audio` of codes."""
+
+    codes: Codes
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    parts: tuple[str | Codes, ...]
+
+
+@dataclass(frozen=True)
+class Chat:
+    """Make one reply, as `Part` events, and end it with `Done`. Each sample is a job of its own.
+
+    If the last message is the assistant's, the reply continues it.
+    """
+
+    messages: tuple[Message, ...]
+    sampling: Sampling = field(default_factory=Sampling)
+    seed: int | None = None
+
+
+Spec = Speak | Prepare | Refine | Transcribe | Encode | Decode | Chat
 
 
 @dataclass(frozen=True)
@@ -97,6 +149,13 @@ class WordMark:
     end: float
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The next piece of a chat reply: whole characters of text, or frames of speech."""
+
+    content: str | Codes
+
+
 @dataclass(frozen=True)
 class NeedsText:
     """The job must be fed before it is stepped again."""
@@ -109,7 +168,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Result:
-    value: VoiceData | Transcript
+    value: VoiceData | Transcript | Codes
 
 
 @dataclass(frozen=True)
@@ -117,7 +176,7 @@ class Done:
     reason: Literal["stop", "length"] = "stop"
 
 
-Event = Audio | WordMark | NeedsText | Progress | Result | Done
+Event = Audio | WordMark | Part | NeedsText | Progress | Result | Done
 
 
 class Job(Protocol):

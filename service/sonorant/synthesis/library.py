@@ -6,9 +6,9 @@ from queue import SimpleQueue
 from threading import Thread
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.catalogue import MODELS, Model
+from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import NamedVoice
-from sonorant.errors import SonorantError, StorageError, Unavailable, UnknownVoice, Unsupported
+from sonorant.errors import SonorantError, StorageError, Unavailable, UnknownVoice
 from sonorant.synthesis.queue import JobQueue, never
 from sonorant.synthesis.references import Recordings, ReferenceReader
 from sonorant.synthesis.refiner import Refinement, Refiner
@@ -110,9 +110,7 @@ class VoiceLibrary:
         return self._reader.transcribe(clip, abandoned, never)
 
     def _require_refinement(self) -> None:
-        if "refinement" not in self._model.capabilities:
-            able = ", ".join(model.name for model in MODELS if "refinement" in model.capabilities)
-            raise Unsupported(f"{self._model.name} cannot refine voices; these models can: {able}")
+        self._model.require("refinement", "refine voices")
 
     def _prepare_ahead(self, resolver: VoiceResolver) -> None:
         for name in self._all_names(resolver):

@@ -1,8 +1,9 @@
 """The one internal request that every API family translates its body into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sonorant.audio.encode import AudioFormat
+from sonorant.engines.interface import Sampling
 from sonorant.errors import InvalidInput
 
 MIN_SPEED, MAX_SPEED = 0.25, 4.0
@@ -26,6 +27,7 @@ class SpeechRequest:
     language: str | None = None
     normalize: bool = True
     seed: int | None = None
+    sampling: Sampling = field(default_factory=Sampling)
     speed: float = 1.0
     volume_db: float = 0.0
     format: AudioFormat = "wav"

@@ -160,7 +160,7 @@ class Synthesizer:
         seed = None if request.seed is None else request.seed % SEEDS
         with self._queue.admit(live=not script.ended) as slot:
             output = Output(request, engine.sample_rate, tempo=request.speed / speed)
-            spec = Speak(resolver.resolve(request, abandoned), seed, speed)
+            spec = Speak(resolver.resolve(request, abandoned), seed, speed, request.sampling)
             narration = Narration(script, engine.sample_rate, speed)
             task = self._queue.submit_speech(engine, spec, narration, slot)
         return Speech(self._queue, task, script, output, abandoned)

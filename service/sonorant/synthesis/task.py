@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import Condition
 from typing import Any
 
-from sonorant.engines.interface import Audio, Engine, Event, Job, Speak, Spec
+from sonorant.engines.interface import Audio, Chat, Engine, Event, Job, Speak, Spec
 from sonorant.errors import SonorantError
 from sonorant.synthesis.narration import Narration
 from sonorant.synthesis.scheduler import Deadline
@@ -32,7 +32,7 @@ class Task:
         self.deadline = Deadline(now, audible=narration is not None)
         self.max_batch = engine.max_batch
         # What else is in a batch changes the arithmetic, and a seed promises the same bytes.
-        seeded = isinstance(spec, Speak) and spec.seed is not None
+        seeded = isinstance(spec, Speak | Chat) and spec.seed is not None
         self.batch_group: object = id(self) if seeded else (id(engine), type(spec))
         self.changed = changed
         self.waiting_for_text = narration is not None and not narration.script.ended
