@@ -31,7 +31,7 @@ def request_for_file(request: ServeTTSRequest, path: Path) -> ServeTTSRequest:
 
 
 @contextmanager
-def audio_file(path: Path, format: AudioFormat) -> Iterator[BinaryIO]:
+def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A file that takes `path`'s place only if the block ends well."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder")
@@ -39,13 +39,24 @@ def audio_file(path: Path, format: AudioFormat) -> Iterator[BinaryIO]:
         raise FileNotFoundError(f"there is no folder {path.parent}")
     partial = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with partial.open("xb") as file:
+        file = partial.open("xb")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with file:
             yield file
-            if format == "wav":
-                _write_wav_sizes(file)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def audio_file(path: Path, format: AudioFormat) -> Iterator[BinaryIO]:
+    """A `whole_file` for streamed audio, which leaves a WAV with true sizes."""
+    with whole_file(path) as file:
+        yield file
+        if format == "wav":
+            _write_wav_sizes(file)
 
 
 def _write_wav_sizes(file: BinaryIO) -> None:

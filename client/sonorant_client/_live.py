@@ -158,7 +158,7 @@ def _refusal(url: httpx.URL, error: Exception) -> httpx.Response:
     if not isinstance(error, InvalidStatus):
         raise _http.no_answer(url, error) from error
     reply = error.response
-    headers = list(reply.headers.raw_items())
+    headers = [(b"Retry-After", value.encode()) for value in reply.headers.get_all("Retry-After")]
     return httpx.Response(reply.status_code, headers=headers, content=bytes(reply.body))
 
 
