@@ -1,0 +1,52 @@
+"""Reading what the user names: the text to speak, and clips with their transcripts."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from sonorant.audio.decode import decode
+from sonorant.audio.speech import require_speech
+from sonorant.errors import InvalidInput
+from sonorant.text.files import decode_text, read_text
+from sonorant_client import ServeReferenceAudio
+
+
+def text_to_speak(text: str | None, file: Path | None) -> str:
+    if text is not None and file is not None:
+        raise InvalidInput("give the text or --file, not both")
+    if file is not None and file != Path("-"):
+        return read_text(file)
+    if text is not None and text != "-":
+        text.encode()  # raises if the shell passed bytes that are not text in its own locale
+        return text
+    if text is None and file is None and (sys.stdin is None or sys.stdin.isatty()):
+        raise InvalidInput("there is no text: give it as an argument, with --file, or on stdin")
+    return decode_text(sys.stdin.buffer.read())
+
+
+def references(clips: Sequence[Path], texts: Sequence[str]) -> list[ServeReferenceAudio]:
+    if texts and len(texts) != len(clips):
+        raise InvalidInput("give one --reference-text for each --reference, or none")
+    return [reference(clip, texts[index] if texts else None) for index, clip in enumerate(clips)]
+
+
+def reference(clip: Path, text: str | None) -> ServeReferenceAudio:
+    audio = clip.read_bytes()
+    if not audio:  # a server would take it for no reference at all
+        raise InvalidInput(f"{clip}: the file is empty")
+    transcript = _transcript_beside(clip) if text is None else text
+    return ServeReferenceAudio(audio=audio, text=" ".join(transcript.split()))
+
+
+def check_reference(clip: Path, audio: bytes, max_seconds: float) -> None:
+    try:
+        require_speech(decode(audio, max_seconds=max_seconds))
+    except InvalidInput as error:
+        raise InvalidInput(f"{clip}: {error}") from None
+
+
+def _transcript_beside(clip: Path) -> str:
+    for path in (clip.with_suffix(".lab"), clip.with_suffix(".LAB")):
+        if path.is_file():
+            return read_text(path)
+    return ""

@@ -1,0 +1,120 @@
+"""`sonorant say`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import ValidationError
+from typer import Argument, Option
+
+from sonorant import server
+from sonorant.api.timestamps import require_timestamps
+from sonorant.cli import inputs, options
+from sonorant.cli.speaking import speak_here, speak_remotely
+from sonorant.cli.terminal import first_problem
+from sonorant.errors import InvalidInput
+from sonorant.text.subtitles import Cue, format_subtitles, group_words
+from sonorant_client import ServeTTSRequest, TimedWord
+from sonorant_client._files import audio_file, format_of, whole_file
+
+
+def say(
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="FILE", help="A .wav, .mp3, .opus, .flac, .aac or .pcm."),
+    ],
+    text: Annotated[str | None, Argument(help="What to say.", show_default=False)] = None,
+    file: Annotated[
+        Path | None, Option("--file", "-f", metavar="FILE", help="A text file to say.")
+    ] = None,
+    voice: Annotated[str | None, Option(metavar="ID", help="A stored or built-in voice.")] = None,
+    reference: Annotated[
+        list[Path] | None, Option(metavar="CLIP", help="A recording to sound like. Repeatable.")
+    ] = None,
+    reference_text: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="What each clip says.  [default: its .lab, or transcribed]"),
+    ] = None,
+    language: options.Language = None,
+    speed: Annotated[float, Option(metavar="X", help="From 0.25 to 4.")] = 1.0,
+    seed: Annotated[int | None, Option(metavar="N", help="Makes the audio repeatable.")] = None,
+    sample_rate: Annotated[int, Option(metavar="HZ", help="Of the output.")] = 44_100,
+    subtitles: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write an .srt or a .vtt.")
+    ] = None,
+    url: options.Url = None,
+    api_key: options.ApiKey = None,
+    lexicon: options.Lexicon = None,
+    voices: options.Voices = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    compile: options.Compile = None,
+) -> None:
+    """Speak a text into a file.
+
+    The text is the argument, or --file, or else standard input.
+    """
+    clips = reference or []
+    if voice and clips:
+        raise InvalidInput("give --voice or --reference, not both")
+    _keep_inputs([output, subtitles], [file, lexicon, *clips])
+    request = _request(
+        output,
+        references=inputs.references(clips, reference_text or []),
+        text=inputs.text_to_speak(text, file),
+        reference_id=voice,
+        language=language,
+        prosody={"speed": speed},
+        seed=seed,
+        sample_rate=sample_rate,
+    )
+    local: dict[str, object] = {"lexicon": lexicon, "voices": voices, "model": model}
+    local |= {"device": device, "precision": precision, "compile": compile}
+    # Opening the outputs first finds a bad path before the work, not after it.
+    with _subtitled(subtitles) as words, audio_file(output, request.format) as audio:
+        if url is not None:
+            with options.client_for(url, api_key, **local) as client:
+                words += speak_remotely(client, request, audio, timed=subtitles is not None)
+            return
+        with closing(server.build_synthesizer(options.settings_from(**local))) as synthesizer:
+            if subtitles:
+                require_timestamps(synthesizer.model)
+            for clip, recording in zip(clips, request.references, strict=True):
+                limit = synthesizer.options.max_reference_seconds
+                inputs.check_reference(clip, recording.audio, limit)
+            words += speak_here(synthesizer, request, audio)
+
+
+def _request(output: Path, **fields: Any) -> ServeTTSRequest:
+    try:
+        return ServeTTSRequest(format=format_of(output), **fields)
+    except ValidationError as error:
+        name, problem = first_problem(error)
+        raise InvalidInput(f"{options.flag(name)}: {problem}") from None
+    except ValueError as error:
+        raise InvalidInput(str(error)) from None
+
+
+def _keep_inputs(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
+    sources = [path for path in read if path and path.exists()]
+    for path in written:
+        if path and path.exists() and any(map(path.samefile, sources)):
+            raise InvalidInput(f"{path} is also an input: write to another file")
+
+
+@contextmanager
+def _subtitled(path: Path | None) -> Iterator[list[TimedWord]]:
+    """A list to fill with words, which are written to `path` if the block ends well."""
+    words: list[TimedWord] = []
+    if path is None:
+        yield words
+        return
+    kinds: dict[str, Literal["srt", "vtt"]] = {".srt": "srt", ".vtt": "vtt"}
+    if (kind := kinds.get(path.suffix.lower())) is None:
+        raise InvalidInput(f"{path.name!r} names no subtitle format: end it in .srt or .vtt")
+    with whole_file(path) as file:
+        yield words
+        cues = group_words([Cue(word.text, word.start, word.end) for word in words])
+        file.write(format_subtitles(cues, kind).encode())

@@ -1,0 +1,55 @@
+"""`sonorant serve`."""
+
+from typing import Annotated
+
+from sonorant import server
+from sonorant.cli import options
+from sonorant.cli.options import setting
+
+
+def serve(
+    listen: Annotated[str | None, setting("listen", "Where to listen.", "HOST:PORT")] = None,
+    api_key: Annotated[
+        list[str] | None, setting("api_key", "A key that clients must send. Repeatable.", "KEY")
+    ] = None,
+    allow_no_key: Annotated[
+        bool | None, setting("allow_no_key", "Listen beyond loopback although no key is set.")
+    ] = None,
+    cors_origins: Annotated[
+        list[str] | None,
+        setting("cors_origins", "Web pages that may call, separated by commas.", "ORIGINS"),
+    ] = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    compile: options.Compile = None,
+    asr_model: options.AsrModel = None,
+    voices: options.Voices = None,
+    fallback_voice: Annotated[
+        str | None, setting("fallback_voice", "Speaks in place of an unknown voice.", "ID")
+    ] = None,
+    lexicon: options.Lexicon = None,
+    max_text_length: Annotated[
+        int | None, setting("max_text_length", "Characters in a request; 0 is no limit.", "N")
+    ] = None,
+) -> None:
+    """Run the server.
+
+    Each flag overrides its variable: --api-key overrides SONORANT_API_KEY, and so on.
+    """
+    settings = options.settings_from(
+        listen=listen,
+        api_key=api_key,
+        allow_no_key=allow_no_key,
+        cors_origins=cors_origins,
+        model=model,
+        device=device,
+        precision=precision,
+        compile=compile,
+        asr_model=asr_model,
+        voices=voices,
+        fallback_voice=fallback_voice,
+        lexicon=lexicon,
+        max_text_length=max_text_length,
+    )
+    server.serve(settings)

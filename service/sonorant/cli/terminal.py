@@ -1,0 +1,74 @@
+"""What the commands show beside their results: errors and progress, both on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+from pydantic import ValidationError
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from typer.core import TyperGroup
+
+import sonorant_client
+from sonorant.errors import SonorantError
+
+Report = Callable[[float], None]
+"""Takes the fraction of the work that is done."""
+
+
+class ExplainingGroup(TyperGroup):
+    """Ends a command that fails with one line in place of a traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # the reader has left, as `head` does; typer exits quietly
+        except (SonorantError, sonorant_client.SonorantError, OSError, UnicodeEncodeError) as error:
+            typer.echo(f"Error: {' '.join(_cause(error).splitlines())}", err=True)
+            raise typer.Exit(1) from None
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeEncodeError):
+        return f"some of the text is not valid {error.encoding}"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
+
+
+def first_problem(error: ValidationError) -> tuple[str, str]:
+    """The name of a rejected field and what is wrong with it, without its value."""
+    problem = error.errors()[0]
+    name = [part for part in problem["loc"] if isinstance(part, str)][-1]
+    return name, problem["msg"].removeprefix("Value error, ")
+
+
+@contextmanager
+def progress_bar(title: str, *, wanted: bool = True) -> Iterator[Report]:
+    """A bar that pulses until its first report. Only a terminal is shown it."""
+    console = Console(stderr=True)
+    progress = Progress(
+        TextColumn(title, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TimeRemainingColumn(),
+        console=console,
+        redirect_stdout=False,
+    )
+    task = progress.add_task(title, total=None)
+    if wanted and console.is_terminal:
+        with progress:
+            yield lambda fraction: progress.update(task, total=1, completed=fraction)
+            progress.update(task, total=1, completed=1)
+    else:
+        yield lambda fraction: None

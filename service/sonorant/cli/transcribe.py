@@ -1,0 +1,75 @@
+"""`sonorant transcribe`."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from sonorant.api.asr import transcription
+from sonorant.audio.clip import Clip
+from sonorant.audio.decode import decode
+from sonorant.audio.speech import has_speech
+from sonorant.cli import options
+from sonorant.cli.terminal import progress_bar
+from sonorant.engines import catalogue
+from sonorant.engines.interface import Progress, Result, Transcribe, Transcript
+from sonorant.errors import InvalidInput
+from sonorant.settings import Settings
+from sonorant.synthesis.synthesizer import Transcription
+from sonorant.synthesis.worker import load_or_explain
+from sonorant.text.subtitles import Cue, format_subtitles
+
+_LONG_SECONDS = 30
+
+
+Format = Literal["text", "json", "srt", "vtt"]
+
+
+def transcribe(
+    clip: Annotated[Path, typer.Argument(help="An audio file.", show_default=False)],
+    language: options.Language = None,
+    format: Annotated[Format, typer.Option(help="All but text have times.")] = "text",
+    url: options.Url = None,
+    api_key: options.ApiKey = None,
+    asr_model: options.AsrModel = None,
+    device: options.Device = None,
+) -> None:
+    """Print what a recording says."""
+    audio = clip.read_bytes()
+    if url is not None:
+        with options.client_for(url, api_key, asr_model=asr_model, device=device) as client:
+            heard = client.transcribe(audio, language=language)
+    else:
+        settings = options.settings_from(asr_model=asr_model, device=device)
+        try:
+            sound = decode(audio, max_seconds=settings.max_transcription_seconds)
+        except InvalidInput as error:
+            raise InvalidInput(f"{clip}: {error}") from None
+        heard = transcription(Transcription(_recognise(sound, language, settings), sound.seconds))
+    if format == "text":
+        typer.echo(heard.text)
+    elif format == "json":
+        typer.echo(heard.model_dump_json())
+    else:
+        cues = [Cue(phrase.text, phrase.start, phrase.end) for phrase in heard.segments]
+        typer.echo(format_subtitles(cues, format), nl=False)
+
+
+def _recognise(clip: Clip, language: str | None, settings: Settings) -> Transcript:
+    """One job needs no queue, and so no speech model."""
+    if not has_speech(clip):
+        return Transcript("", None, ())
+    load = partial(catalogue.load_recogniser, settings.asr_model, settings.device)
+    engine = load_or_explain(load, "the speech recogniser")
+    with (
+        closing(engine.start(Transcribe(clip, language))) as job,
+        progress_bar("Transcribing", wanted=clip.seconds > _LONG_SECONDS) as report,
+    ):
+        while True:
+            for event in engine.step([job])[0]:
+                if isinstance(event, Progress):
+                    report(event.fraction)
+                elif isinstance(event, Result) and isinstance(event.value, Transcript):
+                    return event.value

@@ -1,0 +1,119 @@
+"""`sonorant voices`."""
+
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sonorant import server
+from sonorant.cli import inputs, options
+from sonorant.cli.terminal import progress_bar
+from sonorant.errors import EngineFailure, SonorantError, UnknownVoice, VoiceExists
+from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant.voices.ids import new_id, quoted
+from sonorant.voices.store import Recording, VoiceStore
+from sonorant_client import Client
+
+_POLL_SECONDS = 0.25
+
+app = typer.Typer(name="voices", help="Add, list and remove stored voices.", no_args_is_help=True)
+
+VoiceId = Annotated[str, typer.Argument(metavar="ID", help="In any script.", show_default=False)]
+
+
+@app.command()
+def add(
+    voice_id: VoiceId,
+    clip: Annotated[Path, typer.Argument(help="A recording of the voice.", show_default=False)],
+    text: Annotated[
+        str | None,
+        typer.Option("--text", help="What the clip says.  [default: its .lab, or transcribed]"),
+    ] = None,
+    refine: Annotated[
+        bool, typer.Option("--refine", help="Also fit the voice more closely, which is slow.")
+    ] = False,
+    url: options.Url = None,
+    api_key: options.ApiKey = None,
+    voices: options.Voices = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    compile: options.Compile = None,
+) -> None:
+    """Store a voice from a recording. Use only voices whose owners agree."""
+    voice_id = new_id(voice_id)
+    reference = inputs.reference(clip, text)
+    local: dict[str, object] = {"voices": voices, "model": model}
+    local |= {"device": device, "precision": precision, "compile": compile}
+    if url is not None:
+        with options.client_for(url, api_key, **local) as client:
+            client.add_voice(voice_id, reference.audio, reference.text, refine=refine)
+            if refine:
+                _follow_refinement(client, voice_id)
+    else:
+        with closing(server.build_synthesizer(options.settings_from(**local))) as synthesizer:
+            inputs.check_reference(clip, reference.audio, synthesizer.options.max_reference_seconds)
+            _add_here(synthesizer, voice_id, Recording(reference.audio, reference.text), refine)
+    typer.echo(f"Added {'and refined ' if refine else ''}voice {quoted(voice_id)}.")
+
+
+@app.command("list")
+def list_ids(
+    url: options.Url = None, api_key: options.ApiKey = None, voices: options.Voices = None
+) -> None:
+    """Print the id of each stored voice."""
+    if url is not None:
+        with options.client_for(url, api_key, voices=voices) as client:
+            for voice_id in client.list_voices():
+                typer.echo(voice_id)
+        return
+    for voice in VoiceStore(options.settings_from(voices=voices).voices).list():
+        typer.echo(voice.id)
+        if voice.problem:
+            typer.echo(f"Warning: {voice.problem}", err=True)
+
+
+@app.command()
+def remove(
+    voice_id: VoiceId,
+    url: options.Url = None,
+    api_key: options.ApiKey = None,
+    voices: options.Voices = None,
+) -> None:
+    """Delete a stored voice and its recordings."""
+    if url is not None:
+        with options.client_for(url, api_key, voices=voices) as client:
+            client.delete_voice(voice_id)
+    else:
+        VoiceStore(options.settings_from(voices=voices).voices).delete(voice_id)
+    typer.echo(f"Removed voice {quoted(voice_id)}.")
+
+
+def _add_here(synthesizer: Synthesizer, voice_id: str, recording: Recording, refine: bool) -> None:
+    with suppress(UnknownVoice):  # the store checks too, but only after any model has loaded
+        raise VoiceExists(f"voice {quoted(synthesizer.voices.get(voice_id).id)} already exists")
+    if refine or not recording.text:
+        synthesizer.start(background_work=False)
+        synthesizer.wait_until_ready()
+    synthesizer.voices.add(voice_id, [recording], refine=refine)
+    if refine:
+        try:
+            with progress_bar("Refining") as report:
+                synthesizer.voices.refine_now(voice_id, report)
+        except SonorantError as error:
+            raise _not_refined(voice_id, str(error)) from None
+
+
+def _follow_refinement(client: Client, voice_id: str) -> None:
+    with progress_bar("Refining") as report:
+        while (voice := client.voice_state(voice_id)).state == "refining":
+            report(voice.progress or 0.0)
+            time.sleep(_POLL_SECONDS)
+        if voice.state != "refined":
+            raise _not_refined(voice_id, voice.error or "it changed meanwhile")
+
+
+def _not_refined(voice_id: str, cause: str) -> EngineFailure:
+    return EngineFailure(f"voice {quoted(voice_id)} was added but not refined: {cause}")

@@ -1,0 +1,75 @@
+from pathlib import Path
+
+from sonorant.voices.store import VoiceStore
+from tests.fakes import HEARD
+
+
+def stored(voice_id):
+    return VoiceStore(Path("references")).get(voice_id)
+
+
+def test_add_list_and_remove_need_no_model(run, fail, place, here):
+    Path("me.lab").write_text("From the lab.")
+    run("voices", "add", "小明", "me.wav", *place.flags)
+    run("voices", "add", "[bold]me", "me.wav", "--text", "From the flag.", *place.flags)
+    assert stored("小明").files[0].text == "From the lab."
+    assert stored("[bold]me").files[0].text == "From the flag."
+    assert run("voices", "list", *place.flags).stdout == "[bold]me\n小明\n"
+    assert "'[bold]me'" in run("voices", "remove", "[bold]me", *place.flags).stdout
+    assert run("voices", "list", *place.flags).stdout == "小明\n"
+    assert "no voice '[bold]me'" in fail("voices", "remove", "[bold]me", *place.flags)
+    assert here.loads == []
+
+
+def test_a_missing_transcript_is_filled_in_and_the_voice_speaks(run, place):
+    run("voices", "add", "me", "me.wav", *place.flags)
+    assert stored("me").files[0].text == HEARD
+    run("say", "Hi.", "--voice", "me", "-o", "stored.wav", *place.flags)
+    run("say", "Hi.", "--reference", "me.wav", "-o", "given.wav", *place.flags)
+    assert Path("stored.wav").read_bytes() == Path("given.wav").read_bytes()
+
+
+def test_refining_shows_progress_and_ends_with_the_style_stored(run, place):
+    terminal = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm"}
+    result = run("voices", "add", "me", "me.wav", "--refine", *place.flags, env=terminal)
+    assert "Refining" in result.stderr
+    assert "100%" in result.stderr
+    assert stored("me").styles
+    assert not stored("me").wants_refinement
+
+
+def test_a_failed_refinement_is_an_error_that_keeps_the_voice(fail, place):
+    place.engine.refinement_error = RuntimeError("diverged")
+    line = fail("voices", "add", "me", "me.wav", "--refine", *place.flags)
+    assert "added but not refined" in line
+    assert "diverged" in line
+    assert not stored("me").styles
+
+
+def test_mistakes_are_found_before_the_model_loads(run, fail, place, here):
+    Path("junk.wav").write_text("junk")
+    run("voices", "add", "me", "me.wav", "--text", "Hi.", *place.flags)
+    for voice_id, clip, cause in [
+        ("me", "me.wav", "already exists"),
+        ("../out", "me.wav", "cannot be a voice id"),
+        ("new", "none.wav", "No such file"),
+        ("new", "junk.wav", "not in a known format"),
+    ]:
+        assert cause in fail("voices", "add", voice_id, clip, "--refine", *place.flags)
+    assert here.loads == []
+
+
+def test_the_folder_comes_from_the_flag_then_the_environment(run):
+    environment = {"SONORANT_VOICES": "theirs"}
+    run("voices", "add", "a", "me.wav", "--text", "Hi.", env=environment)
+    run("voices", "add", "b", "me.wav", "--text", "Hi.", "--voices", "ours", env=environment)
+    assert run("voices", "list", "--voices", "theirs").stdout == "a\n"
+    assert run("voices", "list", "--voices", "ours").stdout == "b\n"
+
+
+def test_a_damaged_voice_is_listed_with_a_warning(run):
+    run("voices", "add", "me", "me.wav", "--text", "Hi.")
+    Path("references/me/voice.json").write_text("{")
+    result = run("voices", "list")
+    assert result.stdout == "me\n"
+    assert "voice.json" in result.stderr
