@@ -1,0 +1,21 @@
+import pytest
+
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.whisper import load
+from sonorant.engines.whisper.checkpoint import find_checkpoint
+from sonorant.engines.whisper.vocabulary import Vocabulary
+
+
+@pytest.fixture(scope="session")
+def tiny_folder():
+    return find_checkpoint("openai/whisper-tiny", None)
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_folder):
+    return load(LoadOptions(tiny_folder, device="cpu"))
+
+
+@pytest.fixture(scope="session")
+def vocabulary(tiny_folder):
+    return Vocabulary(tiny_folder, 51_865)

@@ -1,0 +1,141 @@
+import re
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.interface import Done, LoadOptions, Progress, Result, Transcribe
+from sonorant.engines.whisper import engine, load
+from tests.whisper.speaking import RATE, speak
+
+SENTENCES = [
+    "The weather is very nice today.",
+    "Please open the window in the morning.",
+    "My computer is on the table.",
+    "We are going to the university together.",
+    "This information is very important.",
+    "The government has a different question.",
+    "I would like a cup of coffee.",
+    "The family is waiting at the station.",
+    "Tomorrow is the beginning of September.",
+    "I am listening to the music.",
+    "Remember to call your mother.",
+    "The children are playing in the garden.",
+    "Thank you for your attention.",
+]
+
+
+@pytest.fixture(scope="module")
+def spoken():
+    return [np.pad(speak(sentence), (0, RATE * 7 // 10)) for sentence in SENTENCES]
+
+
+def events_of(model, *clips, language=None):
+    """Step a job for each clip in turn, as the worker does."""
+    jobs = [model.start(Transcribe(Clip(c.astype(np.float32), RATE), language)) for c in clips]
+    events = {job: [] for job in jobs}
+    while unfinished := [job for job in jobs if Done() not in events[job]]:
+        for job in unfinished:
+            events[job] += model.step([job])[0]
+            assert torch.is_grad_enabled()
+    return list(events.values())
+
+
+def result_in(events):
+    [result] = [event for event in events if isinstance(event, Result)]
+    return result.value
+
+
+def transcribe(model, samples, language=None):
+    return result_in(events_of(model, samples, language=language)[0])
+
+
+def words(text):
+    return re.findall(r"\w+", text.lower())
+
+
+def test_text_and_times_are_those_of_transformers(tiny, tiny_folder, spoken):
+    samples = np.concatenate(spoken[:4])
+    processor = WhisperProcessor.from_pretrained(tiny_folder)
+    audio = Clip(samples, RATE).resampled(16_000).samples
+    features = processor(audio, sampling_rate=16_000, return_tensors="pt").input_features
+    reference = WhisperForConditionalGeneration.from_pretrained(tiny_folder)
+    [segments] = reference.generate(
+        features, language="en", return_timestamps=True, return_segments=True
+    )["segments"]
+    transcript = transcribe(tiny, samples, "en-US")
+    assert len(segments) > 1
+    for phrase, segment in zip(transcript.phrases, segments, strict=True):
+        assert phrase.text == processor.decode(segment["tokens"], skip_special_tokens=True).strip()
+        assert phrase.start == pytest.approx(float(segment["start"]))
+        assert phrase.end == pytest.approx(
+            min(float(segment["end"]), len(samples) / RATE), abs=1e-3
+        )
+
+
+def test_jobs_stepped_in_turn_keep_their_own_words_and_language(tiny, spoken, monkeypatch):
+    monkeypatch.setattr(engine, "STEP_SECONDS", 0)
+    spanish = speak("Buenos días, muchas gracias por venir a nuestra casa.", "es")
+    first, second = map(result_in, events_of(tiny, spoken[0], spanish))
+    assert (first.language, words(first.text)) == ("en", words(SENTENCES[0]))
+    assert second.language == "es"
+    assert "gracias" in second.text
+
+
+def test_long_audio_loses_and_doubles_nothing(tiny, spoken):
+    samples = np.concatenate(spoken)
+    assert len(samples) > 32 * RATE
+    [events] = events_of(tiny, samples)
+    transcript = result_in(events)
+    assert words(transcript.text) == words(" ".join(SENTENCES))
+    times = [time for phrase in transcript.phrases for time in (phrase.start, phrase.end)]
+    assert times == sorted(times)
+    assert times[-1] == pytest.approx(len(samples) / RATE, abs=1)
+    fractions = [event.fraction for event in events if isinstance(event, Progress)]
+    assert 0 < fractions[0] < fractions[-1] == 1
+    assert all(earlier < later for earlier, later in pairwise(fractions))
+
+
+def test_speech_is_found_among_long_silences(tiny, spoken):
+    gap = np.zeros(70 * RATE)
+    samples = np.concatenate([gap, spoken[0], gap, spoken[2], gap])
+    samples += np.random.default_rng(0).normal(0, 0.002, len(samples))
+    first, second = transcribe(tiny, samples).phrases
+    assert [words(first.text), words(second.text)] == [words(SENTENCES[0]), words(SENTENCES[2])]
+    assert first.start == pytest.approx(70, abs=0.5)
+    assert second.start == pytest.approx(140 + len(spoken[0]) / RATE, abs=0.5)
+
+
+def test_a_sentence_said_many_times_is_not_taken_for_a_loop(tiny, spoken):
+    assert words(transcribe(tiny, np.tile(spoken[0], 6)).text) == words(SENTENCES[0]) * 6
+
+
+def test_one_short_word(tiny):
+    assert words(transcribe(tiny, speak("Yes."), "en").text) == ["yes"]
+
+
+TIME = np.arange(8 * RATE) / RATE
+NOISE = np.random.default_rng(0).normal(0, 0.1, len(TIME))
+NOT_SPEECH = {
+    "nothing": NOISE[:0],
+    "a click": NOISE[:100],
+    "silence": NOISE * 0,
+    "hiss": NOISE,
+    "a tone": 0.3 * np.sin(2 * np.pi * 440 * TIME),
+    "gusts": NOISE * np.sin(2 * TIME) ** 2,
+    "bursts": NOISE * (np.sin(9 * TIME) > 0.5),
+}
+
+
+@pytest.mark.parametrize("samples", NOT_SPEECH.values(), ids=NOT_SPEECH)
+def test_no_speech_gives_no_text(tiny, samples):
+    transcript = transcribe(tiny, samples)
+    assert (transcript.text, transcript.language, transcript.phrases) == ("", None, ())
+
+
+def test_bf16(tiny_folder, spoken):
+    model = load(LoadOptions(tiny_folder, precision="bf16"))
+    assert words(transcribe(model, spoken[0]).text) == words(SENTENCES[0])

@@ -1,0 +1,105 @@
+import pytest
+import torch
+from transformers import WhisperConfig, WhisperForConditionalGeneration
+
+from sonorant.engines.devices import has_fast_bf16, pick_device
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.whisper import checkpoint, load
+from sonorant.engines.whisper.vocabulary import Vocabulary
+from sonorant.errors import InvalidInput, ModelError, Unsupported
+
+
+def test_a_cached_model_loads_quietly_without_the_hub(tiny_folder, monkeypatch, capfd):
+    download = checkpoint.snapshot_download
+
+    def offline(*arguments, **options):
+        assert options.get("local_files_only")
+        return download(*arguments, **options)
+
+    monkeypatch.setattr(checkpoint, "snapshot_download", offline)
+    load(LoadOptions("openai/whisper-tiny"))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_sharded_half_precision_weights(tmp_path):
+    config = WhisperConfig(d_model=12, encoder_layers=1, decoder_layers=1, num_mel_bins=128)
+    original = WhisperForConditionalGeneration(config).half()
+    original.save_pretrained(tmp_path, max_shard_size="1MB")
+    assert len(list(tmp_path.glob("*.safetensors"))) > 1
+    read = checkpoint.read_model(tmp_path, torch.device("cpu")).state_dict()
+    for name, weight in original.state_dict().items():
+        torch.testing.assert_close(read[name], weight.float())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("model.safetensors", None, "lacks model.safetensors"),
+        ("model.safetensors", b"a download that was cut", "header"),
+        ("config.json", b'{"model_type": "bert"}', "'bert' model"),
+    ],
+)
+def test_a_bad_folder_is_a_model_error(tiny_folder, tmp_path, name, content, cause):
+    for file in tiny_folder.iterdir():
+        if file.name != name:
+            (tmp_path / file.name).symlink_to(file)
+    if content:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(ModelError, match=cause):
+        load(LoadOptions(str(tmp_path)))
+
+
+def test_a_missing_folder_is_a_model_error(tmp_path):
+    with pytest.raises(ModelError, match="no such folder"):
+        load(LoadOptions(str(tmp_path / "absent")))
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [(None, None), ("", None), ("AUTO", None), ("en-US", "en"), (" English ", "en"),
+     ("zh_CN", "zh"), ("mandarin", "zh"), ("nb-NO", "no")],
+)  # fmt: skip
+def test_language_names(vocabulary, name, code):
+    assert vocabulary.language_code(name) == code
+
+
+@pytest.mark.parametrize("name", ["klingon", "<|en|>", "translate"])
+def test_an_unknown_language_is_refused(vocabulary, name):
+    with pytest.raises(InvalidInput, match="unknown language"):
+        vocabulary.language_code(name)
+
+
+def test_an_english_only_model_takes_no_language_token(tiny_folder):
+    english = Vocabulary(tiny_folder, size=51_864)
+    assert english.likeliest_language(torch.zeros(51_864)) == english.language_code("en") == "en"
+    assert english.prompt("en") == []
+    with pytest.raises(Unsupported, match="French"):
+        english.language_code("fr")
+
+
+def with_cards(monkeypatch, count):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+
+
+@pytest.mark.parametrize(
+    ("cards", "name", "device"),
+    [(0, "auto", "cpu"), (2, "auto", "cuda:0"), (2, "CUDA:1", "cuda:1"), (2, "cpu", "cpu")],
+)
+def test_picking_a_device(monkeypatch, cards, name, device):
+    with_cards(monkeypatch, cards)
+    assert pick_device(name) == torch.device(device)
+
+
+@pytest.mark.parametrize(("cards", "name"), [(0, "cuda"), (2, "cuda:2"), (2, "gpu"), (2, "cuda:x")])
+def test_a_missing_or_misspelt_device_is_named(monkeypatch, cards, name):
+    with_cards(monkeypatch, cards)
+    with pytest.raises(ModelError, match=name):
+        pick_device(name)
+
+
+@pytest.mark.parametrize(("capability", "fast"), [((7, 5), False), ((8, 0), True)])
+def test_emulated_bf16_is_not_fast(monkeypatch, capability, fast):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    assert has_fast_bf16(torch.device("cuda")) is fast
