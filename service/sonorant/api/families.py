@@ -1,6 +1,20 @@
 """The API families that the server answers."""
 
-from sonorant.api import asr, health, live, references, sdk_voices, timestamps, tts
+from sonorant.api import (
+    asr,
+    health,
+    invoke,
+    live,
+    openai_models,
+    openai_speech,
+    openai_transcriptions,
+    openai_voices,
+    references,
+    sdk_voices,
+    timestamps,
+    tts,
+    xinference,
+)
 
 ROUTES = (
     *health.ROUTES,
@@ -10,4 +24,10 @@ ROUTES = (
     *references.ROUTES,
     *sdk_voices.ROUTES,
     *asr.ROUTES,
+    *invoke.ROUTES,
+    *openai_speech.ROUTES,
+    *openai_transcriptions.ROUTES,
+    *openai_models.ROUTES,
+    *openai_voices.ROUTES,
+    *xinference.ROUTES,
 )

@@ -1,0 +1,85 @@
+"""Transcription through the real `openai` package."""
+
+import io
+
+import numpy as np
+import openai
+import pytest
+import soundfile
+from openai.types.audio import TranscriptionVerbose
+
+from tests.fakes import HEARD, fake_synthesizer, reference_wav
+from tests.serving import serving
+
+
+@pytest.fixture(scope="module")
+def transcribe(tmp_path_factory):
+    with (
+        fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer,
+        serving(synthesizer, api_key="key") as url,
+        openai.OpenAI(base_url=url + "/v1", api_key="key", max_retries=0) as client,
+    ):
+        request = {"model": "whisper-1", "file": ("clip.wav", reference_wav())}
+        yield lambda **fields: client.audio.transcriptions.create(**request | fields)
+
+
+def test_json_is_the_default(transcribe):
+    assert transcribe(prompt="Names: Ada.", temperature=0.2).to_dict() == {"text": HEARD}
+
+
+@pytest.mark.parametrize(
+    ("format", "expected"),
+    [
+        ("text", f"{HEARD}\n"),
+        ("srt", f"1\n00:00:00,000 --> 00:00:02,000\n{HEARD}\n"),
+        ("vtt", f"WEBVTT\n\n00:00:00.000 --> 00:00:02.000\n{HEARD}\n"),
+    ],
+)
+def test_the_plain_formats(transcribe, format, expected):
+    assert transcribe(response_format=format) == expected
+
+
+@pytest.mark.parametrize("granularities", [openai.omit, ["segment"]])
+def test_verbose_json_has_every_field_that_the_sdk_requires(transcribe, granularities):
+    reply = transcribe(
+        response_format="verbose_json", language="fr", timestamp_granularities=granularities
+    )
+    verbose = TranscriptionVerbose.model_validate(reply.to_dict())
+    assert (verbose.text, verbose.language, verbose.duration) == (HEARD, "fr", 2)
+    assert [(each.id, each.text, each.start, each.end) for each in verbose.segments] == [
+        (0, HEARD, 0, 2)
+    ]
+
+
+def test_silence_is_empty_text(transcribe):
+    silence = io.BytesIO()
+    soundfile.write(silence, np.zeros(16_000), 16_000, format="WAV")
+    reply = transcribe(file=("silence.wav", silence.getvalue()), response_format="verbose_json")
+    verbose = TranscriptionVerbose.model_validate(reply.to_dict())
+    assert (verbose.text, verbose.segments) == ("", [])
+
+
+def test_a_stream_has_the_text_and_then_its_end(transcribe):
+    delta, done = transcribe(stream=True)
+    assert (delta.type, delta.delta) == ("transcript.text.delta", HEARD)
+    assert (done.type, done.text) == ("transcript.text.done", HEARD)
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "cause"),
+    [
+        ({"timestamp_granularities": ["word"]}, 400, "not words"),
+        ({"timestamp_granularities": ["segment", "word"]}, 400, "not words"),
+        ({"extra_body": {"timestamp_granularities": "word"}}, 400, "not words"),
+        ({"timestamp_granularities": ["letter"]}, 422, "timestamp_granularities"),
+        ({"timestamp_granularities": ["segment"], "response_format": "json"}, 400, "verbose_json"),
+        ({"stream": True}, 400, "json or text"),
+        ({"include": ["logprobs"]}, 400, "probabilities"),
+        ({"response_format": "diarized_json"}, 422, "response_format"),
+        ({"file": ("clip.wav", b"twenty bytes of junk")}, 400, "audio"),
+    ],
+)
+def test_what_cannot_be_given_is_refused_with_its_cause(transcribe, fields, status, cause):
+    with pytest.raises(openai.APIStatusError, match=cause) as raised:
+        transcribe(**{"response_format": "verbose_json"} | fields)
+    assert raised.value.status_code == status
