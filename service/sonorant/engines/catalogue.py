@@ -8,8 +8,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, get_args
 
-from huggingface_hub import try_to_load_from_cache
-
 from sonorant.engines.interface import Engine, LoadOptions, Precision, Quantization, SpeechEngine
 from sonorant.errors import ModelError, Unsupported
 from sonorant.text.segment import SegmentSizes
@@ -67,6 +65,9 @@ class Model:
     def _needs_download(self) -> bool:
         if isinstance(self.source, Path):
             return False
+        # Here, because importing it would add 0.2 s to the start of every command.
+        from huggingface_hub import try_to_load_from_cache
+
         cached = try_to_load_from_cache(self.source, self.marker, revision=self.revision)
         return not isinstance(cached, str)
 

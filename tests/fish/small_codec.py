@@ -1,0 +1,72 @@
+"""A narrow Firefly with seeded weights, in the published file's layout.
+
+The names and shapes are the publisher's code's own, recorded by tools/record_fish_codec.py.
+"""
+
+import json
+import zlib
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sonorant.engines.fish.codec import FILE_NAME, SAMPLE_RATE
+
+RECORDED = Path(__file__).with_name("recorded_codec.npz")
+
+
+def layout(size):
+    """Each tensor's shape, at the "small" or the "real" size."""
+    with np.load(RECORDED) as recorded:
+        return json.loads(recorded[f"{size}_layout"].item())
+
+
+def seeded_weights(shapes):
+    """Nothing is left at a default of 0 or 1, which would hide a mistake."""
+    return {name: torch.from_numpy(_seeded(name, shape)) for name, shape in shapes.items()}
+
+
+def _seeded(name, shape):
+    # NumPy promises that this generator's numbers never change.
+    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    if name.endswith("original0"):
+        values = (1.8 if "ups" in name else 0.8) * (1 + 0.2 * noise)
+    elif name.endswith("bias"):
+        values = 0.1 * noise
+    elif name.endswith("gamma"):
+        values = 0.3 + 0.1 * noise
+    elif len(shape) == 1:
+        values = 1 + 0.2 * noise
+    else:
+        values = noise / np.sqrt(np.prod(shape[1:]))
+    return values.astype(np.float32)
+
+
+@cache
+def small_weights():
+    return seeded_weights(layout("small"))
+
+
+def save_small_codec(folder):
+    path = Path(folder) / FILE_NAME
+    torch.save(small_weights(), path)
+    return path
+
+
+def seeded_clip(length):
+    """A gliding buzz in noise, in syllables, with a stretch near silence and one of silence."""
+    t = np.arange(length) / SAMPLE_RATE
+    phase = 2 * np.pi * (150 * t + 25 * np.sin(2 * np.pi * t))
+    buzz = sum(np.sin(n * phase) / n for n in range(1, 12))
+    noise = np.random.RandomState(length).standard_normal(length)
+    samples = (0.2 * buzz + 0.03 * noise) * np.cos(2 * np.pi * 1.7 * t) ** 2
+    samples[20_000:28_000] *= 1e-3
+    samples[28_000:34_000] = 0
+    return samples.astype(np.float32)
+
+
+def seeded_codes(frames):
+    codes = np.random.RandomState(frames).randint(0, 1000, (8, frames)).astype(np.int64)
+    codes[:2, 0] = 0, 999
+    return codes
