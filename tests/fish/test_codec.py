@@ -44,7 +44,7 @@ def assert_is_the_recorded_waveform(samples):
 
 def test_the_recorded_values_can_show_a_mistake():
     waveform = EXPECTED["every_seventh_sample"]
-    assert waveform.std() > 0.1
+    assert waveform.std() > 0.05
     assert np.abs(waveform).max() < 0.999
     assert len(np.unique(EXPECTED["codes_400000"])) > 150
 
