@@ -9,6 +9,7 @@ from sonorant.api import (
     openai_speech,
     openai_transcriptions,
     openai_voices,
+    playground,
     references,
     sdk_voices,
     timestamps,
@@ -30,4 +31,5 @@ ROUTES = (
     *openai_models.ROUTES,
     *openai_voices.ROUTES,
     *xinference.ROUTES,
+    *playground.ROUTES,
 )

@@ -1,0 +1,69 @@
+"""The playground: one page and its static files. They need no key; the calls that they make do."""
+
+import json
+from html import escape
+from importlib.resources import files
+from pathlib import PurePath
+from string import Template
+from typing import Annotated
+
+from kui.wsgi import HTMLResponse, HTTPException, HttpResponse, Path, PlainTextResponse
+
+from sonorant.api import context
+from sonorant.api.routing import Route
+
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "media-src blob:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # Browsers that know this refuse to turn any string into markup.
+    "require-trusted-types-for 'script'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",  # or an upgrade could mix old modules with new
+}
+# `mimetypes` asks the system, and some systems call a script plain text.
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+def page() -> Annotated[HttpResponse, {200: {"description": "A web page."}}]:
+    """Try the server in a browser"""
+    template = Template((files(__name__) / "index.html").read_text(encoding="utf-8"))
+    return HTMLResponse(template.substitute(server=escape(_facts())), headers=_HEADERS)
+
+
+def _facts() -> str:
+    """What the page adapts its controls to."""
+    synthesizer = context.synthesizer()
+    return json.dumps(
+        {
+            "model": synthesizer.model.name,
+            "languages": synthesizer.model.languages,
+            "canRefine": "refinement" in synthesizer.model.capabilities,
+            "needsKey": bool(context.settings().api_key),
+            "maxBodyBytes": context.settings().max_body_bytes,
+            "maxReferenceSeconds": synthesizer.options.max_reference_seconds,
+        }
+    )
+
+
+def static_file(name: Annotated[str, Path()]) -> HttpResponse:
+    # The name is compared, never joined to a path, so it cannot lead out of the folder.
+    for file in (files(__name__) / "static").iterdir():
+        if file.name == name and (media_type := _MEDIA_TYPES.get(PurePath(name).suffix)):
+            return PlainTextResponse(file.read_bytes(), 200, _HEADERS, media_type)
+    raise HTTPException(404)
+
+
+ROUTES = (
+    Route("GET", "/", page, public=True),
+    Route("GET", "/playground/{name}", static_file, public=True),
+)

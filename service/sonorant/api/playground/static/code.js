@@ -1,0 +1,33 @@
+// The card that shows the request as code.
+
+import { byId, element, onPress, setText, sleep } from "./dom.js";
+import { curl, python } from "./snippets.js";
+
+/** Good enough to colour by: the code itself does not depend on it. */
+const STRING = /("(?:[^"\\\n]|\\.)*":?|'[^'\n]*')/;
+
+function coloured(piece, index) {
+  const isValue = index % 2 && !piece.endsWith(":");
+  return isValue ? element("span", { className: "string" }, piece) : piece;
+}
+
+export function showCode(request) {
+  const code = (byId("code-curl").checked ? curl : python)(request);
+  byId("code").replaceChildren(...code.split(STRING).map(coloured));
+  byId("code-clip").hidden = !request.reference;
+}
+
+export function enableCopying() {
+  onPress("copy", async () => {
+    try {
+      await navigator.clipboard.writeText(`${byId("code").textContent}\n`);
+      setText("copy-label", "Copied");
+    } catch {
+      // Pages that come over plain HTTP from another machine have no clipboard API.
+      getSelection().selectAllChildren(byId("code"));
+      setText("copy-label", document.execCommand("copy") ? "Copied" : "Selected");
+    }
+    await sleep(2000);
+    setText("copy-label", "Copy");
+  });
+}

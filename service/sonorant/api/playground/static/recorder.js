@@ -1,0 +1,40 @@
+// Records from the microphone.
+
+const PROBLEMS = {
+  NotAllowedError: "The microphone was refused. Allow it for this site, or upload a file.",
+  NotFoundError: "No microphone was found. Connect one, or upload a file.",
+  NotReadableError: "The microphone is busy or broken. Try again, or upload a file.",
+};
+// What suits a call changes the voice.
+const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+
+/** Resolves once recording has begun. `file` then resolves after `stop`, or if the device goes. */
+export async function startRecording() {
+  const stream = await openMicrophone();
+  const recorder = new MediaRecorder(stream, { audioBitsPerSecond: 128_000 });
+  const parts = [];
+  recorder.ondataavailable = ({ data }) => parts.push(data);
+  const file = new Promise((resolve) => {
+    recorder.onstop = () => {
+      for (const track of stream.getTracks()) track.stop();
+      const type = parts[0]?.type ?? "";
+      const extension = type.includes("mp4") ? "m4a" : type.includes("ogg") ? "ogg" : "webm";
+      resolve(new File(parts, `recording.${extension}`, { type }));
+    };
+  });
+  recorder.start();
+  return { file, stop: () => recorder.stop() };
+}
+
+async function openMicrophone() {
+  if (!navigator.mediaDevices) {
+    throw new Error("Browsers record only over HTTPS or on localhost. Upload a file instead.");
+  }
+  // On iOS, the session that the player sets cannot record.
+  if (navigator.audioSession) navigator.audioSession.type = "auto";
+  try {
+    return await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
+  } catch (error) {
+    throw new Error(PROBLEMS[error.name] ?? `The microphone did not start: ${error.message}`);
+  }
+}

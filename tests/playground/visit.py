@@ -1,0 +1,96 @@
+"""The playground as a visitor finds their way round it: by roles and labels."""
+
+import io
+import re
+import wave
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+
+class Visit:
+    def __init__(self, page, url):
+        self.page = page
+        self.url = url
+        self.refusals = set()
+        """The statuses and network errors that the test provokes. Chromium logs each one."""
+        self.requests = []
+        self._logged = []
+        page.on("request", lambda request: self.requests.append(request))
+        page.on("pageerror", lambda error: self._logged.append(str(error)))
+        page.on("console", lambda message: self._logged.append(message.text))
+        page.goto(f"{url}/")
+
+    def check(self):
+        urls = [request.url for request in self.requests]
+        elsewhere = [url for url in urls if not url.startswith((f"{self.url}/", "blob:"))]
+        assert not elsewhere, elsewhere
+        logged = [line for line in self._logged if not self._provoked(line)]
+        assert not logged, logged
+
+    def _provoked(self, line):
+        return line.startswith("Failed to load") and any(str(r) in line for r in self.refusals)
+
+    def ready(self):
+        expect(self.radio("ada")).to_be_checked()
+        return self
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def radio(self, name):
+        return self.page.get_by_role("radio", name=name)
+
+    def field(self, name):
+        return self.page.get_by_role("textbox", name=name)
+
+    def figure(self, name):
+        return self.page.locator(f"dt:text-is('{name}') + dd")
+
+    def says(self, text, role="status"):
+        expect(self.page.get_by_role(role).filter(has_text=text)).to_be_visible()
+
+    def warns(self, text):
+        self.says(text, "alert")
+
+    def start(self, text):
+        self.field("Text").fill(text)
+        self.button("Speak").click()
+
+    def speak(self, text):
+        self.start(text)
+        self.says(re.compile(r"^Done in"))
+
+    def upload(self, file):
+        self.radio("From a recording").check()
+        with self.page.expect_file_chooser() as chooser:
+            self.button("Upload").click()
+        chooser.value.set_files(file)
+
+    def save_voice(self, name):
+        self.field("Keep it in the library").fill(name)
+        self.button("Save voice").click()
+
+    def unlock(self, key):
+        self.page.get_by_label("API key").fill(key)
+        self.button("Unlock").click()
+
+    def download(self):
+        """The file's name and its bytes."""
+        with self.page.expect_download() as download:
+            self.button("Download WAV").click()
+        return download.value.suggested_filename, Path(download.value.path()).read_bytes()
+
+    def copy(self, kind):
+        self.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        self.page.evaluate("navigator.clipboard.writeText('')")
+        self.radio(kind).check()
+        self.page.get_by_role("button", name=re.compile("Cop(y|ied)")).click()
+        expect(self.button("Copied")).to_be_visible()
+        return self.page.evaluate("navigator.clipboard.readText()")
+
+
+def samples_of(wav):
+    with wave.open(io.BytesIO(wav)) as file:
+        assert file.getparams()[:3] == (1, 2, 44_100)
+        return file.readframes(file.getnframes())
