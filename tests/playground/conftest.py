@@ -1,6 +1,6 @@
 import os
 import shutil
-from contextlib import ExitStack
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -63,20 +63,19 @@ def url(synthesizer):
 @pytest.fixture
 def visit(browser):
     """Opens the page. Every visit must end with a clean console and no call to another origin."""
-    visits = []
-    with ExitStack() as contexts:
 
-        def open_page(url, **options):
-            context = contexts.enter_context(browser.new_context(**options))
-            visits.append(Visit(context.new_page(), url))
-            return visits[-1]
+    @contextmanager
+    def visiting(url, **options):
+        with browser.new_context(**options) as context:
+            ui = Visit(context.new_page(), url)
+            yield ui
+            ui.check()
 
-        yield open_page
-    for finished in visits:
-        finished.check()
+    return visiting
 
 
 @pytest.fixture
 def ui(url, visit):
     """The page of a server that is ready."""
-    return visit(url).ready()
+    with visit(url) as ui:
+        yield ui.ready()

@@ -147,14 +147,14 @@ def test_it_waits_for_a_server_that_is_warming_up(tmp_path, visit):
     with FakeSynthesizer(tmp_path) as synthesizer, serving(synthesizer) as url:
         synthesizer.load_gate.close()
         synthesizer.start()
-        ui = visit(url)
-        ui.refusals = {503}
-        ui.says("Warming up")
-        ui.start("Too soon.")
-        ui.warns("warming up")
-        synthesizer.load_gate.open()
-        ui.says("Ready")
-        ui.ready().speak("Now.")
+        with visit(url) as ui:
+            ui.refusals = {503}
+            ui.says("Warming up")
+            ui.start("Too soon.")
+            ui.warns("warming up")
+            synthesizer.load_gate.open()
+            ui.says("Ready")
+            ui.ready().speak("Now.")
 
 
 def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip):
@@ -189,9 +189,8 @@ def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip
 
 
 def test_a_file_past_the_servers_limit_is_refused_before_it_is_sent(synthesizer, visit, clip):
-    with serving(synthesizer, max_body_bytes=40_000) as url:
-        ui = visit(url).ready()
-        ui.upload(clip)
+    with serving(synthesizer, max_body_bytes=40_000) as url, visit(url) as ui:
+        ui.ready().upload(clip)
         ui.warns("this server takes up to 0.03 MB")
 
 
@@ -217,23 +216,22 @@ def test_a_recording_speaks_and_is_saved_once_the_microphone_is_allowed(ui, synt
 def test_markup_stays_text_and_nothing_scrolls_sideways_on_a_phone(synthesizer, url, visit, scheme):
     synthesizer.voices.add("odd", [Recording(reference_wav(), "Hi.")], Details(MARKUP, MARKUP))
     phone = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
-    ui = visit(url, color_scheme=scheme, **phone).ready()
-    ui.radio(f"{MARKUP} {MARKUP}").check()
-    ui.speak(f"Hello {MARKUP}")
-    widths = [ui.page.evaluate("document.documentElement.scrollWidth")]
-    ui.upload({"name": f"{MARKUP}.wav", "mimeType": "audio/wav", "buffer": reference_wav()})
-    ui.says(MARKUP)
-    ui.refusals = {400}
-    ui.save_voice(MARKUP)
-    ui.warns(MARKUP)
-    widths.append(ui.page.evaluate("document.documentElement.scrollWidth"))
-    assert widths == [360, 360]
-    expect(ui.page.locator("main img, b:text-is('bold')")).to_have_count(0)
+    with visit(url, color_scheme=scheme, **phone) as ui:
+        ui.radio(f"{MARKUP} {MARKUP}").check()
+        ui.speak(f"Hello {MARKUP}")
+        widths = [ui.page.evaluate("document.documentElement.scrollWidth")]
+        ui.upload({"name": f"{MARKUP}.wav", "mimeType": "audio/wav", "buffer": reference_wav()})
+        ui.says(MARKUP)
+        ui.refusals = {400}
+        ui.save_voice(MARKUP)
+        ui.warns(MARKUP)
+        widths.append(ui.page.evaluate("document.documentElement.scrollWidth"))
+        assert widths == [360, 360]
+        expect(ui.page.locator("main img, b:text-is('bold')")).to_have_count(0)
 
 
 def test_it_asks_for_the_key_and_keeps_it_for_the_tab(synthesizer, visit):
-    with serving(synthesizer, api_key=KEY) as url:
-        ui = visit(url)
+    with serving(synthesizer, api_key=KEY) as url, visit(url) as ui:
         ui.refusals = {401}
         expect(ui.page.get_by_label("API key")).to_be_focused()
         ui.unlock("clé")
@@ -287,8 +285,11 @@ def test_the_keyboard_is_enough(ui, engine):
 def test_the_copied_code_makes_the_same_request_behind_a_prefix(
     synthesizer, engine, visit, tmp_path, from_recording
 ):
-    with serving(synthesizer, api_key=KEY) as direct, behind_prefix(direct, "/my/speech") as url:
-        ui = visit(url)
+    with (
+        serving(synthesizer, api_key=KEY) as direct,
+        behind_prefix(direct, "/my/speech") as url,
+        visit(url) as ui,
+    ):
         ui.unlock(KEY)
         ui.ready().radio("cleo").check()
         if from_recording:

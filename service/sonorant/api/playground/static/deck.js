@@ -41,6 +41,7 @@ export class Deck {
       await this.#receive(take, await this.#api.speechBody(request), signal);
     } catch (error) {
       if (signal.aborted) return;
+      this.#request.abort(); // the fault may be ours, such as no memory for more audio
       showError("speech-error", error);
       setText("progress", take.frames ? "Cut short" : "No speech was made");
     }

@@ -35,8 +35,10 @@ export class Library {
   async reveal(id) {
     await this.load();
     byId("source-library").click();
-    this.#input(id).click();
-    this.#input(id).focus();
+    const input = this.#input(id);
+    input.click();
+    input.focus();
+    input.scrollIntoView({ block: "nearest" });
   }
 
   #input(id) {
