@@ -1,0 +1,81 @@
+"""Choosing how a decoder runs on this machine, and building its parts that way."""
+
+import ctypes
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from sonorant.engines.decoder.linear import Linear, dense_linear, int4_linear, int8_linear
+from sonorant.engines.decoder.native import SOURCE, NativeLinear, NativeStack
+from sonorant.engines.decoder.stack import Stack, TorchStack
+from sonorant.engines.decoder.static import StaticStack
+from sonorant.engines.decoder.weights import LayerWeights, Shape
+from sonorant.engines.devices import has_fast_bf16, pick_device
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.native import BuildFailed, load_kernels
+from sonorant.errors import ModelError
+
+logger = logging.getLogger(__name__)
+
+MAX_BATCH = 8
+BITS = {"none": 16, "int8": 8, "int4": 4}
+PREFILL_PRODUCTS = {"cpu": 25e9, "other": 1e12}
+"""The multiplications in one step of a prefill: about a tenth of a second."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    device: torch.device
+    dtype: torch.dtype
+    bits: int
+    """8 or 4 for integer weights; 16 leaves them in `dtype`."""
+    library: ctypes.CDLL | None = None
+    graphs: bool = False
+
+    def stack(self, shape: Shape, layers: Iterable[LayerWeights], turns: Tensor) -> Stack:
+        if self.library is not None and shape.head_dim % 8 == 0:
+            return NativeStack(self.library, self.bits, shape, layers, turns)
+        cache_dtype = torch.float32 if self.device.type == "cpu" else self.dtype
+        linear = partial(self._linear, self.bits)
+        stack = TorchStack(shape, layers, turns, linear, cache_dtype, self.device)
+        if not self.graphs:
+            return stack
+        compile = partial(torch.compile, mode="reduce-overhead", fullgraph=True, dynamic=False)
+        return StaticStack(stack, MAX_BATCH, compile)
+
+    def projection(self, weight: Tensor, bias: Tensor | None = None) -> Linear:
+        """A product outside the layers. Its error goes straight into logits, so it keeps 8 bits."""
+        return self._linear(max(self.bits, 8), weight, bias)
+
+    def prefill_rows(self, shape: Shape) -> int:
+        """How many positions to read in one step. It never depends on load."""
+        products = PREFILL_PRODUCTS["cpu" if self.device.type == "cpu" else "other"]
+        return 8 * min(max(int(products / shape.weight_count / 8), 1), 32)
+
+    def _linear(self, bits: int, weight: Tensor, bias: Tensor | None) -> Linear:
+        if self.library is not None:
+            return NativeLinear(self.library, bits, weight, bias)
+        if bits == 16:
+            return dense_linear(weight, bias, self.dtype, self.device)
+        return int8_linear(weight, bias) if bits == 8 else int4_linear(weight, bias)
+
+
+def choose_backend(options: LoadOptions) -> Backend:
+    device, bits = pick_device(options.device), BITS[options.quantize]
+    if options.precision not in ("auto", "fp32", "bf16"):
+        raise ModelError(f"precision {options.precision} is not for this model: see --quantize")
+    if bits < 16 and device.type != "cpu":
+        raise ModelError(f"--quantize {options.quantize} runs only on the CPU: add --device cpu")
+    exact = options.precision == "fp32"
+    if device.type == "cpu" and options.compile and (bits < 16 or not exact):
+        try:
+            return Backend(device, torch.bfloat16, bits, load_kernels(SOURCE))
+        except BuildFailed as error:
+            logger.warning("The model will be slower without its compiled kernels: %s", error)
+    halved = options.precision == "bf16" or (not exact and has_fast_bf16(device))
+    graphs = device.type == "cuda" and options.compile
+    return Backend(device, torch.bfloat16 if halved else torch.float32, bits, graphs=graphs)

@@ -1,0 +1,104 @@
+"""A stack of decoder layers in plain torch: for any device, and the measure of the faster ones."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor
+from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
+
+from sonorant.engines.decoder.cache import KVCache
+from sonorant.engines.decoder.linear import Linear
+from sonorant.engines.decoder.weights import LayerWeights, Shape
+
+MakeLinear = Callable[[Tensor, Tensor | None], Linear]
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Store keys and values, and answer the queries. All are [batch, heads, steps, head_dim]."""
+
+
+class Stack(Protocol):
+    def new_cache(self) -> KVCache: ...
+
+    def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
+        """Continue each cache's sequence. In and out: fp32 [batch, steps, dim], with no norm."""
+
+
+class Layer:
+    def __init__(
+        self, shape: Shape, weights: LayerWeights, linear: MakeLinear, device: torch.device
+    ) -> None:
+        self._shape = shape
+        self._attention_norm = weights.attention_norm.to(device, torch.float32, copy=True)
+        self._feed_forward_norm = weights.feed_forward_norm.to(device, torch.float32, copy=True)
+        self._qkv = linear(weights.qkv, weights.qkv_bias)
+        self._out = linear(weights.out, None)
+        self._gate_and_up = linear(torch.cat([weights.gate, weights.up]), None)
+        self._down = linear(weights.down, None)
+
+    def __call__(self, x: Tensor, turns: Tensor, attend: Attend) -> Tensor:
+        """`x` is [batch * steps, dim], and `turns` is [batch, steps, head_dim / 2, 2]."""
+        shape = self._shape
+        qkv = self._qkv(rms_norm(x, [shape.dim], self._attention_norm, shape.norm_eps))
+        heads = qkv.reshape(*turns.shape[:2], -1, shape.head_dim).transpose(1, 2)
+        rotated = _rotate(heads[:, : -shape.kv_heads], turns[:, None])
+        queries, keys = rotated[:, : shape.heads], rotated[:, shape.heads :]
+        attended = attend(queries, keys, heads[:, -shape.kv_heads :])
+        x = x + self._out(attended.transpose(1, 2).reshape(len(x), -1))
+        normed = rms_norm(x, [shape.dim], self._feed_forward_norm, shape.norm_eps)
+        gate, up = self._gate_and_up(normed).chunk(2, -1)
+        return x + self._down(silu(gate) * up)
+
+
+class TorchStack:
+    def __init__(
+        self,
+        shape: Shape,
+        layers: Iterable[LayerWeights],
+        turns: Tensor,
+        linear: MakeLinear,
+        cache_dtype: torch.dtype,
+        device: torch.device,
+    ) -> None:
+        self.layers = [Layer(shape, weights, linear, device) for weights in layers]
+        self.turns = turns.to(device, torch.float32)
+        self._new_cache = partial(KVCache, shape, cache_dtype, device)
+
+    def new_cache(self) -> KVCache:
+        return self._new_cache()
+
+    def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
+        steps = x.shape[1]
+        starts = [cache.extend(steps) for cache in caches]
+        turns = torch.stack([self.turns[start : start + steps] for start in starts])
+        masks = [_causal_mask(start, steps, x.device) for start in starts]
+        rows = x.flatten(0, 1)
+        for index, layer in enumerate(self.layers):
+            filled = [cache.data[index, :, :, : cache.length] for cache in caches]
+            rows = layer(rows, turns, partial(_attend, filled, masks))
+        return rows.view(x.shape)
+
+
+def _rotate(x: Tensor, turns: Tensor) -> Tensor:
+    even, odd, cos, sin = x[..., 0::2], x[..., 1::2], turns[..., 0], turns[..., 1]
+    return torch.stack([even * cos - odd * sin, odd * cos + even * sin], -1).flatten(-2)
+
+
+def _causal_mask(start: int, steps: int, device: torch.device) -> Tensor | None:
+    if steps == 1:
+        return None
+    return torch.ones(steps, start + steps, dtype=torch.bool, device=device).tril(start)
+
+
+def _attend(
+    filled: list[Tensor], masks: list[Tensor | None], queries: Tensor, keys: Tensor, values: Tensor
+) -> Tensor:
+    answers = []
+    for index, (stored, mask) in enumerate(zip(filled, masks, strict=True)):
+        stored[0, :, -keys.shape[2] :] = keys[index]
+        stored[1, :, -keys.shape[2] :] = values[index]
+        asked = queries[index, None].to(stored.dtype)
+        answers.append(
+            scaled_dot_product_attention(asked, stored[:1], stored[1:], mask, enable_gqa=True)
+        )
+    return torch.cat(answers).float()

@@ -1,0 +1,106 @@
+"""Decoding steps of one fixed shape, which torch.compile can turn into a CUDA graph."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from sonorant.engines.decoder.cache import KVCache
+from sonorant.engines.decoder.stack import TorchStack
+
+Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+LONGEST = 4096
+MOST_STEPS = 2
+"""More positions at once are a prefill, which gains little from a graph."""
+
+
+class StaticStack:
+    """Sequences keep their own caches, and a fixed buffer mirrors those that are being decoded.
+
+    So any number of jobs can wait, and a sequence is copied in only when its slot changes.
+    """
+
+    def __init__(self, eager: TorchStack, slots: int, compile: Callable[[Step], Step]) -> None:
+        self._eager = eager
+        self._length = min(LONGEST, len(eager.turns))
+        like = eager.new_cache().data
+        layers, _, heads, _, head_dim = like.shape
+        # Separate buffers, because a write to a view of a large one may be compiled as a copy.
+        size = (slots, heads, self._length, head_dim)
+        self._buffers = [(like.new_zeros(size), like.new_zeros(size)) for _ in range(layers)]
+        for pair in self._buffers:
+            for buffer in pair:
+                torch._dynamo.mark_static_address(buffer)
+        self._stamps: list[object] = [None] * slots
+        self._step = compile(self._uncompiled_step)
+
+    def new_cache(self) -> KVCache:
+        return self._eager.new_cache()
+
+    def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
+        batch, steps, _ = x.shape
+        fits = max(cache.length for cache in caches) + steps <= self._length
+        if steps > MOST_STEPS or batch > len(self._stamps) or not fits:
+            return self._eager(x, caches)
+        return torch.stack([self._decode(x[:, step], caches) for step in range(steps)], 1)
+
+    def _decode(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
+        slots = self._seat(caches)
+        # Idle slots write to the last position, which a sequence overwrites before it reads it.
+        positions = [self._length - 1] * len(self._stamps)
+        for slot, cache in zip(slots, caches, strict=True):
+            positions[slot] = cache.extend(1)
+        rows = x.new_zeros(len(positions), x.shape[1])
+        rows[slots] = x
+        rows, written = self._step(rows, torch.tensor(positions, device=x.device))
+        for slot, cache in zip(slots, caches, strict=True):
+            cache.data[:, :, :, cache.length - 1] = written[:, :, slot]
+            self._stamps[slot] = cache.stamp
+        return rows[slots]
+
+    def _seat(self, caches: Sequence[KVCache]) -> list[int]:
+        seated = {stamp: slot for slot, stamp in enumerate(self._stamps)}
+        taken = {seated.get(cache.stamp) for cache in caches}
+        free = (slot for slot in range(len(self._stamps)) if slot not in taken)
+        return [
+            seated[cache.stamp] if cache.stamp in seated else self._copy_in(cache, next(free))
+            for cache in caches
+        ]
+
+    def _copy_in(self, cache: KVCache, slot: int) -> int:
+        if cache.length:
+            for pair, stored in zip(self._buffers, cache.data, strict=True):
+                for buffer, part in zip(pair, stored, strict=True):
+                    buffer[slot, :, : cache.length] = part[:, : cache.length]
+        return slot
+
+    def _uncompiled_step(self, x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """The outputs, and the new keys and values as [layer, 2, slot, head, channel]."""
+        turns = self._eager.turns[positions, None]
+        visible = torch.arange(self._length, device=x.device) <= positions[:, None, None, None]
+        written: list[Tensor] = []
+        for layer, pair in zip(self._eager.layers, self._buffers, strict=True):
+            x = layer(x, turns, partial(_attend, pair, positions, visible, written))
+        return x, torch.stack(written)
+
+
+def _attend(
+    stored: tuple[Tensor, Tensor],
+    positions: Tensor,
+    visible: Tensor,
+    written: list[Tensor],
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+) -> Tensor:
+    slots, kv_heads, _, head_dim = keys.shape
+    new = torch.stack([keys[:, :, 0], values[:, :, 0]]).to(stored[0].dtype)
+    written.append(new)
+    for buffer, part in zip(stored, new.unbind(), strict=True):
+        buffer[torch.arange(slots, device=keys.device), :, positions] = part
+    # The query heads that share a key head take the place of steps.
+    grouped = queries.reshape(slots, kv_heads, -1, head_dim).to(new.dtype)
+    return scaled_dot_product_attention(grouped, *stored, visible).reshape(queries.shape).float()

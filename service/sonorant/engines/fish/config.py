@@ -1,0 +1,127 @@
+"""A checkpoint's config.json, and the tensors that it implies."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from sonorant.engines.decoder.weights import Shape
+from sonorant.engines.fish.codec import CODEBOOK_SIZE
+from sonorant.errors import ModelError
+
+TensorShapes = dict[str, tuple[int, ...]]
+
+
+class Config(BaseModel):
+    """Defaults are the publisher's. An unknown key may change the arithmetic, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    model_type: Literal["dual_ar"]
+    vocab_size: PositiveInt = 32000
+    max_seq_len: PositiveInt = 2048
+    rope_base: PositiveFloat = 10000
+    norm_eps: PositiveFloat = 1e-5
+    tie_word_embeddings: bool = True
+    codebook_size: int = Field(gt=CODEBOOK_SIZE)
+    num_codebooks: Literal[8]
+
+    n_layer: PositiveInt = 32
+    dim: PositiveInt = 4096
+    n_head: PositiveInt = 32
+    n_local_heads: PositiveInt | Literal[-1] = -1
+    intermediate_size: PositiveInt | None = None
+    attention_qkv_bias: bool = False
+
+    n_fast_layer: PositiveInt = 4
+    fast_dim: PositiveInt | None = None
+    fast_n_head: PositiveInt | None = None
+    fast_n_local_heads: PositiveInt | None = None
+    fast_intermediate_size: PositiveInt | None = None
+    fast_attention_qkv_bias: bool | None = None
+
+    is_reward_model: Literal[False] = False
+    share_codebook_embeddings: Literal[True] = True
+    scale_codebook_embeddings: Literal[False] = False
+
+    # The publisher's code recomputes the first two, and uses the rest in training only.
+    head_dim: object = None
+    fast_head_dim: object = None
+    dropout: object = None
+    initializer_range: object = None
+    use_gradient_checkpointing: object = None
+
+    @property
+    def slow(self) -> Shape:
+        kv_heads = self.n_head if self.n_local_heads == -1 else self.n_local_heads
+        hidden = self.intermediate_size or -(-(8 * self.dim // 3) // 256) * 256
+        head_dim = self.dim // self.n_head
+        return Shape(self.n_layer, self.dim, self.n_head, kv_heads, head_dim, hidden, self.norm_eps)
+
+    @property
+    def fast(self) -> Shape:
+        dim, heads = self.fast_dim or self.dim, self.fast_n_head or self.n_head
+        kv_heads = self.fast_n_local_heads or self.slow.kv_heads
+        hidden = self.fast_intermediate_size or self.slow.hidden
+        return Shape(self.n_fast_layer, dim, heads, kv_heads, dim // heads, hidden, self.norm_eps)
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        for shape in (self.slow, self.fast):
+            if shape.dim % (2 * shape.heads) or shape.heads % shape.kv_heads:
+                raise ValueError("the heads do not divide the width")
+        return self
+
+    def tensor_shapes(self) -> TensorShapes:
+        fast_dim, fast_bias = self.fast.dim, self.fast_attention_qkv_bias
+        fast_bias = self.attention_qkv_bias if fast_bias is None else fast_bias
+        shapes: TensorShapes = {
+            "embeddings.weight": (self.vocab_size, self.dim),
+            "codebook_embeddings.weight": (self.num_codebooks * self.codebook_size, self.dim),
+            **_layer_shapes("layers", self.slow, self.attention_qkv_bias),
+            "norm.weight": (self.dim,),
+            "fast_embeddings.weight": (self.codebook_size, fast_dim),
+            **_layer_shapes("fast_layers", self.fast, fast_bias),
+            "fast_norm.weight": (fast_dim,),
+            "fast_output.weight": (self.codebook_size, fast_dim),
+        }
+        if not self.tie_word_embeddings:
+            shapes["output.weight"] = (self.vocab_size, self.dim)
+        if fast_dim != self.dim:
+            shapes["fast_project_in.weight"] = (fast_dim, self.dim)
+            shapes["fast_project_in.bias"] = (fast_dim,)
+        return shapes
+
+
+def read_config(path: Path) -> Config:
+    try:
+        return Config.model_validate_json(path.read_bytes())
+    except OSError as error:
+        raise ModelError(f"{path} cannot be read: {error.strerror}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+        raise ModelError(f"{path} is not of Fish Speech 1.4, 1.5 or the Agent: {cause}") from None
+
+
+def _layer_shapes(prefix: str, shape: Shape, has_bias: bool) -> TensorShapes:
+    one: TensorShapes = {
+        "attention_norm.weight": (shape.dim,),
+        "attention.wqkv.weight": (shape.qkv_width, shape.dim),
+        "attention.wo.weight": (shape.dim, shape.dim),
+        "ffn_norm.weight": (shape.dim,),
+        "feed_forward.w1.weight": (shape.hidden, shape.dim),
+        "feed_forward.w3.weight": (shape.hidden, shape.dim),
+        "feed_forward.w2.weight": (shape.dim, shape.hidden),
+    }
+    if has_bias:
+        one["attention.wqkv.bias"] = (shape.qkv_width,)
+    return {f"{prefix}.{i}.{name}": size for i in range(shape.layers) for name, size in one.items()}
