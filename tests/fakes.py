@@ -12,6 +12,7 @@ import time
 import wave
 import zlib
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from threading import Event
 
 import numpy as np
@@ -19,8 +20,13 @@ import numpy as np
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import (
     Audio,
+    Chat,
+    Decode,
+    Done,
+    Encode,
     NamedVoice,
     NeedsText,
+    Part,
     Phrase,
     Prepare,
     Progress,
@@ -35,6 +41,7 @@ from sonorant.synthesis.options import Options
 from sonorant.synthesis.synthesizer import Synthesizer
 
 FAKE_MODEL = replace(find_model("kokoro"), name="fake")
+FAKE_AGENT_MODEL = replace(find_model("fish-agent"), name="fake agent")
 SAMPLE_RATE = 24_000
 SECONDS_PER_WORD = 0.1
 STOCK_VOICE = "af_stock"
@@ -200,6 +207,48 @@ class FakeEngine(GeneratorEngine):
         )
         t = np.arange(round(seconds * SAMPLE_RATE)) / SAMPLE_RATE
         return Audio((0.3 * np.sin(2 * np.pi * pitch * t)).astype(np.float32))
+
+
+class FakeAgent(FakeEngine):
+    """A model with a codec and chat, and no built-in voices.
+
+    A frame is 100 samples, and both of its codes are their peak in thousandths. Sample n of a chat
+    says the last message's parts again, n + 1 times over.
+    """
+
+    voices = ()
+
+    def __init__(self):
+        super().__init__()
+        self.chats = []
+        self.open_chats = 0
+
+    def run(self, spec):
+        bodies = {Encode: self._encode, Decode: self._decode, Chat: self._chat}
+        return bodies.get(type(spec), super().run)(spec)
+
+    def _encode(self, spec):
+        assert spec.clip.sample_rate == SAMPLE_RATE
+        frames = spec.clip.samples[: len(spec.clip.samples) // 100 * 100].reshape(-1, 100)
+        yield [Result(np.tile(np.abs(frames).max(axis=1) * 1000, (2, 1)).astype(np.int64))]
+
+    def _decode(self, spec):
+        for code in spec.codes[0]:
+            yield [Audio(np.full(100, code / 1000, np.float32))]
+
+    def _chat(self, spec):
+        self.chats.append(spec)
+        self.open_chats += 1
+        parts = spec.messages[-1].parts * len(self.chats)
+        try:
+            for count, part in enumerate(cycle(parts) if self.never_end else parts):
+                if count == spec.sampling.max_new_tokens:
+                    yield [Done("length")]
+                if count + 1 == self.fail_on_block:
+                    raise RuntimeError("the fake engine was told to fail")
+                yield [Part(part)]
+        finally:
+            self.open_chats -= 1
 
 
 class FakeRecogniser(GeneratorEngine):

@@ -1,7 +1,7 @@
 """The asyncio client. It mirrors `_sync`'s waits; every decision is made in the shared modules."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import aclosing
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,19 @@ import httpx
 
 from sonorant_client import _calls, _http
 from sonorant_client._calls import Call, T
+from sonorant_client._chat import ChatReader
 from sonorant_client._files import audio_file, request_for_file
 from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
-from sonorant_client.schema import ServeTTSRequest, Transcription, VoiceState
+from sonorant_client.schema import (
+    ServeChatRequest,
+    ServeResponse,
+    ServeStreamResponse,
+    ServeTTSRequest,
+    Transcription,
+    VoiceState,
+)
 
 
 class AsyncClient:
@@ -82,6 +90,28 @@ class AsyncClient:
     async def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
         """What an audio file says."""
         return await self._result(_calls.transcribe(audio, language))
+
+    async def encode_audio(self, audio: bytes) -> list[list[int]]:
+        """The codec's tokens for an audio file, indexed by codebook and frame."""
+        return await self._result(_calls.encode_audio(audio))
+
+    async def decode_codes(self, codes: Sequence[Sequence[int]]) -> bytes:
+        """The audio of the codec's tokens: bare mono float16 samples at 44,100 Hz."""
+        return await self._result(_calls.decode_codes(codes))
+
+    async def chat(self, request: ServeChatRequest) -> ServeResponse:
+        """The whole reply to a conversation, in text and speech."""
+        return await self._result(_calls.chat(request, streaming=False))
+
+    async def stream_chat(
+        self, request: ServeChatRequest
+    ) -> AsyncGenerator[ServeStreamResponse, None]:
+        """The reply's parts as they are made. Closing the generator cancels the rest."""
+        reader = ChatReader()
+        async with aclosing(self._chunks(_calls.chat(request, streaming=True))) as chunks:
+            async for chunk in chunks:
+                for event in reader.feed(chunk):
+                    yield event
 
     async def add_voice(
         self, voice_id: str, audio: bytes, text: str = "", *, refine: bool = False

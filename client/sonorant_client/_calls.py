@@ -1,7 +1,7 @@
 """Each route as plain data: what to send, and how to read the reply."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +10,16 @@ import ormsgpack
 from pydantic import BaseModel
 
 from sonorant_client.errors import ServerError
-from sonorant_client.schema import ServeASRRequest, ServeTTSRequest, Transcription, VoiceState
+from sonorant_client.schema import (
+    ServeASRRequest,
+    ServeChatRequest,
+    ServeResponse,
+    ServeTTSRequest,
+    ServeVQGANDecodeRequest,
+    ServeVQGANEncodeRequest,
+    Transcription,
+    VoiceState,
+)
 
 T = TypeVar("T")
 
@@ -44,6 +53,21 @@ def tts_with_timestamps(request: ServeTTSRequest) -> Call[bytes]:
 def transcribe(audio: bytes, language: str | None) -> Call[Transcription]:
     request = ServeASRRequest(audio=_file_content(audio), language=language)
     return Call("POST", "/v1/asr", _msgpack(request), Transcription.model_validate_json)
+
+
+def encode_audio(audio: bytes) -> Call[list[list[int]]]:
+    request = ServeVQGANEncodeRequest(audios=[_file_content(audio)])
+    return Call("POST", "/v1/vqgan/encode", _msgpack(request), _only("tokens"))
+
+
+def decode_codes(codes: Sequence[Sequence[int]]) -> Call[bytes]:
+    request = ServeVQGANDecodeRequest(tokens=[list(map(list, codes))])
+    return Call("POST", "/v1/vqgan/decode", _msgpack(request), _only("audios"))
+
+
+def chat(request: ServeChatRequest, *, streaming: bool) -> Call[ServeResponse]:
+    body = _msgpack(request.model_copy(update={"streaming": streaming}))
+    return Call("POST", "/v1/chat", body, _chat_reply)
 
 
 def add_voice(voice_id: str, audio: bytes, text: str, refine: bool) -> Call[None]:
@@ -89,6 +113,14 @@ def _file_content(audio: object) -> bytes:
     if not isinstance(audio, bytes | bytearray | memoryview):
         raise TypeError(f"audio is the bytes of a file, not a {type(audio).__name__}")
     return bytes(audio)
+
+
+def _only(key: str) -> Callable[[bytes], Any]:
+    return lambda body: ormsgpack.unpackb(body)[key][0]
+
+
+def _chat_reply(body: bytes) -> ServeResponse:
+    return ServeResponse.model_validate(ormsgpack.unpackb(body))
 
 
 def _nothing(body: bytes) -> None:

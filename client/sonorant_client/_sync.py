@@ -1,7 +1,7 @@
 """The blocking client. `_async` mirrors its waits; every decision is made in the shared modules."""
 
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,19 @@ import httpx
 
 from sonorant_client import _calls, _http
 from sonorant_client._calls import Call, T
+from sonorant_client._chat import ChatReader
 from sonorant_client._files import audio_file, request_for_file
 from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
-from sonorant_client.schema import ServeTTSRequest, Transcription, VoiceState
+from sonorant_client.schema import (
+    ServeChatRequest,
+    ServeResponse,
+    ServeStreamResponse,
+    ServeTTSRequest,
+    Transcription,
+    VoiceState,
+)
 
 
 class Client:
@@ -82,6 +90,25 @@ class Client:
     def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
         """What an audio file says."""
         return self._result(_calls.transcribe(audio, language))
+
+    def encode_audio(self, audio: bytes) -> list[list[int]]:
+        """The codec's tokens for an audio file, indexed by codebook and frame."""
+        return self._result(_calls.encode_audio(audio))
+
+    def decode_codes(self, codes: Sequence[Sequence[int]]) -> bytes:
+        """The audio of the codec's tokens: bare mono float16 samples at 44,100 Hz."""
+        return self._result(_calls.decode_codes(codes))
+
+    def chat(self, request: ServeChatRequest) -> ServeResponse:
+        """The whole reply to a conversation, in text and speech."""
+        return self._result(_calls.chat(request, streaming=False))
+
+    def stream_chat(self, request: ServeChatRequest) -> Generator[ServeStreamResponse, None, None]:
+        """The reply's parts as they are made. Closing the generator cancels the rest."""
+        reader = ChatReader()
+        with closing(self._chunks(_calls.chat(request, streaming=True))) as chunks:
+            for chunk in chunks:
+                yield from reader.feed(chunk)
 
     def add_voice(
         self, voice_id: str, audio: bytes, text: str = "", *, refine: bool = False

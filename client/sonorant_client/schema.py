@@ -50,6 +50,12 @@ def _on_or_off(value: object) -> object:
     return {"on-demand": "on", "never": "off"}.get(value, value) if type(value) is str else value
 
 
+def _rectangular(codes: list[list[int]]) -> list[list[int]]:
+    if len(set(map(len, codes))) != 1:
+        raise ValueError("codes are a list of codebooks, each with the same number of frames")
+    return codes
+
+
 _File = Annotated[
     bytes,
     BeforeValidator(_from_base64),
@@ -58,6 +64,8 @@ _File = Annotated[
 ]
 _Bitrate = Annotated[int | None, AfterValidator(_bits_a_second)]
 _Name = Annotated[str | None, AfterValidator(lambda name: name or None)]
+_Codebook = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(fail_fast=True)]
+_Codes = Annotated[list[_Codebook], Field(fail_fast=True), AfterValidator(_rectangular)]
 
 
 class _WireModel(BaseModel):
@@ -160,6 +168,65 @@ class ServeASRRequest(_WireModel):
     """Leave `segments` empty."""
 
 
+class ServeVQGANEncodeRequest(_WireModel):
+    """Audio to turn into the codec's tokens."""
+
+    audios: list[_File] = Field(repr=False, fail_fast=True)
+    """Whole audio files."""
+
+
+class ServeVQGANDecodeRequest(_WireModel):
+    """The codec's tokens to turn into audio."""
+
+    tokens: list[_Codes] = Field(repr=False, fail_fast=True)
+    """Indexed by clip, codebook and frame."""
+
+
+class ServeTextPart(_WireModel):
+    """Text in a chat message."""
+
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ServeVQPart(_WireModel):
+    """Speech in a chat message."""
+
+    type: Literal["vq"] = "vq"
+    codes: _Codes = Field(repr=False)
+    """The codec's tokens, indexed by codebook and frame."""
+
+
+class ServeMessage(_WireModel):
+    """One turn of a conversation."""
+
+    role: Literal["system", "user", "assistant"]
+    parts: list[ServeVQPart | ServeTextPart] = Field(fail_fast=True)
+
+
+class ServeChatRequest(_WireModel):
+    """A conversation to reply to. Sampling fields that are left out take the model's defaults."""
+
+    messages: list[ServeMessage] = Field(min_length=1, max_length=1024, fail_fast=True)
+    """The last is the user's, or the assistant's, which the reply then continues."""
+    streaming: bool = False
+    """Send each part as it is made."""
+    num_samples: int = 1
+    """How many replies to make, 1 to 8."""
+    early_stop_threshold: float = 1.0
+    """Cut the other replies short once this share of them has ended."""
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
+    """The same seed gives the same replies on one machine."""
+    temperature: Annotated[float, _clamped(0.1, 1.0)] | None = None
+    """Sampling temperature, clamped to 0.1-1."""
+    top_p: Annotated[float, _clamped(0.1, 1.0)] | None = None
+    """Nucleus sampling threshold, clamped to 0.1-1."""
+    repetition_penalty: Annotated[float, _clamped(0.9, 2.0)] | None = None
+    """Penalty on repeated tokens, clamped to 0.9-2."""
+    max_new_tokens: int | None = None
+    """The most text tokens and frames in one reply."""
+
+
 class _Reply(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
@@ -227,6 +294,30 @@ class VoiceState(_Reply):
     """From 0 to 1, while refining."""
     error: str | None = None
     """Why the refinement failed."""
+
+
+class ServeResponse(_Reply):
+    """The whole answer to a chat request."""
+
+    messages: list[ServeMessage]
+    """One for each sample."""
+    finish_reason: Literal["stop", "error"] = "stop"
+    stats: dict[str, int | float | str]
+    """Times in milliseconds, and `ended_by`: `stop`, `length` or `early_stop` for each sample."""
+
+
+class ServeStreamDelta(_Reply):
+    role: Literal["assistant"] | None = None
+    part: ServeVQPart | ServeTextPart | None = None
+
+
+class ServeStreamResponse(_Reply):
+    """One event of a streamed chat. A sample's last has `finish_reason` and `stats`."""
+
+    sample_id: int
+    delta: ServeStreamDelta | None = None
+    finish_reason: Literal["stop", "error"] | None = None
+    stats: dict[str, int | float | str] | None = None
 
 
 class ErrorReply(_Reply):

@@ -16,7 +16,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from sonorant.engines.interface import Precision
+from sonorant.engines.interface import Precision, Quantization
 from sonorant.synthesis.options import Options
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^\s:/\[\]]+)):(?P<port>[0-9]{1,5})")
@@ -70,6 +70,7 @@ class Settings(BaseSettings):
     model: str = "kokoro"
     device: str = "auto"
     precision: Precision = "auto"
+    quantize: Quantization = "none"
     compile: bool = True
     asr_model: str = "openai/whisper-base"
     voices: Path = Path("references")

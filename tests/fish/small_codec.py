@@ -36,6 +36,10 @@ def _seeded(name, shape):
         values = 0.1 * noise
     elif name.endswith("gamma"):
         values = 0.3 + 0.1 * noise
+    elif name.endswith("project_in.weight"):
+        values = 0.1 * noise  # Any larger, and the quantiser gives only its extreme digits.
+    elif name.startswith("backbone.downsample_layers.0.0"):
+        values = 0.03 * (noise - noise.mean(axis=1, keepdims=True))  # Deaf to mere loudness.
     elif len(shape) == 1:
         values = 1 + 0.2 * noise
     else:

@@ -20,13 +20,13 @@ _MOST_FORM_FIELDS = 300
 
 class Request(HttpRequest):
     def data(self) -> Annotated[Any, ContentType(JSON), ContentType(MSGPACK)]:
-        kind = self._media_type()
+        kind = self.media_type()
         try:
             return self._parse(kind)
         except (ValueError, LookupError, RecursionError) as error:
             raise InvalidInput(f"the body is not valid {kind}: {_cause(error)}") from None
 
-    def _media_type(self) -> str:
+    def media_type(self) -> str:
         declared = self.content_type.type.lower()
         if declared in (MSGPACK, "application/x-msgpack", "application/vnd.msgpack"):
             return MSGPACK

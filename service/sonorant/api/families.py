@@ -2,6 +2,7 @@
 
 from sonorant.api import (
     asr,
+    chat,
     health,
     invoke,
     live,
@@ -14,6 +15,7 @@ from sonorant.api import (
     sdk_voices,
     timestamps,
     tts,
+    vqgan,
     xinference,
 )
 
@@ -25,6 +27,8 @@ ROUTES = (
     *references.ROUTES,
     *sdk_voices.ROUTES,
     *asr.ROUTES,
+    *vqgan.ROUTES,
+    *chat.ROUTES,
     *invoke.ROUTES,
     *openai_speech.ROUTES,
     *openai_transcriptions.ROUTES,

@@ -6,9 +6,10 @@ from typing import Any
 from kui.wsgi import HttpResponse, StreamResponse, request
 
 from sonorant.api import context
+from sonorant.engines.interface import Sampling
 from sonorant.synthesis.request import ReferenceAudio, SpeechRequest
 from sonorant.synthesis.speech import Speech
-from sonorant_client.schema import ServeTTSRequest
+from sonorant_client.schema import ServeChatRequest, ServeTTSRequest
 
 
 def speech_request(body: ServeTTSRequest) -> SpeechRequest:
@@ -22,12 +23,18 @@ def speech_request(body: ServeTTSRequest) -> SpeechRequest:
         language=body.language,
         normalize=body.normalize,
         seed=body.seed,
+        sampling=sampling(body),
         speed=body.prosody.speed,
         volume_db=body.prosody.volume,
         format=body.format,
         sample_rate=body.sample_rate,
         bitrate={"mp3": body.mp3_bitrate, "opus": body.opus_bitrate}.get(body.format),
     )
+
+
+def sampling(body: ServeTTSRequest | ServeChatRequest) -> Sampling:
+    most = body.max_new_tokens and max(0, body.max_new_tokens)  # some clients say "no limit" as -1
+    return Sampling(body.temperature, body.top_p, body.repetition_penalty, most)
 
 
 def speak(how: SpeechRequest, text: str) -> Speech:

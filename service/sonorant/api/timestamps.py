@@ -11,9 +11,8 @@ from sonorant.api import context
 from sonorant.api.errors import error_body, explain
 from sonorant.api.routing import Route
 from sonorant.api.speech import speak, speech_request
-from sonorant.engines.catalogue import MODELS, Model
+from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import WordMark
-from sonorant.errors import Unsupported
 from sonorant.synthesis.speech import Speech
 from sonorant_client.schema import Alignment, ServeTTSRequest, TimedWord, TimestampEvent
 
@@ -42,9 +41,7 @@ def with_timestamps(
 
 
 def require_timestamps(model: Model) -> None:
-    if "timestamps" not in model.capabilities:
-        able = ", ".join(other.name for other in MODELS if "timestamps" in other.capabilities)
-        raise Unsupported(f"{model.name} cannot time its words; these models can: {able}")
+    model.require("timestamps", "time its words")
 
 
 def timed_word(mark: WordMark) -> TimedWord:

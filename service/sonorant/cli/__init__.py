@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sonorant.cli import models, say, serve, transcribe, voices
+from sonorant.cli import models, say, serve, transcribe, verify, voices
 from sonorant.cli.terminal import ExplainingGroup
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command()(serve.serve)
 app.command()(say.say)
 app.command()(transcribe.transcribe)
 app.command()(models.models)
+app.command()(verify.verify)
 app.add_typer(voices.app)
 
 

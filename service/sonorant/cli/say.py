@@ -50,6 +50,7 @@ def say(
     model: options.Model = None,
     device: options.Device = None,
     precision: options.Precision = None,
+    quantize: options.Quantize = None,
     compile: options.Compile = None,
 ) -> None:
     """Speak a text into a file.
@@ -71,7 +72,7 @@ def say(
         sample_rate=sample_rate,
     )
     local: dict[str, object] = {"lexicon": lexicon, "voices": voices, "model": model}
-    local |= {"device": device, "precision": precision, "compile": compile}
+    local |= {"device": device, "precision": precision, "quantize": quantize, "compile": compile}
     # Opening the outputs first finds a bad path before the work, not after it.
     with _subtitled(subtitles) as words, audio_file(output, request.format) as audio:
         if url is not None:

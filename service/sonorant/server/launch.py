@@ -24,6 +24,7 @@ _EXIT_MARGIN_SECONDS = 1.5
 def build_synthesizer(settings: Settings) -> Synthesizer:
     """Nothing loads until it is started."""
     model = find_model(settings.model)
+    model.check_options(settings.precision, settings.quantize)
     options = Options(
         voices=settings.voices,
         fallback_voice=settings.fallback_voice,
@@ -39,7 +40,9 @@ def build_synthesizer(settings: Settings) -> Synthesizer:
     )
     return Synthesizer(
         model,
-        partial(model.load, settings.device, settings.precision, settings.compile),
+        partial(
+            model.load, settings.device, settings.precision, settings.compile, settings.quantize
+        ),
         partial(load_recogniser, settings.asr_model, settings.device),
         options,
     )

@@ -1,7 +1,7 @@
 """The one bounded queue between the callers' threads and the worker."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import Condition, Lock
@@ -102,6 +102,26 @@ class JobQueue:
             raise EngineFailure("the model finished without a result")
         return result
 
+    def run_together(
+        self, engine: Engine[Any], specs: Sequence[Spec], abandoned: Callable[[], bool]
+    ) -> Generator[tuple[int, Event]]:
+        """Each event of several jobs, `Done` too, with its job's index. Closing cancels them."""
+        changed = Condition(self._lock)
+        with self._lock:
+            tasks = [self._add(engine, spec, None, never, changed) for spec in specs]
+        running = dict(enumerate(tasks))
+        try:
+            while running:
+                if abandoned():
+                    raise Unavailable(CANCELLED)
+                for index, event in self._read_each(running, changed):
+                    if isinstance(event, Done):
+                        del running[index]
+                    yield index, event
+        finally:
+            for task in tasks:
+                self.cancel(task)
+
     def events(self, task: Task, abandoned: Callable[[], bool]) -> Iterator[Event]:
         """The task's events as they come. The caller cancels the task when it stops reading."""
         while not abandoned():
@@ -165,17 +185,24 @@ class JobQueue:
 
     def _read(self, task: Task) -> list[Event]:
         with self._lock:
-            if not task.changed.wait_for(task.has_news, POLL_SECONDS):
-                return []
-            was_runnable = task.runnable
-            events = task.pop_block()
-            if not events:
-                raise task.error or Unavailable(CANCELLED)
-            if task.runnable and not was_runnable:
-                self._resume(task)
-            return events
+            return self._pop(task) if task.changed.wait_for(task.has_news, POLL_SECONDS) else []
+
+    def _read_each(self, tasks: dict[int, Task], changed: Condition) -> list[tuple[int, Event]]:
+        with self._lock:
+            changed.wait_for(lambda: any(map(Task.has_news, tasks.values())), POLL_SECONDS)
+            ready = [index for index, task in tasks.items() if task.has_news()]
+            return [(index, event) for index in ready for event in self._pop(tasks[index])]
 
     # These expect the lock to be held.
+
+    def _pop(self, task: Task) -> list[Event]:
+        was_runnable = task.runnable
+        events = task.pop_block()
+        if not events:
+            raise task.error or Unavailable(CANCELLED)
+        if task.runnable and not was_runnable:
+            self._resume(task)
+        return events
 
     def _check_room_for(self, slot: Slot) -> None:
         if self._closed:
@@ -191,10 +218,12 @@ class JobQueue:
         spec: Spec,
         narration: Narration | None,
         background: Callable[[], bool],
+        changed: Condition | None = None,
     ) -> Task:
         if self._closed:
             raise Unavailable(STOPPING)
-        task = Task(engine, spec, narration, background, time.monotonic(), Condition(self._lock))
+        changed = changed or Condition(self._lock)
+        task = Task(engine, spec, narration, background, time.monotonic(), changed)
         self._tasks.append(task)
         self._work_arrived.notify()
         return task

@@ -8,6 +8,8 @@ from sonorant.errors import InvalidInput
 
 MIN_SPEED, MAX_SPEED = 0.25, 4.0
 MAX_VOLUME_DB = 60.0
+SEEDS = 2**63
+"""Any integer is a seed; every random generator takes one in this range."""
 
 
 @dataclass(frozen=True)

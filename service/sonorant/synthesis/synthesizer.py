@@ -11,13 +11,15 @@ from sonorant.audio.decode import decode
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Engine, Speak, SpeechEngine, Transcript
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
+from sonorant.synthesis.chat import Chats
+from sonorant.synthesis.coding import Codec
 from sonorant.synthesis.library import VoiceLibrary
 from sonorant.synthesis.narration import Narration
 from sonorant.synthesis.options import Options
 from sonorant.synthesis.queue import STOPPING, JobQueue, never
 from sonorant.synthesis.recogniser import Recogniser
 from sonorant.synthesis.references import ReferenceReader
-from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.request import SEEDS, SpeechRequest
 from sonorant.synthesis.resolver import VoiceResolver
 from sonorant.synthesis.script import Script
 from sonorant.synthesis.speech import Output, Speech
@@ -29,8 +31,6 @@ Health = Literal["warming_up", "ok", "failed", "stuck", "stopping"]
 
 WARM_UP_TEXT = "The server is warming up. In about 2 seconds, it will be ready to speak."
 SECONDS_TO_STOP = 5.0
-SEEDS = 2**63
-"""Any integer is a seed; every random generator takes one in this range."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ class Synthesizer:
         self._warm: Future[VoiceResolver] = Future()
         self._closed = False
         self.voices = VoiceLibrary(model, self._queue, self._store, self._reader, self._ready)
+        self.codec = Codec(model, self._queue, self._engine)
+        self.chats = Chats(model, self._queue, self._engine, options.max_text_length)
 
     def start(self, *, background_work: bool = True) -> None:
         """Begin loading. Background work, for servers, prepares voices and resumes refinement."""
@@ -137,6 +139,9 @@ class Synthesizer:
             case "stopping":
                 raise Unavailable(STOPPING)
         return self._warm.result()
+
+    def _engine(self) -> SpeechEngine[Any]:
+        return self._ready().engine
 
     def _segmenter(self, request: SpeechRequest) -> Segmenter:
         return Segmenter(

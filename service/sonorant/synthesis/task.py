@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import Condition
 from typing import Any
 
-from sonorant.engines.interface import Audio, Chat, Engine, Event, Job, Speak, Spec
+from sonorant.engines.interface import Audio, Chat, Engine, Event, Job, Part, Speak, Spec
 from sonorant.errors import SonorantError
 from sonorant.synthesis.narration import Narration
 from sonorant.synthesis.scheduler import Deadline
@@ -57,14 +57,14 @@ class Task:
 
     def put(self, events: list[Event]) -> None:
         self._unread.extend(events)
-        self._unread_blocks += sum(isinstance(event, Audio) for event in events)
+        self._unread_blocks += sum(isinstance(event, Audio | Part) for event in events)
 
     def pop_block(self) -> list[Event]:
-        """The unread events up to and including the first block of audio."""
+        """The unread events up to and including the first block of audio or part of a reply."""
         events: list[Event] = []
         while self._unread:
             events.append(self._unread.popleft())
-            if isinstance(events[-1], Audio):
+            if isinstance(events[-1], Audio | Part):
                 self._unread_blocks -= 1
                 break
         return events

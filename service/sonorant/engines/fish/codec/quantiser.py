@@ -30,7 +30,7 @@ class Quantiser:
 
     def codes(self, latents: Tensor) -> Tensor:
         """(frames, width) to (codebooks, frames)."""
-        values = self._to_digits(latents).unflatten(1, (CODEBOOKS, -1))
+        values = self._to_digits(latents).reshape(-1, CODEBOOKS, len(LEVELS))
         # The library that the codec was trained with bounds twice, so its codes mean that.
         digits = self._bound(self._bound(values)).round().long() + self._middles
         return (digits * self._places).sum(-1).T

@@ -32,7 +32,7 @@ class Weights:
         """A weight that is stored as a direction, and a gain for each index of its first axis."""
         gain = self.take(f"{layer}.parametrizations.weight.original0", shape[0], 1, 1)
         direction = self.take(f"{layer}.parametrizations.weight.original1", *shape)
-        return direction * (gain / torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True))
+        return direction * (gain / direction.square().sum((1, 2), keepdim=True).sqrt())
 
     def check_all_taken(self) -> None:
         if self._tensors:
