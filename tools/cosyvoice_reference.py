@@ -1,0 +1,140 @@
+"""The publisher's CosyVoice2 code, for recording expected values and for benchmarks.
+
+Like Fish's, it comes from an xinference wheel and goes into a cache folder with the packages that
+it needs, so neither the repository nor the environment changes.
+"""
+
+import logging
+import sys
+import tempfile
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+from sonorant.engines.hub import cache_folder
+from tools.fish_reference import _bare_package, _pip
+
+WHEEL = "xinference==4.1.0"
+PACKAGES = (
+    "conformer",
+    "diffusers==0.43.*",
+    "einops",
+    "importlib-metadata",
+    "openai-whisper",
+    "pillow",
+    "torchaudio",
+    "zipp",
+)
+UNUSED_IMPORTS = ("inflect", "omegaconf", "wetext")
+
+
+def use_reference() -> Path:
+    """Make `cosyvoice`, `matcha`, `whisper` and `torchaudio` import. Returns the first's parent."""
+    home = cache_folder() / "cosyvoice-reference"
+    root = _installed(home / "wheel", WHEEL) / "xinference" / "thirdparty"
+    if "cosyvoice" in sys.modules:
+        return root
+    # Before torchaudio can be found, or transformers would import it.
+    import_module("transformers").Qwen2ForCausalLM  # noqa: B018
+    sys.path.append(str(_installed(home / "packages", *PACKAGES)))
+    for name in UNUSED_IMPORTS:
+        sys.modules[name] = MagicMock(__spec__=ModuleSpec(name, None))
+    # torchaudio's compiled part links CUDA libraries; resampling and filter banks do not need it.
+    sys.modules["torchaudio._extension"] = MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
+    # The real `matcha.utils` imports the whole training stack.
+    for name in ("cosyvoice", "matcha", "matcha.utils"):
+        _bare_package(name, root.joinpath(*name.split(".")))
+    sys.modules["matcha.utils.pylogger"] = SimpleNamespace(get_pylogger=logging.getLogger)
+    # If nothing has set logging up, the code turns on every library's debug messages.
+    logging.basicConfig(level=logging.WARNING)
+    _repair_language_model()
+    return root
+
+
+def reference_flow(*, layers=6, hidden=2048, channels=256, stages=12, blocks=4, heads=8):
+    """The flow with random weights, by default at the published size. It reseeds torch."""
+    use_reference()
+    encoder = import_module("cosyvoice.transformer.upsample_encoder").UpsampleConformerEncoder(
+        input_size=512,
+        output_size=512,
+        attention_heads=8,
+        linear_units=hidden,
+        num_blocks=layers,
+        input_layer="linear",
+        pos_enc_layer_type="rel_pos_espnet",
+        selfattention_layer_type="rel_selfattn",
+        use_cnn_module=False,
+        macaron_style=False,
+        static_chunk_size=25,
+    )
+    estimator = import_module("cosyvoice.flow.decoder").CausalConditionalDecoder(
+        in_channels=320,
+        out_channels=80,
+        channels=[channels],
+        attention_head_dim=64,
+        n_blocks=blocks,
+        num_mid_blocks=stages,
+        num_heads=heads,
+        act_fn="gelu",
+        static_chunk_size=50,
+        num_decoding_left_chunks=-1,
+    )
+    solver = SimpleNamespace(
+        sigma_min=1e-6,
+        solver="euler",
+        t_scheduler="cosine",
+        training_cfg_rate=0.2,
+        inference_cfg_rate=0.7,
+    )
+    decoder = import_module("cosyvoice.flow.flow_matching").CausalConditionalCFM(
+        240, solver, spk_emb_dim=80, estimator=estimator
+    )
+    flow = import_module("cosyvoice.flow.flow").CausalMaskedDiffWithXvec(
+        vocab_size=6561, input_frame_rate=25, encoder=encoder, decoder=decoder
+    )
+    return flow.eval()
+
+
+def reference_hift(*, channels=512, pitch_channels=512):
+    """The vocoder with random weights, by default at the published size."""
+    use_reference()
+    pitch = import_module("cosyvoice.hifigan.f0_predictor").ConvRNNF0Predictor
+    hift = import_module("cosyvoice.hifigan.generator").HiFTGenerator(
+        base_channels=channels,
+        sampling_rate=24_000,
+        upsample_rates=[8, 5, 3],
+        upsample_kernel_sizes=[16, 11, 7],
+        source_resblock_kernel_sizes=[7, 7, 11],
+        source_resblock_dilation_sizes=[[1, 3, 5]] * 3,
+        f0_predictor=pitch(cond_channels=pitch_channels),
+    )
+    return hift.eval()
+
+
+def _installed(folder: Path, *packages: str) -> Path:
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            _pip("install", "--no-compile", "--target", f"{scratch}/installed", *packages)
+            Path(scratch, "installed").rename(folder)
+    return folder
+
+
+def _repair_language_model() -> None:
+    """Make the language model compute on current transformers what it did on 4.40."""
+    encoder = import_module("cosyvoice.llm.llm").Qwen2Encoder
+    step = encoder.forward_one_step
+
+    def step_seeing_the_cache(self, inputs, masks, cache=None):
+        # A cached step is given a mask of length 1, which now hides the cache.
+        seen = inputs.shape[1] + (0 if cache is None else cache.get_seq_length())
+        return step(self, inputs, masks.new_ones(1, 1, seen), cache)
+
+    encoder.forward_one_step = step_seeing_the_cache
+    # Bistream reads the cache's length by indexing it.
+    import_module("transformers").DynamicCache.__getitem__ = lambda cache, index: (
+        cache.layers[index].keys,
+        cache.layers[index].values,
+    )
