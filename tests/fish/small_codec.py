@@ -44,6 +44,8 @@ def _seeded(name, shape):
         values = 1 + 0.2 * noise
     else:
         values = noise / np.sqrt(np.prod(shape[1:]))
+    if name.startswith("quantizer.upsample.0.1.dwconv"):
+        values *= 0.005  # So small that the epsilon of the norm after it shows.
     return values.astype(np.float32)
 
 

@@ -86,7 +86,7 @@ def _speak(synthesizer: Synthesizer, text: str, seed: int) -> Take:
 
 
 def _samples(pcm: bytes | bytearray) -> Samples:
-    return (np.frombuffer(pcm, "<i2") / 2**15).astype(np.float32)
+    return np.asarray(np.frombuffer(pcm, "<i2") / 2**15, np.float32)
 
 
 def _print_speed(takes: Sequence[Take]) -> None:

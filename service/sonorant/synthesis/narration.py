@@ -11,6 +11,7 @@ SPARE_SECONDS = 10.0
 MAX_CARRIED_SECONDS = 120.0
 """So that a chapter does not save up hours for a runaway on its last page."""
 MAX_MUTE_STEPS = 1000
+CUT_SHORT = "the model stopped before the end of the text"
 
 
 class Narration:
@@ -52,8 +53,10 @@ class Narration:
         if isinstance(event, NeedsText):
             self._needs_text = True
             return Progress(self.script.fraction_taken)
-        if isinstance(event, Done) and (event.reason == "length" or not self._fed_to_the_end):
-            raise EngineFailure("the model stopped before the end of the text")
+        if isinstance(event, Done) and event.reason == "length":
+            raise EngineFailure(f"{CUT_SHORT}: a segment used up max_new_tokens or the window")
+        if isinstance(event, Done) and not self._fed_to_the_end:
+            raise EngineFailure(CUT_SHORT)
         return event
 
     def _allow_for(self, segment: Segment) -> None:
