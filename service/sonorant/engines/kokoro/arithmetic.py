@@ -67,7 +67,7 @@ def _use_kernels(network: Network, library: ctypes.CDLL, generator_bits: Bits) -
 
 
 def _use_bf16(network: Network) -> None:
-    """The generator's last layer gives log magnitudes, which are too large for 8 bits of mantissa."""
+    """But for the last layer, whose log magnitudes need more than 8 bits of mantissa."""
     for module in network.modules():
         if isinstance(module, Conv) and module is not network.generator.conv_post:
             module.to(torch.bfloat16)

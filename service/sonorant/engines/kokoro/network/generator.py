@@ -101,7 +101,7 @@ class Generator(nn.Module):
         self.conv_post = Conv(128, 2 * BINS, 7)
 
     def forward(self, features: Tensor, source: Tensor, rows: range, norms: Norms) -> Tensor:
-        """The 300 samples of each of `rows`. Windows join exactly under `FixedNorms`."""
+        """The 300 samples of each of `rows`."""
         length = len(features) * SPECTRA_PER_ROW + 1
         heard = Span(rows.start * SPECTRA_PER_ROW, rows.stop * SPECTRA_PER_ROW, length)
         spectra = heard.widened(2 + self.conv_post.padding)
@@ -119,7 +119,9 @@ class Generator(nn.Module):
         else:
             x = mixed.cut(x, coarse.start * SECOND_RATE + 1)
         excited = mixed.widened(self.second.source_block.reach)
-        y: Tensor = self.second(x, source_spectra(source, excited.start, excited.stop), wanted, norms)
+        y: Tensor = self.second(
+            x, source_spectra(source, excited.start, excited.stop), wanted, norms
+        )
         return y
 
     def _first_stage(self, features: Tensor, source: Tensor, wanted: Span, norms: Norms) -> Tensor:

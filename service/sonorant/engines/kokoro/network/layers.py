@@ -13,6 +13,8 @@ STYLE_WIDTH = 128
 EPSILON = 1e-5
 LEAK = 0.2
 
+Affine = tuple[Tensor, Tensor]
+
 
 class StyleNorm(nn.Module):
     """A normalisation whose gain and offset come from the style."""
@@ -28,29 +30,22 @@ class StyleNorm(nn.Module):
 
 
 class Norms:
-    """Instance normalisation under one style, over the statistics of each signal that it sees."""
+    """Instance normalisation under one style. Each layer keeps the first statistics that it sees.
 
-    def __init__(self, style: Tensor) -> None:
+    From then on no row depends on a distant one, so a signal can be taken a window at a time.
+    """
+
+    def __init__(self, style: Tensor, used: Mapping[StyleNorm, Affine] | None = None) -> None:
         self._style = style
-        self.used: dict[StyleNorm, tuple[Tensor, Tensor]] = {}
+        self.used = dict(used or {})
 
-    def affine(self, norm: StyleNorm, x: Tensor) -> tuple[Tensor, Tensor]:
+    def affine(self, norm: StyleNorm, x: Tensor) -> Affine:
         """The scale and shift that normalise `x` and style it."""
-        mean = x.mean(0)
-        variance = (x - mean).square().mean(0)
-        gain, offset = norm(self._style)
-        scale = gain * torch.rsqrt(variance + EPSILON)
-        self.used[norm] = scale, offset - mean * scale
-        return self.used[norm]
-
-
-class FixedNorms(Norms):
-    """Scales and shifts recorded on other speech. No row then depends on a distant one."""
-
-    def __init__(self, recorded: Mapping[StyleNorm, tuple[Tensor, Tensor]]) -> None:
-        self.used = dict(recorded)
-
-    def affine(self, norm: StyleNorm, x: Tensor) -> tuple[Tensor, Tensor]:
+        if norm not in self.used:
+            mean = x.mean(0)
+            gain, offset = norm(self._style)
+            scale = gain * torch.rsqrt((x - mean).square().mean(0) + EPSILON)
+            self.used[norm] = scale, offset - mean * scale
         return self.used[norm]
 
 

@@ -11,9 +11,11 @@ ROW_SAMPLES = 300
 """Samples for each pitch value."""
 FFT, HOP, BINS = 20, 5, 11
 HARMONICS = 9
+MOST_LOG_MAGNITUDE = 3.0
+"""Past full scale already; more could overflow."""
 VOICED_ABOVE_HZ = 10.0
 AMPLITUDE = 0.1
-NOISE = [0.003, 0.1 / 3]
+VOICED_NOISE, UNVOICED_NOISE = 0.003, AMPLITUDE / 3
 
 
 def _windowed_basis(device: torch.device) -> Tensor:
@@ -28,7 +30,7 @@ class Source(nn.Module):
         self.mix = nn.Linear(HARMONICS, 1)
 
     def forward(self, pitch: Tensor, random: torch.Generator) -> Tensor:
-        """The excitation of a whole utterance, padded for the STFT."""
+        """The excitation of a whole utterance, a row of samples for each pitch value."""
         turns = (pitch.double() * (ROW_SAMPLES / SAMPLE_RATE)).cumsum(0)
         turns = interpolate(turns[None, None], scale_factor=ROW_SAMPLES, mode="linear")[0, 0]
         harmonics = 2 * math.pi * torch.arange(1, HARMONICS + 1, device=pitch.device)
@@ -36,15 +38,15 @@ class Source(nn.Module):
         voiced = (pitch > VOICED_ABOVE_HZ)[:, None]
         tone = (self.mix.weight @ sines).view(-1, ROW_SAMPLES) * (AMPLITUDE * voiced)
         # Each harmonic has its own noise; their weighted sum is one noise of this size.
-        size = torch.where(voiced, NOISE[0], NOISE[1]) * self.mix.weight.norm()
+        size = torch.where(voiced, VOICED_NOISE, UNVOICED_NOISE) * self.mix.weight.norm()
         noise = torch.randn(tone.shape, generator=random).to(tone.device) * size
-        wave = torch.tanh(tone + noise + self.mix.bias)
-        return pad(wave.view(1, -1), (FFT // 2, FFT // 2), mode="reflect")[0]
+        return torch.tanh(tone + noise + self.mix.bias)
 
 
 def source_spectra(source: Tensor, start: int, stop: int) -> Tensor:
     """Magnitudes and phases of the source's spectra `start` to `stop`, [spectra, 22]."""
-    frames = source.unfold(0, FFT, HOP)[start:stop]
+    padded = pad(source.view(1, -1), (FFT // 2, FFT // 2), mode="reflect")[0]
+    frames = padded.unfold(0, FFT, HOP)[start:stop]
     real, imaginary = (_windowed_basis(source.device).T @ frames.T).chunk(2)
     # Adding zero turns -0 into +0: on the negative real axis the model expects +pi.
     return torch.cat([torch.hypot(real, imaginary), torch.atan2(imaginary + 0.0, real)]).T
@@ -52,7 +54,7 @@ def source_spectra(source: Tensor, start: int, stop: int) -> Tensor:
 
 def overlap_add(x: Tensor) -> Tensor:
     """[spectra, 22] of log magnitudes and phases -> samples, from the first spectrum's centre."""
-    magnitude, phase = torch.exp(x[:, :BINS]), torch.sin(x[:, BINS:])
+    magnitude, phase = torch.exp(x[:, :BINS].clamp(max=MOST_LOG_MAGNITUDE)), torch.sin(x[:, BINS:])
     spectrum = torch.cat([magnitude * torch.cos(phase), magnitude * torch.sin(phase)], 1)
     # Every bin but the first and the last stands for its mirror image too.
     weights = x.new_tensor([1] + [2] * (BINS - 2) + [1]).repeat(2) / FFT

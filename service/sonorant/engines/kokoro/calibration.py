@@ -1,0 +1,54 @@
+"""Recording a style's normalisation once, so that it can speak window by window.
+
+The network normalises over a whole utterance, which is why other servers wait for the end of the
+sentence. Statistics from another sentence do as well, and keep the loudness steady besides.
+"""
+
+import torch
+from torch import Tensor
+
+from sonorant.engines.kokoro.matching.recording import Recording
+from sonorant.engines.kokoro.network.layers import Norms
+from sonorant.engines.kokoro.network.model import Network, Score
+from sonorant.engines.kokoro.parts import Parts
+from sonorant.engines.kokoro.passes import Pass
+from sonorant.engines.kokoro.planning import Register, Transposition, Work
+from sonorant.engines.kokoro.styles import Style
+from sonorant.engines.kokoro.voice import Voice
+
+# The small boat drifted past the harbour, while five young children watched it with
+# pleasure and joy.
+SENTENCE = Pass(
+    "ðə smˈɔl bˈOt dɹˈɪftᵻd pˈæst ðə hˈɑɹbəɹ, wˌIl fˈIv jˈʌŋ ʧˈɪldɹən wˈɑʧt ɪt wɪð plˈɛʒəɹ ænd ʤˈY."
+)
+PIECES, PIECE_FRAMES = 8, 12
+"""The generator hears a sample of the sentence, small enough to render in one step."""
+LEVEL = -21.0
+
+
+def calibrate(parts: Parts, style: Style, register: Register | None = None) -> Work[Voice]:
+    """The style as a voice, moved to `register` if there is one."""
+    score, transposition = yield from calibration_score(parts, style, register)
+    norms = decoder_norms(parts.network, score, style.timbre)
+    yield []
+    starts = torch.linspace(0, len(score) - PIECE_FRAMES, 2 * PIECES + 1)[1::2].long()
+    sample = score.excerpt((starts[:, None] + torch.arange(PIECE_FRAMES)).flatten())
+    heard = Recording(parts.network.render(sample, range(len(sample)), norms).cpu())
+    yield []
+    return Voice(style, norms, transposition, gain=10 ** ((LEVEL - heard.level) / 20))
+
+
+def calibration_score(
+    parts: Parts, style: Style, register: Register | None
+) -> Work[tuple[Score, Transposition]]:
+    planned = yield from parts.plan(SENTENCE, style)
+    transposition = Transposition.between(Register.of(planned.pitch), register)
+    random = torch.Generator().manual_seed(0)
+    return planned.score(parts.network, transposition, random), transposition
+
+
+def decoder_norms(network: Network, score: Score, timbre: Tensor) -> Norms:
+    """These need the whole sentence: its last token sets the scale of some channels."""
+    norms = Norms(timbre.to(network.device))
+    network.decoder(score.text, score.pitch, score.energy, norms)
+    return norms

@@ -1,0 +1,42 @@
+"""What the scripts that make Kokoro's package data share: the model, stock styles and texts."""
+
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from sonorant.engines.catalogue import find_model
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.kokoro.parts import Parts
+from sonorant.engines.kokoro.styles import STOCK_NAMES, Style, read_stock_style
+from sonorant.text.segment import Segment, Word
+
+T = TypeVar("T")
+
+SENTENCES = Path(__file__).with_name("sentences.txt").read_text(encoding="utf-8").splitlines()
+"""For fitting and choosing. The benchmarks measure on others."""
+
+
+def load_parts() -> Parts:
+    torch.set_grad_enabled(False)
+    model = find_model("kokoro")
+    return Parts.load(LoadOptions(model.source, model.revision, "cpu"))
+
+
+def stock_styles(folder: Path) -> dict[str, Style]:
+    return {name: read_stock_style(folder / f"{name}.bin") for name in STOCK_NAMES}
+
+
+def segment(text: str, language: str = "en") -> Segment:
+    return Segment(tuple(Word(f"{word} ", word, 0) for word in text.split()), language)
+
+
+def finish(work: Generator[Any, Any, T]) -> T:
+    """Run all the steps of a job at once."""
+    try:
+        while True:
+            next(work)
+    except StopIteration as end:
+        result: T = end.value
+        return result
