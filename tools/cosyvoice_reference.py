@@ -53,12 +53,13 @@ def use_reference() -> Path:
     return root
 
 
-def reference_flow(*, layers=6, hidden=2048, channels=256, stages=12, blocks=4, heads=8):
+def reference_flow(*, width=512, layers=6, hidden=2048, channels=256, stages=12, blocks=4, heads=8):
     """The flow with random weights, by default at the published size. It reseeds torch."""
     use_reference()
-    encoder = import_module("cosyvoice.transformer.upsample_encoder").UpsampleConformerEncoder(
-        input_size=512,
-        output_size=512,
+    parts = import_module("cosyvoice.transformer.upsample_encoder")
+    encoder = parts.UpsampleConformerEncoder(
+        input_size=width,
+        output_size=width,
         attention_heads=8,
         linear_units=hidden,
         num_blocks=layers,
@@ -69,6 +70,9 @@ def reference_flow(*, layers=6, hidden=2048, channels=256, stages=12, blocks=4, 
         macaron_style=False,
         static_chunk_size=25,
     )
+    # The publisher fixes the width of these two.
+    encoder.pre_lookahead_layer = parts.PreLookaheadLayer(width, 3)
+    encoder.up_layer = parts.Upsample1D(width, width)
     estimator = import_module("cosyvoice.flow.decoder").CausalConditionalDecoder(
         in_channels=320,
         out_channels=80,
@@ -92,7 +96,7 @@ def reference_flow(*, layers=6, hidden=2048, channels=256, stages=12, blocks=4, 
         240, solver, spk_emb_dim=80, estimator=estimator
     )
     flow = import_module("cosyvoice.flow.flow").CausalMaskedDiffWithXvec(
-        vocab_size=6561, input_frame_rate=25, encoder=encoder, decoder=decoder
+        width, vocab_size=6561, input_frame_rate=25, encoder=encoder, decoder=decoder
     )
     return flow.eval()
 

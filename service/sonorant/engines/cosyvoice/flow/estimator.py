@@ -1,0 +1,99 @@
+"""The network that says which way noise must move to become speech, at each solver step."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.functional import linear, mish, silu
+
+from sonorant.engines.cosyvoice.flow.encoder import MELS
+from sonorant.engines.cosyvoice.flow.layers import CausalConv, Linear, Norm, Pass
+from sonorant.engines.cosyvoice.flow.transformer import Block, BlockWeights, take_block
+from sonorant.engines.cosyvoice.flow.weights import Weights
+
+INPUTS = 4 * MELS
+"""The frame so far, the encoder's outline, the speaker and the reference's mel."""
+PREFIX = "decoder.estimator"
+
+BlockMaker = Callable[[BlockWeights], Block]
+
+
+class Estimator:
+    def __init__(
+        self, weights: Weights, times: Tensor, dtype: torch.dtype, make_block: BlockMaker
+    ) -> None:
+        width = weights.length(f"{PREFIX}.final_block.block.0.bias")
+        clock = _clock(weights, times, 4 * width)
+
+        def stage(name: str, inputs: int) -> _Stage:
+            return _Stage(weights, name, (width, inputs), clock, dtype, make_block)
+
+        def conv(name: str) -> CausalConv:
+            return CausalConv(*weights.take_layer(name, width, width, 3), dtype)
+
+        self._down = stage(f"{PREFIX}.down_blocks.0", INPUTS)
+        self._after_down = conv(f"{PREFIX}.down_blocks.0.2")
+        self._middle = [stage(name, width) for name in weights.numbered(f"{PREFIX}.mid_blocks")]
+        self._up = stage(f"{PREFIX}.up_blocks.0", 2 * width)
+        self._after_up = conv(f"{PREFIX}.up_blocks.0.2")
+        self._final = _ConvBlock(weights, f"{PREFIX}.final_block", (width, width), dtype)
+        project = weights.take_layer(f"{PREFIX}.final_proj", MELS, width, 1)
+        self._project = Linear(*project, torch.float32)
+
+    def __call__(self, x: Tensor, step: int, chunk: Pass) -> Tensor:
+        """From (branches, frames, `INPUTS`) to each branch's velocity."""
+        skip = self._down(x, step, chunk)
+        x = self._after_down(skip, chunk)
+        for stage in self._middle:
+            x = stage(x, step, chunk)
+        x = self._after_up(self._up(torch.cat([x, skip], 2), step, chunk), chunk)
+        return self._project(self._final(x, chunk))
+
+
+def _clock(weights: Weights, times: Tensor, width: int) -> Tensor:
+    """The embedding of each time. The times are fixed, so it is worked out once."""
+    half = INPUTS // 2
+    speeds = torch.exp(torch.arange(half, device=times.device) * (-math.log(10_000) / (half - 1)))
+    angles = 1000 * times[:, None] * speeds
+    x = torch.cat([angles.sin(), angles.cos()], 1)
+    x = silu(linear(x, *weights.take_layer(f"{PREFIX}.time_mlp.linear_1", width, INPUTS)))
+    return mish(linear(x, *weights.take_layer(f"{PREFIX}.time_mlp.linear_2", width, width)))
+
+
+class _ConvBlock:
+    def __init__(
+        self, weights: Weights, name: str, shape: tuple[int, int], dtype: torch.dtype
+    ) -> None:
+        self._conv = CausalConv(*weights.take_layer(f"{name}.block.0", *shape, 3), dtype)
+        self._norm = Norm(weights, f"{name}.block.2", shape[0])
+
+    def __call__(self, x: Tensor, chunk: Pass) -> Tensor:
+        return mish(self._norm(self._conv(x, chunk)))
+
+
+class _Stage:
+    """A residual pair of convolutions that is told the time, then transformer blocks."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        name: str,
+        shape: tuple[int, int],
+        clock: Tensor,
+        dtype: torch.dtype,
+        make_block: BlockMaker,
+    ) -> None:
+        width = shape[0]
+        self._first = _ConvBlock(weights, f"{name}.0.block1", shape, dtype)
+        self._times = linear(clock, *weights.take_layer(f"{name}.0.mlp.1", width, clock.shape[1]))
+        self._second = _ConvBlock(weights, f"{name}.0.block2", (width, width), dtype)
+        self._bypass = Linear(*weights.take_layer(f"{name}.0.res_conv", *shape, 1), dtype)
+        names = weights.numbered(f"{name}.1")
+        self._blocks = [make_block(take_block(weights, each, width)) for each in names]
+
+    def __call__(self, x: Tensor, step: int, chunk: Pass) -> Tensor:
+        x = self._second(self._first(x, chunk) + self._times[step], chunk) + self._bypass(x)
+        for block in self._blocks:
+            x = block(x, chunk)
+        return x
