@@ -8,11 +8,12 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <vector>
+#include <thread>
 
 #if defined(__AVX512VNNI__)
 constexpr int LANES = 16, TILE = 8;  // TILE: rows that are summed together, in registers
@@ -199,18 +200,31 @@ static inline void finish(const Matrix& m, int panel, Floats (&sums)[2], Ending 
         y[first + i] = results[i] + (ending == ADD ? y[first + i] : m.bias ? m.bias[first + i] : 0.f);
 }
 
+// Threads meet ten times a layer. OpenMP's own barrier sleeps as soon as the process has more
+// threads than cores, and waking takes longer than the work between two meetings.
+class Barrier {
+    alignas(64) std::atomic<int> arrivals{0};
+
+  public:
+    void wait() {
+        int team = omp_get_num_threads(), goal = (arrivals++ / team + 1) * team;
+        for (int spins = 0; arrivals < goal; spins++) spins < 2000 ? _mm_pause() : std::this_thread::yield();
+    }
+};
+
 // From here on, every thread of a team calls each function, and they divide its loops.
-static void multiply(const Matrix& m, const float* x, int rows, Block* blocks, Ending ending, float* y) {
+static void multiply(const Matrix& m, const float* x, int rows, Block* blocks, Ending ending, float* y, Barrier& barrier) {
     int groups = ceil_div(m.inputs, GROUP), panels = ceil_div(m.outputs, ending == GATE ? LANES : PANEL);
-#pragma omp for collapse(2)
+#pragma omp for collapse(2) nowait
     for (int group = 0; group < groups; group++)
         for (int row = 0; row < rows; row++) {
             int first = group * GROUP, count = std::min(GROUP, m.inputs - first);
             fill_block(blocks[group * rows + row], x + (size_t)row * m.inputs + first, count, m.bits);
         }
+    barrier.wait();
     auto tile = m.bits == 16 ? multiply_tile<16> : m.bits == 8 ? multiply_tile<8> : multiply_tile<4>;
     size_t stride = groups * 2 * (GROUP * m.bits / 32 + (m.bits < 16));
-#pragma omp for
+#pragma omp for nowait
     for (int panel = 0; panel < panels; panel++)
         for (int row = 0; row < rows; row += TILE) {
             Floats sums[TILE][2];
@@ -218,10 +232,11 @@ static void multiply(const Matrix& m, const float* x, int rows, Block* blocks, E
             tile(m.words + panel * stride, blocks + row, groups, rows, count, sums);
             for (int r = 0; r < count; r++) finish(m, panel, sums[r], ending, y + (size_t)(row + r) * m.outputs);
         }
+    barrier.wait();
 }
 
 static void normalise(const Stack& s, const float* x, const float* gains, int rows, float* y) {
-#pragma omp for
+#pragma omp for nowait
     for (int row = 0; row < rows; row++) {
         const float* in = x + row * s.dim;
         float squares = 0;
@@ -237,7 +252,7 @@ static float* stored(const Stack& s, const Cache& cache, int layer, int keys_or_
 }
 
 static void rotate_and_store(const Stack& s, int layer, const Cache* caches, int rows, int steps, float* qkv) {
-#pragma omp for
+#pragma omp for nowait
     for (int row = 0; row < rows; row++) {
         const Cache& cache = caches[row / steps];
         int64_t at = (cache.start + row % steps) * s.head_dim;
@@ -289,7 +304,7 @@ static void attend_heads(const float* queries, int count, const float* keys, con
 static void attend(const Stack& s, int layer, const Cache* caches, int rows, int steps,
                    const float* qkv, Eight* scratch, float* y) {
     int sharing = s.heads / s.kv_heads, width = (s.heads + 2 * s.kv_heads) * s.head_dim;
-#pragma omp for collapse(3) schedule(dynamic)
+#pragma omp for collapse(3) schedule(static, 1) nowait
     for (int row = 0; row < rows; row++)
         for (int head = 0; head < s.kv_heads; head++)
             for (int first = 0; first < sharing; first += 8) {
@@ -311,8 +326,9 @@ extern "C" int lanes() { return LANES; }
 
 extern "C" void run_linear(const Matrix* m, const float* x, int rows, float* y, int threads) {
     auto blocks = uninitialised<Block>(rows * ceil_div(m->inputs, GROUP));
+    Barrier barrier;
 #pragma omp parallel num_threads(threads)
-    multiply(*m, x, rows, blocks.get(), STORE, y);
+    multiply(*m, x, rows, blocks.get(), STORE, y, barrier);
 }
 
 // `x` is [batch][steps][dim], and is replaced by the result.
@@ -324,19 +340,24 @@ extern "C" void run_stack(const Stack* stack, float* x, const Cache* caches, int
     auto blocks = uninitialised<Block>(rows * ceil_div(widest, GROUP));
     auto floats = uninitialised<float>(2 * (size_t)rows * widest);
     float *narrow = floats.get(), *wide = narrow + (size_t)rows * widest;
+    Barrier barrier;
 #pragma omp parallel num_threads(threads)
     {
         auto scratch = uninitialised<Eight>(s.head_dim + longest + 8);
         for (int index = 0; index < s.depth; index++) {
             const Layer& layer = s.layers[index];
             normalise(s, x, layer.attention_norm, rows, narrow);
-            multiply(layer.qkv, narrow, rows, blocks.get(), STORE, wide);
+            barrier.wait();
+            multiply(layer.qkv, narrow, rows, blocks.get(), STORE, wide, barrier);
             rotate_and_store(s, index, caches, rows, steps, wide);
+            barrier.wait();
             attend(s, index, caches, rows, steps, wide, scratch.get(), narrow);
-            multiply(layer.out, narrow, rows, blocks.get(), ADD, x);
+            barrier.wait();
+            multiply(layer.out, narrow, rows, blocks.get(), ADD, x, barrier);
             normalise(s, x, layer.feed_forward_norm, rows, narrow);
-            multiply(layer.gate_and_up, narrow, rows, blocks.get(), GATE, wide);
-            multiply(layer.down, wide, rows, blocks.get(), ADD, x);
+            barrier.wait();
+            multiply(layer.gate_and_up, narrow, rows, blocks.get(), GATE, wide, barrier);
+            multiply(layer.down, wide, rows, blocks.get(), ADD, x, barrier);
         }
     }
 }

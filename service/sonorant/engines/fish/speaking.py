@@ -1,6 +1,7 @@
 """The bodies of `Prepare` and `Speak` jobs."""
 
 from collections.abc import Generator
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -25,9 +26,14 @@ from sonorant.engines.interface import (
 from sonorant.errors import TooLarge
 from sonorant.text.segment import Segment
 
-BLOCK_ENDS = (1, 2, 4)
-BLOCK_FRAMES = 4
-"""A turn's audio leaves after its 1st, 2nd and 4th frames, and then after every 4."""
+BLOCK_FRAMES = ((64, 16), (32, 8), (16, 4), (0, 2))
+"""Once a turn has sent so many frames, it decodes so many at once.
+
+Large blocks cost less a frame, but a listener must have enough in hand to wait for one.
+"""
+
+T = TypeVar("T")
+Work = Generator[list[Event] | Advance[Reply], object, T]
 
 
 def check_references(model: DualAR, spec: Prepare) -> None:
@@ -79,7 +85,7 @@ class Speaker:
             if segment.pause:
                 yield [Audio(np.zeros(round(segment.pause * SAMPLE_RATE), np.float32))]
 
-    def _speak(self, segment: Segment) -> Generator[list[Event] | Advance[Reply], object, bool]:
+    def _speak(self, segment: Segment) -> Work[bool]:
         """False if the turn ran out of room before the model ended it."""
         model, layout = self._model, self._model.layout
         request = layout.request(segment.text)
@@ -95,9 +101,7 @@ class Speaker:
         self._history.add(layout.closed(request, frames))
         return reply.token == layout.end
 
-    def _stream(
-        self, reply: Reply, limit: int
-    ) -> Generator[list[Event] | Advance[Reply], object, Tensor]:
+    def _stream(self, reply: Reply, limit: int) -> Work[Tensor]:
         layout, stream = self._model.layout, Stream()
         frames: list[Tensor] = []
         sent = 0
@@ -108,9 +112,9 @@ class Speaker:
             if reply.token != layout.end:
                 frames.append(reply.last)
             ended = reply.token == layout.end or reply.length >= limit
-            due = ended or len(frames) in BLOCK_ENDS or len(frames) % BLOCK_FRAMES == 0
+            block = 1 if ended else next(size for start, size in BLOCK_FRAMES if sent >= start)
             events = []
-            if due and len(frames) > sent:
+            if len(frames) - sent >= block:
                 events = [Audio(self._codec.decode(layout.codes(frames[sent:]), stream))]
                 sent = len(frames)
         yield events

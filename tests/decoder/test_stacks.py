@@ -1,0 +1,153 @@
+"""Every way of running the layers, against plain fp32 torch, which tests/fish holds to Fish's."""
+
+import shutil
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from transformers import Qwen2Config, Qwen2Model
+
+from sonorant.engines import native
+from sonorant.engines.decoder.backend import Backend, choose_backend
+from sonorant.engines.decoder.linear import quantise
+from sonorant.engines.decoder.native import SOURCE, NativeLinear
+from sonorant.engines.decoder.static import StaticStack
+from sonorant.engines.decoder.weights import LayerWeights, Shape, rotations
+from sonorant.engines.interface import LoadOptions
+from sonorant.errors import ModelError
+from tests.decoder.seeded import CPU, EXACT, SHAPE, build, noise
+
+TOLERANCE = {16: 0.01, 8: 0.025, 4: 0.2}
+
+
+def read(stack, x, *sizes):
+    cache = stack.new_cache()
+    return torch.cat([stack(part[None], [cache])[0] for part in x.split(list(sizes))])
+
+
+def error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+@pytest.fixture(scope="module", params=["this processor", "AVX2"])
+def library(request):
+    if torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512") or not shutil.which("c++"):
+        pytest.skip("the kernels need AVX2 and a C++ compiler")
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "AVX2":
+            patch.setattr(native, "FLAGS", (*native.FLAGS, "-mno-avx512f"))
+        return native.load_kernels(SOURCE)
+
+
+def test_a_model_that_rotates_halves_matches_once_its_rows_are_interleaved():
+    shape = Shape(layers=1, dim=32, heads=4, kv_heads=2, head_dim=8, hidden=40, norm_eps=1e-6)
+    config = Qwen2Config(
+        vocab_size=1,
+        hidden_size=32,
+        intermediate_size=40,
+        num_hidden_layers=1,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+    )
+    qwen = Qwen2Model(config).requires_grad_(False)
+    for index, parameter in enumerate(qwen.parameters()):
+        parameter.copy_(0.3 * noise(*parameter.shape, seed=index))
+    layer, qwen.norm = qwen.layers[0], torch.nn.Identity()
+    attention, mlp = layer.self_attn, layer.mlp
+
+    def joined(name):
+        q, k, v = (getattr(getattr(attention, f"{part}_proj"), name) for part in "qkv")
+        rotated = torch.cat([q, k]).unflatten(0, (-1, 2, 4)).transpose(1, 2).flatten(0, 2)
+        return torch.cat([rotated, v])
+
+    weights = LayerWeights(
+        *(layer.input_layernorm.weight, joined("weight"), joined("bias"), attention.o_proj.weight),
+        layer.post_attention_layernorm.weight,
+        *(mlp.gate_proj.weight, mlp.up_proj.weight, mlp.down_proj.weight),
+    )
+    stack, x = EXACT.stack(shape, [weights], rotations(9, 8, 10_000.0)), noise(9, 32)
+    expected = qwen(inputs_embeds=x[None]).last_hidden_state[0]
+    assert error(read(stack, x, 5, 1, 3), expected) < 1e-5
+
+
+@pytest.mark.parametrize("bits", [16, 8, 4])
+def test_the_kernels_follow_fp32(library, bits):
+    x = noise(40, SHAPE.dim)
+    found = read(build(Backend(CPU, torch.bfloat16, bits, library)), x, 19, 1, 1, 19)
+    assert error(found, read(build(EXACT), x, 40)) < TOLERANCE[bits]
+
+
+@pytest.mark.parametrize("bits", [16, 8, 4])
+def test_torchs_narrow_products_follow_fp32(bits):
+    x = noise(12, SHAPE.dim)
+    found = read(build(Backend(CPU, torch.bfloat16, bits)), x, 11, 1)
+    assert error(found, read(build(EXACT), x, 12)) < TOLERANCE[bits]
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_integer_products_are_exact_for_their_rounded_weights(library, bits):
+    weight, bias = noise(37, 128), noise(37)
+    weight[0] = 0
+    weight[1] = weight[1].sign()  # The extreme levels, which would saturate a careless sum.
+    x = (60 * noise(11, 128)).round().clamp(-127, 127)
+    x[:, ::64], x[0], x[1] = 127, 127 * weight[1], 0
+    levels, steps, offsets = quantise(weight, bits)
+    rounded = (levels * steps.float() + offsets).flatten(1)
+    assert error(NativeLinear(library, bits, weight, bias)(x), x @ rounded.T + bias) < 1e-5
+
+
+@pytest.mark.parametrize("bits", [16, 8, 4])
+def test_the_kernels_give_a_row_the_same_bits_in_any_batch_or_split(library, bits):
+    stack = build(Backend(CPU, torch.bfloat16, bits, library))
+    sequences = [noise(length, SHAPE.dim) for length in range(3, 14)]
+    caches = [stack.new_cache() for _ in sequences]
+    for x, cache in zip(sequences, caches, strict=True):
+        stack(x[None, :-2], [cache])
+    together = stack(torch.stack([x[-2:] for x in sequences]), caches)
+    for x, found in zip(sequences, together, strict=True):
+        assert torch.equal(found, read(stack, x, *[1] * len(x))[-2:])
+
+
+def test_the_kernels_refuse_to_pass_the_last_position(library):
+    with pytest.raises(ValueError, match="only 48 positions"):
+        read(build(Backend(CPU, torch.bfloat16, 16, library)), noise(49, SHAPE.dim), 48, 1)
+
+
+def test_static_steps_make_one_graph_and_equal_eager_ones_as_sequences_come_and_go():
+    graphs = []
+
+    def keep(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    shape = replace(SHAPE, layers=1)
+    eager = build(EXACT, shape)
+    static = StaticStack(eager, 3, partial(torch.compile, backend=keep, fullgraph=True))
+    ours, theirs = ([stack.new_cache() for _ in range(4)] for stack in (static, eager))
+    turns = [([0], 5), ([0], 1), ([1, 0], 2), ([2, 1, 0], 1), ([3, 2], 1), ([0, 1], 1), "rewind"]
+    turns += [([1, 0], 1), ([0, 1, 2, 3], 1), ([3, 0], 1), ([2], 4), ([2, 3], 1)]
+    for index, turn in enumerate(turns):
+        if turn == "rewind":
+            ours[0].truncate(2), theirs[0].truncate(2)
+            ours[1].copy_from(ours[2], 2), theirs[1].copy_from(theirs[2], 2)
+            continue
+        members, steps = turn
+        x = noise(len(members), steps, shape.dim, seed=index)
+        found = static(x, [ours[member] for member in members])
+        assert error(found, eager(x, [theirs[member] for member in members])) < 1e-5
+    assert len(graphs) == 1
+
+
+def test_without_a_compiler_torch_does_the_work_and_says_so(monkeypatch, caplog):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    backend = choose_backend(LoadOptions("", device="cpu", quantize="int8"))
+    assert (backend.library, backend.bits) == (None, 8)
+    assert "no C++ compiler" in caplog.text
+
+
+def test_quantisation_is_never_a_default_and_is_refused_on_a_gpu(monkeypatch):
+    assert choose_backend(LoadOptions("", device="cpu")).bits == 16
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    with pytest.raises(ModelError, match="only on the CPU"):
+        choose_backend(LoadOptions("", device="mps", quantize="int4"))
