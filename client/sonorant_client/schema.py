@@ -105,7 +105,7 @@ class ServeTTSRequest(_WireModel):
     text: str
     """The text to speak."""
     references: list[ServeReferenceAudio] = Field(default=[], fail_fast=True)
-    """Recordings of one voice, used together."""
+    """Recordings of one voice, used together. To a model with dialogue, each is a speaker."""
     reference_id: _Name = None
     """The id of a voice. It wins over `references`."""
     language: _Name = None
@@ -134,13 +134,13 @@ class ServeTTSRequest(_WireModel):
     """Sampling temperature, clamped to 0.1-1."""
     top_p: Annotated[float, _clamped(0.1, 1.0)] | None = None
     """Nucleus sampling threshold, clamped to 0.1-1."""
-    top_k: int | None = None
-    """Sample from this many likeliest tokens."""
+    top_k: Annotated[int, _clamped(0, 2**16)] | None = None
+    """Sample from this many likeliest tokens. 0 or less is no limit."""
     repetition_penalty: Annotated[float, _clamped(0.9, 2.0)] | None = None
     """Penalty on repeated tokens, clamped to 0.9-2."""
-    ras_win_len: int | None = None
-    """Repetition-aware sampling: how many tokens back to look."""
-    ras_win_max_num_repeat: int | None = None
+    ras_win_len: Annotated[int, _clamped(0, 2**16)] | None = None
+    """Repetition-aware sampling: how many tokens back to look. 0 or less turns it off."""
+    ras_win_max_num_repeat: Annotated[int, _clamped(1, 2**16)] | None = None
     """Repetition-aware sampling: how many repeats in that window force a new draw."""
     max_new_tokens: int | None = None
     """The most audio tokens for one segment of text."""

@@ -10,6 +10,7 @@ import pytest
 from websockets.sync.client import connect
 from xinference_client import RESTfulClient
 
+from sonorant.engines.interface import Sampling
 from sonorant.synthesis.request import SpeechRequest
 from tests.fakes import DEADLINE, fake_synthesizer
 from tests.serving import serving
@@ -22,7 +23,8 @@ PARAGRAPH = (
 TEXT = "".join(PARAGRAPH.format(n=n) for n in range(1, 10))[:1995] + " End."
 VOICE, SEED, RATE = "ben", 11, 24_000
 FISH = {"seed": SEED, "format": "pcm", "sample_rate": RATE}
-TTS = FISH | {"text": TEXT, "reference_id": VOICE}
+STEERING = {"instructions": "Warmly.", "top_k": -1, "ras_win_len": 5, "ras_win_max_num_repeat": 3}
+TTS = FISH | STEERING | {"text": TEXT, "reference_id": VOICE}
 
 
 def post(url, **body):
@@ -49,7 +51,8 @@ def with_timestamps(url):
 
 
 def invoke(url):
-    return post(url + "/v1/invoke", json=FISH | {"text": TEXT, "speaker": VOICE}).content
+    body = FISH | STEERING | {"text": TEXT, "speaker": VOICE}
+    return post(url + "/v1/invoke", json=body).content
 
 
 def openai_audio(url, stream_format="audio"):
@@ -60,7 +63,7 @@ def openai_audio(url, stream_format="audio"):
             voice=VOICE,
             response_format="pcm",
             stream_format=stream_format,
-            extra_body={"seed": SEED},
+            extra_body=STEERING | {"seed": SEED},
         ).content
 
 
@@ -69,7 +72,8 @@ def openai_events(url):
 
 
 def xinference(url):
-    return RESTfulClient(url).get_model("fake").speech(TEXT, VOICE, "pcm", seed=SEED)
+    model = RESTfulClient(url).get_model("fake")
+    return model.speech(TEXT, VOICE, "pcm", seed=SEED, instruct_text="Warmly.")
 
 
 def live(url, piece=2000):
@@ -128,3 +132,12 @@ def test_every_route_gives_the_same_speech(route, url, synthesizer, expected):
     same_audio = route(url) == audio  # compared apart, so that a failure prints no audio
     assert synthesizer.engine.utterances[-1].segments == segments
     assert same_audio
+    spec = synthesizer.engine.utterances[-1].spec
+    assert (spec.instructions, spec.live) == ("Warmly.", route in (live, live_in_small_pieces))
+    if route is not xinference:  # its client has no place for them
+        assert spec.sampling == Sampling(top_k=0, ras_win_len=5, ras_win_max_num_repeat=3)
+
+
+def test_instructions_have_a_limit(url):
+    with pytest.raises(httpx.HTTPStatusError, match="413"):
+        post(url + "/v1/tts", json=TTS | {"instructions": "x" * 4097})

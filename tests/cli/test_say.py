@@ -37,11 +37,13 @@ def test_the_format_is_the_extensions(run, name, magic):
     assert decode(audio, max_seconds=9).seconds == pytest.approx(0.5, abs=0.1)
 
 
-def test_speed_seed_language_and_voice_reach_the_model(run, place):
+def test_the_flags_for_how_to_speak_reach_the_model(run, place):
     flags = ["--speed", "1.25", "--seed", "7", "--language", "fr", "--voice", "ben"]
+    flags += ["--instructions", "Warmly."]
     run("say", "Bonjour.", "-o", "out.wav", *flags, *place.flags)
     utterance = place.engine.utterances[-1]
     assert (utterance.spec.speed, utterance.spec.seed) == (1.25, 7)
+    assert utterance.spec.instructions == "Warmly."
     assert utterance.segments[0].language == "fr"
     assert utterance.spec.voice == place.engine.find_style("ben")
 

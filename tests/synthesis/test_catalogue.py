@@ -10,6 +10,7 @@ from sonorant.engines.catalogue import find_model
 from sonorant.errors import ModelError, Unsupported
 
 DUAL_AR = {"model_type": "dual_ar", "attention_qkv_bias": False}
+HIGGS = "higgs-audio-v2"
 
 
 @pytest.mark.parametrize(
@@ -19,6 +20,8 @@ DUAL_AR = {"model_type": "dual_ar", "attention_qkv_bias": False}
         (["tokenizer.json"], DUAL_AR, "fish-speech-1.4"),
         (["tokenizer.json"], DUAL_AR | {"attention_qkv_bias": True}, "fish-agent"),
         (["tokenizer.json", "onnx/model.onnx"], {}, "kokoro"),
+        (["llm.pt"], {}, "cosyvoice2"),
+        (["tokenizer.json", "model.safetensors"], {"model_type": "higgs_audio_v2"}, HIGGS),
     ],
 )
 def test_a_folder_is_recognised(tmp_path, files, config, name):

@@ -43,6 +43,12 @@ class OpenAISpeechRequest(xinference.XinferenceFields):
     """The language of the text, such as `en` or `zh`. Detected if left out."""
     seed: int | None = None
     """The same seed gives the same audio on one machine."""
+    top_k: int | None = None
+    """As in `/v1/tts`."""
+    ras_win_len: int | None = None
+    """As in `/v1/tts`."""
+    ras_win_max_num_repeat: int | None = None
+    """As in `/v1/tts`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +81,9 @@ def _as_tts(body: OpenAISpeechRequest) -> ServeTTSRequest:
         language=body.language or body.kwargs.language,
         instructions=body.instructions or body.kwargs.instruct_text,
         seed=body.kwargs.seed if body.seed is None else body.seed,
+        top_k=body.top_k,
+        ras_win_len=body.ras_win_len,
+        ras_win_max_num_repeat=body.ras_win_max_num_repeat,
         prosody=Prosody(speed=body.speed),
         format=body.response_format,
         sample_rate=_SAMPLE_RATE,
@@ -98,8 +107,8 @@ def _events(speech: Speech) -> Iterator[Event]:
         for start in range(0, len(chunk), _LARGEST_DELTA):
             audio = base64.b64encode(chunk[start : start + _LARGEST_DELTA]).decode()
             yield {"type": "speech.audio.delta", "audio": audio}
-    # Typed clients need `usage`, though nothing here is billed.
-    usage = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+    read, made = speech.usage.input_tokens, speech.usage.output_tokens
+    usage = {"input_tokens": read, "output_tokens": made, "total_tokens": read + made}
     yield {"type": "speech.audio.done", "usage": usage}
 
 

@@ -1,5 +1,6 @@
 """What the API families that speak have in common: from a wire request to an audio response."""
 
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -23,7 +24,13 @@ def speech_request(body: ServeTTSRequest) -> SpeechRequest:
         language=body.language,
         normalize=body.normalize,
         seed=body.seed,
-        sampling=sampling(body),
+        instructions=body.instructions or "",
+        sampling=replace(
+            sampling(body),
+            top_k=body.top_k,
+            ras_win_len=body.ras_win_len,
+            ras_win_max_num_repeat=body.ras_win_max_num_repeat,
+        ),
         speed=body.prosody.speed,
         volume_db=body.prosody.volume,
         format=body.format,

@@ -21,5 +21,7 @@ def _describe(model: Model) -> str:
         "can do": ", ".join(model.capabilities),
         "verified": model.verified,
     }
+    if model.extra:
+        facts["needs"] = f'pip install "sonorant[{model.extra}]"'
     title = typer.style(model.name, bold=True) + (" (default)" if is_default else "")
     return "\n".join([title, *(f"  {name:<11}{value}" for name, value in facts.items())])

@@ -37,6 +37,9 @@ def say(
         Option(metavar="TEXT", help="What each clip says.  [default: its .lab, or transcribed]"),
     ] = None,
     language: options.Language = None,
+    instructions: Annotated[
+        str | None, Option(metavar="TEXT", help="How to speak, for models that follow it.")
+    ] = None,
     speed: Annotated[float, Option(metavar="X", help="From 0.25 to 4.")] = 1.0,
     seed: Annotated[int | None, Option(metavar="N", help="Makes the audio repeatable.")] = None,
     sample_rate: Annotated[int, Option(metavar="HZ", help="Of the output.")] = 44_100,
@@ -67,6 +70,7 @@ def say(
         text=inputs.text_to_speak(text, file),
         reference_id=voice,
         language=language,
+        instructions=instructions,
         prosody={"speed": speed},
         seed=seed,
         sample_rate=sample_rate,

@@ -37,6 +37,8 @@ class Model:
     precisions: tuple[Precision, ...] = get_args(Precision)
     terms: str | None = None
     """Restrictions on use, shown before the weights are downloaded."""
+    extra: str | None = None
+    """The optional dependencies that it needs: `pip install "sonorant[EXTRA]"`."""
 
     def require(self, capability: str, action: str) -> None:
         if capability not in self.capabilities:
@@ -135,6 +137,43 @@ MODELS = (
         languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar"),
         capabilities=(*_FISH.capabilities, "chat"),
         verified=_UNSEEN_FILES,
+    ),
+    Model(
+        name="cosyvoice2",
+        module="sonorant.engines.cosyvoice.engine",
+        source="FunAudioLLM/CosyVoice2-0.5B",
+        revision="eec1ae6c79877dbd9379285cf8789c9e0879293d",
+        marker="llm.pt",
+        licence="Apache-2.0",
+        size="506M parameters and 133M that make the sound, 2.6 GB, and two ONNX graphs",
+        languages=("en", "zh", "ja", "ko"),
+        capabilities=("speech", "voice cloning", "instructions", "quantisation"),
+        verified="random weights only, against the publisher's code; run `sonorant verify`",
+        segment_sizes=SegmentSizes(first=120, longest=240, growth=4.0),
+        speed_range=(1.0, 1.0),
+        precisions=("auto", "fp32", "bf16"),
+        extra="cosyvoice",
+    ),
+    Model(
+        name="higgs-audio-v2",
+        module="sonorant.engines.higgs.engine",
+        source="bosonai/higgs-tts-2-3b-base",
+        revision=None,
+        marker="model.safetensors",
+        config={"model_type": "higgs_audio_v2"},
+        licence="Boson Higgs Audio 2 Community License",
+        size="5.8B parameters and a 200M codec, 12.3 GB",
+        languages=("en", "zh", "de", "es", "ko"),
+        capabilities=("speech", "voice cloning", "instructions", "dialogue", "quantisation"),
+        verified="random weights only, against transformers; run `sonorant verify`",
+        segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
+        speed_range=(1.0, 1.0),
+        precisions=("auto", "fp32", "bf16"),
+        terms=(
+            "Its weights are under the Boson Higgs Audio 2 Community License: credit Boson AI, "
+            "keep to Llama 3's terms, and get a further licence above 100,000 users a year. "
+            "See the LICENSE file there."
+        ),
     ),
 )
 

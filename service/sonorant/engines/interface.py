@@ -51,6 +51,12 @@ class Sampling:
     repetition_penalty: float | None = None
     max_new_tokens: int | None = None
     """For one segment, or one chat reply. 0 leaves only the model's own limits."""
+    top_k: int | None = None
+    """0 is no limit."""
+    ras_win_len: int | None = None
+    """How many tokens back repetition-aware sampling looks. 0 turns it off."""
+    ras_win_max_num_repeat: int | None = None
+    """A token that occurs this often there, and at least once, is drawn again."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,10 @@ class Speak:
     seed: int | None = None
     speed: float = 1.0
     sampling: Sampling = field(default_factory=Sampling)
+    instructions: str = ""
+    """How to speak, in words. Models that follow none ignore them."""
+    live: bool = False
+    """The text is still arriving, so `NeedsText` may wait a long time for its answer."""
 
 
 @dataclass(frozen=True)
@@ -172,8 +182,22 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """A language model's positions: those of its prompts, each once, and the frames it made."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens
+        )
+
+
+@dataclass(frozen=True)
 class Done:
     reason: Literal["stop", "length"] = "stop"
+    usage: Usage = Usage()
 
 
 Event = Audio | WordMark | Part | NeedsText | Progress | Result | Done

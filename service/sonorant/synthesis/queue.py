@@ -123,12 +123,12 @@ class JobQueue:
                 self.cancel(task)
 
     def events(self, task: Task, abandoned: Callable[[], bool]) -> Iterator[Event]:
-        """The task's events as they come. The caller cancels the task when it stops reading."""
+        """The task's events, `Done` last. The caller cancels the task when it stops reading."""
         while not abandoned():
             for event in self._read(task):
+                yield event
                 if isinstance(event, Done):
                     return
-                yield event
         raise Unavailable(CANCELLED)
 
     def text_arrived(self, task: Task) -> None:

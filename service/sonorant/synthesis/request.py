@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 
 from sonorant.audio.encode import AudioFormat
 from sonorant.engines.interface import Sampling
-from sonorant.errors import InvalidInput
+from sonorant.errors import InvalidInput, TooLarge
 
 MIN_SPEED, MAX_SPEED = 0.25, 4.0
 MAX_VOLUME_DB = 60.0
+MAX_INSTRUCTIONS_LENGTH = 4096
 SEEDS = 2**63
 """Any integer is a seed; every random generator takes one in this range."""
 
@@ -28,6 +29,7 @@ class SpeechRequest:
     references: tuple[ReferenceAudio, ...] = ()
     language: str | None = None
     normalize: bool = True
+    instructions: str = ""
     seed: int | None = None
     sampling: Sampling = field(default_factory=Sampling)
     speed: float = 1.0
@@ -42,3 +44,5 @@ class SpeechRequest:
             raise InvalidInput(f"speed must be from {MIN_SPEED} to {MAX_SPEED}, not {self.speed}")
         if not abs(self.volume_db) <= MAX_VOLUME_DB:
             raise InvalidInput(f"volume must be within ±{MAX_VOLUME_DB} dB, not {self.volume_db}")
+        if len(self.instructions) > MAX_INSTRUCTIONS_LENGTH:
+            raise TooLarge(f"the instructions are over {MAX_INSTRUCTIONS_LENGTH} characters")

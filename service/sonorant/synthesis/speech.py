@@ -6,7 +6,7 @@ from typing import Self
 from sonorant.audio.clip import Samples
 from sonorant.audio.encode import MEDIA_TYPES, complete, open_encoder
 from sonorant.audio.shaping import Shaper
-from sonorant.engines.interface import Audio, Progress, WordMark
+from sonorant.engines.interface import Audio, Done, Progress, Usage, WordMark
 from sonorant.synthesis.queue import JobQueue
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.script import Script
@@ -62,6 +62,8 @@ class Speech:
         """The words read so far, timed in the output."""
         self.progress = 0.0
         """The share of the text whose audio has been read."""
+        self.usage = Usage()
+        """Known once all has been read, if the model counts tokens."""
 
     def __enter__(self) -> Self:
         return self
@@ -82,6 +84,8 @@ class Speech:
                     yield self._note(event)
                 elif isinstance(event, Progress):
                     self.progress = event.fraction
+                elif isinstance(event, Done):
+                    self.usage = event.usage
                 elif isinstance(event, Audio) and (chunk := self._output.push(event.samples)):
                     yield chunk
         finally:

@@ -163,9 +163,11 @@ class Synthesizer:
         slowest, fastest = self.model.speed_range
         speed = min(max(request.speed, slowest), fastest)
         seed = None if request.seed is None else request.seed % SEEDS
-        with self._queue.admit(live=not script.ended) as slot:
+        live = not script.ended
+        with self._queue.admit(live=live) as slot:
             output = Output(request, engine.sample_rate, tempo=request.speed / speed)
-            spec = Speak(resolver.resolve(request, abandoned), seed, speed, request.sampling)
+            voice = resolver.resolve(request, abandoned)
+            spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
             narration = Narration(script, engine.sample_rate, speed)
             task = self._queue.submit_speech(engine, spec, narration, slot)
         return Speech(self._queue, task, script, output, abandoned)
