@@ -1,5 +1,6 @@
 from itertools import pairwise
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -8,7 +9,7 @@ from sonorant.text.characters import has_speech, spoken_size
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import SegmentSizes
 from sonorant.text.tokens import Pronunciation
-from tests.text.reading import LANGUAGES, segments_of
+from tests.text.reading import LANGUAGES, MORE_LANGUAGES, segments_of
 
 FRAGMENTS = [
     *"""the and with Hello No. Dr. St. etc. J. U.S. p.m. March Jan. 5 12 3. 50 1. 2031 2031-03-05
@@ -19,29 +20,46 @@ FRAGMENTS = [
     *[" "] * 30,
     *["\n", "\n\n", "\r\n", "\n  ", "\n- "],
 ]
+MORE_FRAGMENTS = """は を です きょ っ お コーヒー ッ ー ｶﾞ か\u3099 ・ 、 「 」 ？
+    東京 这 佢 안녕 개 다. Привет и г. т.е. « » مرحبا كِتاب ٣ ؟ ، ؛
+    Ich habe am z.B. bzw. het zijn się np.""".split()  # noqa: SIM905
 LEXICON = Lexicon(
     {
         "nginx": Pronunciation(respelling="engine ex"),
         "New York": Pronunciation(phonemes="nuː jɔːk"),
         "本书": Pronunciation(respelling="本数"),
+        "コーヒーは": Pronunciation(respelling="こうひいわ"),
     }
 )
 TEXTS = st.lists(st.sampled_from(FRAGMENTS), min_size=5, max_size=60).map("".join)
 SIZES = st.sampled_from([SegmentSizes(110, 300, 4.0), SegmentSizes(12, 30, 1.5)])
-OPTIONS = st.fixed_dictionaries(
-    {
-        "sizes": SIZES,
-        "normalize": st.sampled_from([True, True, False]),
-        "language": st.sampled_from([None] * 8 + list(LANGUAGES)),
-        "lexicon": st.sampled_from([None, LEXICON]),
-    }
-)
+MORE_TEXTS = st.lists(
+    st.sampled_from(FRAGMENTS) | st.sampled_from(MORE_FRAGMENTS), min_size=5, max_size=60
+).map("".join)
+ANY_LATIN = st.text(st.characters(max_codepoint=0x24F) | st.sampled_from("0123 .,"))
 seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
+for_each_model = pytest.mark.parametrize(
+    ("texts", "languages"), [(TEXTS, LANGUAGES), (MORE_TEXTS, MORE_LANGUAGES)], ids=["few", "many"]
+)
 
 
+def options_for(languages):
+    return st.fixed_dictionaries(
+        {
+            "sizes": SIZES,
+            "languages": st.just(languages),
+            "normalize": st.sampled_from([True, True, False]),
+            "language": st.none() | st.sampled_from(languages),
+            "lexicon": st.sampled_from([None, LEXICON]),
+        }
+    )
+
+
+@for_each_model
 @seeded
-@given(TEXTS, OPTIONS, st.data())
-def test_the_way_text_is_fed_changes_nothing(text, options, data):
+@given(st.data())
+def test_the_way_text_is_fed_changes_nothing(texts, languages, data):
+    text, options = data.draw(texts), data.draw(options_for(languages))
     cuts = sorted(data.draw(st.lists(st.integers(0, len(text)), max_size=8)))
     pieces = [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
     whole = segments_of(text, **options)
@@ -49,9 +67,11 @@ def test_the_way_text_is_fed_changes_nothing(text, options, data):
     assert segments_of(*text, **options) == whole
 
 
+@for_each_model
 @seeded
-@given(TEXTS | st.text(st.characters(max_codepoint=0x24F) | st.sampled_from("0123 .,")), OPTIONS)
-def test_segments_fit_and_words_point_into_the_text(text, options):
+@given(st.data())
+def test_segments_fit_and_words_point_into_the_text(texts, languages, data):
+    text, options = data.draw(texts | ANY_LATIN), data.draw(options_for(languages))
     try:
         segments = segments_of(text, **options)
     except InvalidInput:
@@ -68,10 +88,11 @@ def test_segments_fit_and_words_point_into_the_text(text, options):
 
 
 @seeded
-@given(TEXTS, SIZES)
+@given(TEXTS | MORE_TEXTS, SIZES)
 def test_without_normalising_every_letter_and_digit_is_kept(text, sizes):
     text = text.replace("break", "brake")
-    said = "".join(segment.text for segment in segments_of(text, sizes=sizes, normalize=False))
+    segments = segments_of(text, sizes=sizes, languages=MORE_LANGUAGES, normalize=False)
+    said = "".join(segment.text for segment in segments)
     assert list(filter(str.isalnum, said)) == list(filter(str.isalnum, text))
 
 

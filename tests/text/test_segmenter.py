@@ -107,6 +107,17 @@ def test_nothing_to_say_gives_no_segments(text, normalize):
     assert segments_of(text, normalize=normalize) == []
 
 
+@pytest.mark.parametrize("junk", ["😀 ", ". ", "- ", "。", "<b> ", "&nbsp; "])
+def test_a_long_run_of_nothing_is_crossed_in_steps(junk):
+    text = junk * 1000 + "Go."
+    splitter = segmenter()
+    splitter.feed(text)
+    assert splitter.next_segment().pause == 0
+    assert splitter.pending >= len(text) / 2
+    assert segments_of(*text) == segments_of(text)
+    assert spoken(text) == "Go."
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

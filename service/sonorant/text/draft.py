@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import regex
 
-from sonorant.text.characters import count_han, has_final_mark, has_speech, would_merge
+from sonorant.text.characters import count_han, count_kana, has_final_mark, has_speech, would_merge
 from sonorant.text.segment import Word
 
 _MOST_MARKS = 6
 _OPENING = regex.compile(r"[\p{Ps}\p{Pi}¿¡]+")
 _SYMBOLS = regex.compile(r"""[\p{Sc}+±&@"']+""")
 _POSSESSIVE = regex.compile(r"['’]s\b")
-_LOOSE_END = regex.compile(r"(?r)[\s,，、—–-]*")
+_LOOSE_END = regex.compile(r"(?r)[\s,，、،—–-]*")
 
 
 class Draft:
@@ -38,8 +38,8 @@ class Draft:
         """End with a full stop, as a reader's voice does at the end of a heading."""
         if not self.words or has_final_mark(spoken := self.words[-1].spoken):
             return
-        if not spoken.endswith((":", "：", ";", "；")):
-            stop = "。" if count_han(spoken) else "."
+        if not spoken.endswith((":", "：", ";", "；", "؛", "؟")):
+            stop = "。" if count_han(spoken) or count_kana(spoken) else "."
             self.words[-1] = replace(self.words[-1], spoken=_LOOSE_END.sub("", spoken, 1) + stop)
 
     def end(self) -> None:

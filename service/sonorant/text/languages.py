@@ -7,7 +7,10 @@ import regex
 
 from sonorant.errors import Unsupported
 
-SCRIPTS = {"zh": "Han", "hi": "Devanagari"}
+_SCRIPTS = {
+    "zh": ["Han"], "yue": ["Han"], "ja": ["Han", "Hiragana", "Katakana"], "ko": ["Hangul"],
+    "hi": ["Devanagari"], "ru": ["Cyrillic"], "ar": ["Arabic"],
+}  # fmt: skip
 """Every language also admits Latin letters, for names and borrowed words."""
 
 _ALIASES = {"en-uk": "en-gb", "cmn": "zh"}
@@ -34,7 +37,7 @@ class ScriptCheck:
     def __init__(self, languages: Sequence[str]) -> None:
         self._languages = languages
         scripts = ["Latin", "Common", "Inherited", "Greek"]
-        scripts += [SCRIPTS[language] for language in languages if language in SCRIPTS]
+        scripts += [script for language in languages for script in _SCRIPTS.get(language, [])]
         known = "".join(rf"\p{{Script={script}}}" for script in scripts)
         # One or two Greek letters are symbols, as in 5 μs or Δθ; three in a row are Greek.
         self._foreign = regex.compile(rf"[\p{{L}}--[{known}]]|\p{{Script=Greek}}{{3}}", regex.V1)

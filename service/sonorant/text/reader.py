@@ -4,16 +4,21 @@ from dataclasses import dataclass
 
 import regex
 
-from sonorant.text.characters import count_han
-from sonorant.text.normalise import needs_context, read_aloud
+from sonorant.text.characters import count_han, count_kana
+from sonorant.text.normalise import keeps_stops, needs_context, read_aloud
 from sonorant.text.segment import Word
-from sonorant.text.sentences import ends_sentence
+from sonorant.text.sentences import SentenceEnds
 from sonorant.text.source import Source
 from sonorant.text.tokens import Token, Tokens
 
 _TOKENS_AHEAD = 4
 _CHARACTERS_BEHIND = 32
 _LAST_STOP = regex.compile(r"(?r)(?<!\.)\.")
+_AMONG_WORDS = {
+    "ko": regex.compile(r"(?<=\p{Hangul}\P{L}*)\P{L}*+\p{Hangul}|[^\p{L} ]*+\p{Hangul}"),
+    "ru": regex.compile(r"(?<=\p{Cyrillic}\P{L}*)\P{L}*+\p{Cyrillic}"),
+    "ar": regex.compile(r"(?<=(?=\p{L})\p{Arabic}\P{L}*)\P{L}*+\p{Arabic}"),
+}
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,12 @@ class Reading:
 
 
 class Reader:
-    def __init__(self, source: Source, tokens: Tokens, *, normalize: bool) -> None:
+    def __init__(
+        self, source: Source, tokens: Tokens, ends: SentenceEnds, *, normalize: bool
+    ) -> None:
         self._source = source
         self._tokens = tokens
+        self._ends = ends
         self._normalize = normalize
         self._behind = ""
 
@@ -42,10 +50,10 @@ class Reader:
             phonemes = first.pronunciation.phonemes
         elif self._normalize:
             spoken, count = self._normalise(language)
-        ends = not first.pronunciation and ends_sentence(self._tokens, count - 1)
+        ends = not first.pronunciation and self._ends.at(count - 1, self._behind)
         taken = self._tokens.take(count)
         if self._normalize and not first.pronunciation:
-            spoken = _settle_stop(spoken, taken[-1], ends)
+            spoken = _settle_stop(spoken, taken[-1], ends, language)
         self._behind += "".join(token.with_space for token in taken)
         self._behind = self._behind[-_CHARACTERS_BEHIND:]
         written = self._source.slice(first.start, taken[-1].end)
@@ -55,23 +63,34 @@ class Reader:
         first, *ahead = self._window()
         behind = self._behind + " " * first.spaced
         pieces = [first.text, *(token.with_space for token in ahead)]
-        # A number that touches Chinese characters is Chinese, whatever the sentence around it.
-        if count_han(behind[-1:] + "".join(pieces[1:2])[:1]):
-            language = "zh"
-        return read_aloud(behind, pieces, language)
+        return read_aloud(behind, pieces, _language_in_place(behind, pieces, language))
 
     def _window(self) -> list[Token]:
         window = [self._tokens.peek()]
         if needs_context(window[0].text):
-            while len(window) <= _TOKENS_AHEAD and not ends_sentence(self._tokens, len(window) - 1):
-                token = self._tokens.peek(len(window))
+            for index in range(_TOKENS_AHEAD):
+                if self._ends.at(index, self._behind):
+                    break
+                token = self._tokens.peek(index + 1)
                 if token.kind != "word" or token.pronunciation:
                     break
                 window.append(token)
         return window
 
 
-def _settle_stop(spoken: str, token: Token, ends: bool) -> str:
+def _language_in_place(behind: str, pieces: list[str], language: str) -> str:
+    """A number inside a phrase in another script belongs to that phrase, not to the sentence."""
+    text = behind + "".join(pieces)
+    if text.isascii() or language in ("ja", "ko", "yue"):
+        return language
+    touching = behind[-1:] + "".join(pieces[1:2])[:1]
+    if count_han(touching) or count_kana(touching):
+        return "ja" if count_kana(text) else "zh"
+    among = (tag for tag, words in _AMONG_WORDS.items() if words.match(text, len(behind)))
+    return next(among, language)
+
+
+def _settle_stop(spoken: str, token: Token, ends: bool, language: str) -> str:
     """Leave a full stop only where the sentence ends: a voice falls at every one."""
     if token.kind == "label":
         return spoken.rstrip(".)") + ("." if ends else ",")
@@ -79,4 +98,4 @@ def _settle_stop(spoken: str, token: Token, ends: bool) -> str:
         return spoken
     if ends:
         return spoken if spoken.endswith((".", "。", "…")) else f"{spoken}."
-    return spoken[:-1] if _LAST_STOP.match(spoken) else spoken
+    return spoken[:-1] if _LAST_STOP.match(spoken) and not keeps_stops(language) else spoken

@@ -4,19 +4,27 @@ from typing import Literal
 
 import regex
 
-from sonorant.text.characters import HAN, WIDE_MARKS, is_wide
+from sonorant.text.characters import HAN, KANA, KANA_MARK, WIDE_MARKS, ends_wide, is_wide
 from sonorant.text.source import Source, Starved
 from sonorant.text.tokens import Token
 
 _LONGEST_CHUNK = 2048
+_LONGEST_TOKEN = 256
+"""A token is normalised in one go, which must not take long."""
+_LONGEST_SILENCE = 400
+"""After so many characters with nothing to say, a pause of no length lets the caller go on."""
 
 _BLANK = r"\s\p{Cc}\p{Cs}\u200b\ufeff"
 _SPACE = regex.compile(f"[{_BLANK}]+")
 _ALONE = regex.compile(f"{HAN}|[{WIDE_MARKS}]", regex.V1)
 _QUOTED_END = regex.compile("[。！？]+[”’」』）]*")
 _CHUNK = regex.compile(
-    rf"—+ | (?: \]\( [^)\n]* | [^{_BLANK}{HAN}{WIDE_MARKS}—] )+", regex.V1 | regex.VERBOSE
+    rf"""—+ | (?={KANA}) (?: \p{{Hiragana}} (?:[ぁぃぅぇぉゃゅょ]|{KANA_MARK})*   # one syllable
+                           | (?:[\p{{Katakana}}&&\p{{L}}]|{KANA_MARK})+ )      # one borrowed word
+       | (?: \]\( [^)\n]* | [^{_BLANK}{HAN}{KANA}{WIDE_MARKS}—] )+""",
+    regex.V1 | regex.VERBOSE,
 )
+_SPEECH = regex.compile(r"&\#?\w{2,4};(*SKIP)(*FAIL)|[\p{L}\p{N}]")
 _QUOTE_MARK = regex.compile("(?r)[“「『（”」』）]")
 
 _LINE_MARKER = regex.compile(
@@ -48,6 +56,7 @@ class Scanner:
         self._spaced = False
         self._after_wide = False
         self._quoted = False
+        self._silence = 0
 
     def scan(self) -> list[Token]:
         """Move on by one run of space, one chunk or one stop, which may give no tokens."""
@@ -59,10 +68,18 @@ class Scanner:
         chunk = self._find_chunk(text, settled)
         tokens = self._begin_line(chunk) if self._line_start else self._split(chunk)
         self.position += len(chunk)
-        self._after_wide = is_wide(chunk[-1])
+        self._after_wide = ends_wide(chunk)
         if quote := _QUOTE_MARK.search(chunk):
             self._quoted = quote[0] in "“「『（"
-        return tokens
+        return tokens + self._break_silence(chunk, tokens)
+
+    def _break_silence(self, chunk: str, tokens: list[Token]) -> list[Token]:
+        speaks = any(_SPEECH.search(token.text) for token in tokens)
+        self._silence = 0 if speaks else self._silence + len(chunk)
+        if self._silence < _LONGEST_SILENCE:
+            return []
+        self._silence = 0
+        return [Token("", self.position, "stop", pause=0.0)]
 
     def _find_chunk(self, text: str, settled: bool) -> str:
         # A Chinese full stop ends its sentence at once, unless a closing quote is due.
@@ -130,8 +147,9 @@ class Scanner:
         spans = [match.span() for match in _DECORATION.finditer(chunk)] if decorated else []
         tokens, start = [], 0
         for end, resume in [*spans, (len(chunk), len(chunk))]:
-            if start < end:
-                tokens.append(Token(chunk[start:end], self.position + start, spaced=self._spaced))
+            for offset in range(start, end, _LONGEST_TOKEN):
+                text = chunk[offset : min(end, offset + _LONGEST_TOKEN)]
+                tokens.append(Token(text, self.position + offset, spaced=self._spaced))
                 self._spaced = False
             start = resume
         return tokens

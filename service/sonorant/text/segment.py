@@ -32,7 +32,7 @@ class Segment:
 
 @dataclass(frozen=True)
 class SegmentSizes:
-    """Limits in spoken characters, a Chinese character counting as three.
+    """Limits in spoken characters, a Chinese character counting as three, kana and Hangul as two.
 
     The first segment is short so that audio starts early. Each later one may be `growth` times
     as long as all before it together, because their audio plays while it is prepared.

@@ -17,13 +17,14 @@ from sonorant.text.lexicon import Lexicon
 from sonorant.text.reader import Reader
 from sonorant.text.scanner import Scanner
 from sonorant.text.segment import Segment, SegmentSizes
-from sonorant.text.sentences import ends_sentence
+from sonorant.text.sentences import SentenceEnds
 from sonorant.text.source import Source, Starved
 from sonorant.text.tokens import Tokens
 
 _FEWEST_FIRST_WORDS = 4
 _MOST_FIRST_WORDS = 14
 _DETECTION_TOKENS = 14
+_MOST_DETECTION_TOKENS = 40
 
 
 class Segmenter:
@@ -50,7 +51,8 @@ class Segmenter:
         self._scanned = self._tokens = Tokens(self._scanner.scan)
         if lexicon is not None:
             self._tokens = Tokens(partial(lexicon.apply, self._scanned))
-        self._reader = Reader(self._source, self._tokens, normalize=normalize)
+        self._ends = SentenceEnds(self._tokens, languages)
+        self._reader = Reader(self._source, self._tokens, self._ends, normalize=normalize)
         self._draft = Draft()
 
         self._in_sentence = False
@@ -94,7 +96,7 @@ class Segmenter:
             return
         if not self._in_sentence:
             if self._detector:
-                self._language = self._detector.detect(self._sentence_opening())
+                self._language = self._detector.detect(self._sentence_opening(self._detector))
             self._in_sentence = True
         reading = self._reader.read(self._language)
         self._draft.add(reading.word, reading.spaced)
@@ -106,13 +108,16 @@ class Segmenter:
         self._draft.end()
         self._reader.forget_context()
 
-    def _sentence_opening(self) -> str:
-        """Enough of the sentence to tell its language, and no more than its segment waits for."""
+    def _sentence_opening(self, detector: Detector) -> str:
+        """Enough of the sentence to tell its language, and seldom more than its segment needs."""
         text = ""
-        for index in range(_DETECTION_TOKENS):
+        for index in range(_MOST_DETECTION_TOKENS):
             token = self._tokens.peek(index)
             text += token.with_space
-            if not token.text or ends_sentence(self._tokens, index) or self._is_first_clause(text):
+            if not token.text or self._ends.at(index, ""):
+                break
+            enough = index + 1 >= _DETECTION_TOKENS or self._is_first_clause(text)
+            if enough and not detector.waits_for_kana(text):
                 break
         return text
 

@@ -1,8 +1,10 @@
 """Whether a full stop ends a sentence. Only an abbreviation waits for the word after it."""
 
+from collections.abc import Sequence
+
 import regex
 
-from sonorant.text.characters import has_final_mark
+from sonorant.text.characters import CLOSERS, has_final_mark
 from sonorant.text.tokens import Token, Tokens
 
 
@@ -12,7 +14,7 @@ def _words(text: str) -> frozenset[str]:
 
 _NEVER_LAST = _words(
     """Mr Mrs Ms Mx Prof Rev Hon Gen Gov Sen Rep Capt Lt Col Sgt Mt Messrs vs cf e.g i.e E.g I.e
-    approx Approx Mme Mlle MM Sra Srta Dra Dña Sig Dott Avv Ing डॉ"""
+    approx Approx Mme Mlle MM Sra Srta Dra Dña Sig Dott Avv Ing डॉ т т.е т.к т.н ул напр проф"""
 )
 _BEFORE_NUMBERS = _words(
     """No Nos Fig fig Vol vol Ch ch Sec Eq Art p pp ca c ext Ext Tel tel Apt Rm Rs pág núm
@@ -21,7 +23,8 @@ _BEFORE_NUMBERS = _words(
 _BEFORE_NAMES = _words("Dr St Sr Ft v Mon Tue Tues Wed Thu Thur Thurs Fri")
 _MAY_BE_LAST = _words(
     """etc ecc al Inc Ltd Corp Co Bros Jr Ave Blvd Rd Dept dept misc Ph.D a.m p.m A.M P.M
-    ft lb lbs oz hr hrs min mins sec tsp tbsp sq Ud Uds"""
+    ft lb lbs oz hr hrs min mins sec tsp tbsp sq Ud Uds
+    г гг вв д п т.д т.п др стр руб коп тыс млн млрд"""
 )
 _OPENERS = _words(
     """A An And As At But Do For He Her Here His How However I If In It Its Let My Next No Now On
@@ -31,9 +34,42 @@ _OPENERS = _words(
 _BEFORE_STOP = regex.compile(r"(?r)(?<![\p{L}\p{M}'’°/])([\p{L}\p{M}][\p{L}\p{M}.]{0,10})\.")
 _INITIALS = regex.compile(r"(?!I$)\p{Lu}(?:\.\p{Lu})*")
 _FIRST_WORD = regex.compile(r"\p{L}++(?!\.)")
+_ARABIC_END = regex.compile(f"(?r)[؟۔]{CLOSERS}")
+_GOES_ON = {
+    # A German ordinal is a number and a full stop: am 3. Oktober.
+    "de": r"""z | z\.B | d\.h | u\.a | bzw | evtl | ggf | inkl | sog | vgl | Nr
+        | (?i: (?<!\bI[ ])am | im | vom | beim | zu[mr] | bis | ab | de[mnrs] | die | das
+             | (?:[msd]ein|ihr|jede)e?[mnrs]? | \w{3,7}tag, | mittwoch, ) [ ] \d{1,3}""",
+    "nl": r"bijv | bv | dhr | mevr | nr | o\.a | d\.w\.z",
+    "pl": r"np | tzn | tzw | tj | ul | m\.in | godz | prof",
+}
 
 
-def ends_sentence(tokens: Tokens, index: int) -> bool:
+class SentenceEnds:
+    """Knows the full stops of all of a model's languages: detection needs the sentence first."""
+
+    def __init__(self, tokens: Tokens, languages: Sequence[str]) -> None:
+        self._tokens = tokens
+        self._arabic = "ar" in languages
+        self._goes_on = [
+            regex.compile(rf"(?rx) (?<![\w.'’]) (?:{_GOES_ON[language]}) \.")
+            for language in languages
+            if language in _GOES_ON
+        ]
+
+    def at(self, index: int, behind: str) -> bool:
+        """Whether the token ends its sentence. `behind` is the text before the first token."""
+        token = self._tokens.peek(index)
+        if self._arabic and _ARABIC_END.match(token.text):
+            return True
+        if self._goes_on and token.text.endswith("."):
+            text = behind + "".join(self._tokens.peek(i).with_space for i in range(index + 1))
+            if any(pattern.match(text) for pattern in self._goes_on):
+                return False
+        return _ends_sentence(self._tokens, index)
+
+
+def _ends_sentence(tokens: Tokens, index: int) -> bool:
     token = tokens.peek(index)
     if token.kind == "label":
         return not tokens.peek(index + 1).text

@@ -7,7 +7,15 @@ from typing import Literal
 
 import regex
 
-from sonorant.text.characters import count_han, has_clause_mark, has_final_mark, is_wide
+from sonorant.text.characters import (
+    count_han,
+    count_kana,
+    count_syllable_signs,
+    ends_wide,
+    has_clause_mark,
+    has_final_mark,
+    is_wide,
+)
 
 _LINE_WIDTH = 42
 _LONGEST_SECONDS = 6.0
@@ -33,7 +41,7 @@ def group_words(words: Sequence[Cue]) -> list[Cue]:
             cues.append(Cue(text, word.start, word.end))
         else:
             cue = cues[-1]
-            space = "" if is_wide(cue.text[-1]) or is_wide(text[0]) else " "
+            space = "" if ends_wide(cue.text) or is_wide(text[0]) else " "
             cues[-1] = Cue(cue.text + space + text, cue.start, word.end)
         previous = word
     return [Cue(_wrap(cue.text), cue.start, cue.end) for cue in cues]
@@ -55,12 +63,12 @@ def format_subtitles(cues: Iterable[Cue], kind: Literal["srt", "vtt"]) -> str:
 
 
 def _width(text: str) -> int:
-    return len(text) + count_han(text)
+    return len(text) + count_han(text) + count_syllable_signs(text)
 
 
 def _starts_cue(cue: Cue, previous: Cue, word: Cue) -> bool:
     width = _width(cue.text)
-    lines = 1 if count_han(cue.text) else 2
+    lines = 1 if count_han(cue.text) or count_kana(cue.text) else 2
     return (
         (has_final_mark(previous.text) and not _ABBREVIATION.fullmatch(previous.text))
         or (has_clause_mark(previous.text) and width > lines * _LINE_WIDTH / 2)

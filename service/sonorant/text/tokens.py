@@ -16,7 +16,7 @@ class Pronunciation:
 
 @dataclass(frozen=True)
 class Token:
-    """A piece of the original text: a word with its punctuation, or one Chinese character.
+    """A piece of the original text: a word with its punctuation, one Chinese character, or kana.
 
     A `label` is the number of a list item. A `close` ends a heading, an item or a paragraph, and
     a `stop` is a flush or a break tag; neither has any text.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import regex
 
-from sonorant.text.normalise import english, mandarin, others
+from sonorant.text.normalise import as_written, english, mandarin, others
 from sonorant.text.normalise.english_dates import SHORT_MONTH
 from sonorant.text.normalise.rules import apply_rules
 
-_RULES = {**english.RULES, **mandarin.RULES, **others.RULES}
+_RULES = {**english.RULES, **mandarin.RULES, **others.RULES, **as_written.RULES}
 _PLAIN = regex.compile(
     rf"""[\p{{Pi}}"(]* (?!{SHORT_MONTH}$|Rs$) [\p{{L}}\p{{M}}'’]+ [\p{{Pf}}"),;:!?]*
        | [，、；：,;]""",
@@ -19,6 +19,11 @@ _PLAIN = regex.compile(
 def needs_context(token: str) -> bool:
     """Whether the words after a token can change how it is read."""
     return not _PLAIN.fullmatch(token)
+
+
+def keeps_stops(language: str) -> bool:
+    """Whether abbreviations and ordinals stay as written, so that the model needs their stops."""
+    return language in as_written.RULES
 
 
 def read_aloud(behind: str, pieces: Sequence[str], language: str) -> tuple[str, int]:

@@ -40,14 +40,20 @@ def address_rule(marks: Mapping[str, str], say_digits: Callable[[str], str]) -> 
     return rule(_ADDRESS, lambda m: " ".join(map(say_part, _ADDRESS_PART.findall(m["body"]))))
 
 
-def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
-    """The last resort for what is not a letter or a digit."""
+def markup_rules(symbols: Mapping[str, str]) -> list[Rule]:
     return [
         # A control token such as <|im_end|> is only its words, and not a comparison.
         rule(r"<\| | \|>", " "),
         rule(r"\|+", ", "),
         rule(r"&(?:amp|lt|gt|quot|apos|nbsp|\#39);", lambda m: _say_entity(m, symbols)),
         rule(r"< (?=/?\p{L}) | (?<=</?\p{L}[^<>]{0,30})(?<![ ]) > | [=+<>]{3,} | [<>]{2}", " "),
+    ]
+
+
+def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
+    """The last resort for what is not a letter or a digit."""
+    return [
+        *markup_rules(symbols),
         rule(any_of(symbols), lambda m: f" {symbols[m[0]]} "),
         rule(r"\.{3,}", "..."),
         rule(r"([!?,;:])\1+", lambda m: m[1]),
