@@ -3,13 +3,14 @@
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, takewhile
 
 from sonorant.engines.kokoro.phonemes.pinyin import syllable_to_ipa
 from sonorant.engines.kokoro.phonemes.readings import in_context
 from sonorant.errors import Unsupported
+from sonorant.text.normalise import read_aloud
 
-_DIGITS = str.maketrans("0123456789.-", "零一二三四五六七八九点杠", ",:")
+_MARKS_IN_NUMBERS = str.maketrans(".-", "点杠", ",:， ")
 
 
 class Mandarin:
@@ -32,7 +33,10 @@ class Mandarin:
 
     def read(self, clause: Sequence[str]) -> list[str]:
         """The phonemes of each text, with a space wherever a word of the whole clause ends."""
-        texts = [text.translate(_DIGITS) for text in clause]
+        texts = [
+            _in_characters(clause, index) if self.reads(text) else text
+            for index, text in enumerate(clause)
+        ]
         words = self._jieba.lcut("".join(texts))
         sounds: list[str] = []
         for syllables in in_context(words, [self._pinyin(word) for word in words]):
@@ -45,6 +49,14 @@ class Mandarin:
         return self._pypinyin.lazy_pinyin(
             word, self._pypinyin.Style.TONE3, errors=_refuse, neutral_tone_with_five=True
         )
+
+
+def _in_characters(clause: Sequence[str], index: int) -> str:
+    """A number as its neighbours have it read: 第2 and 2个 differ, as do 2031年 and 2031个."""
+    after = "".join(takewhile(str.isalpha, clause[index + 1 : index + 3]))[:2]
+    said, count = read_aloud("".join(clause[:index]), [clause[index], after], "zh")
+    # A reading may run on into what follows, as a time does into 分.
+    return (said.removesuffix(after) if count > 1 else said).translate(_MARKS_IN_NUMBERS)
 
 
 def _refuse(characters: str) -> str:
