@@ -85,6 +85,22 @@ def test_joined_files_keep_their_pitch_across_a_change_of_rate():
     assert pitch_of(last_second, clip.sample_rate) == pytest.approx(PITCH, abs=2)
 
 
+@pytest.mark.parametrize("rate", [8_000, 16_000, 44_100])
+def test_vorbis_keeps_its_exact_length(rate):
+    data = soundfile_bytes(voice(rate=rate)[:4_000], rate, "OGG")
+    assert len(decode(data, max_seconds=3).samples) == 4_000
+
+
+def test_chained_vorbis_is_read_to_the_end():
+    data = b"".join(soundfile_bytes(voice(), 24_000, "OGG") for _ in range(2))
+    assert decode(data, max_seconds=9).seconds == pytest.approx(4, abs=0.2)
+
+
+def test_vorbis_that_is_cut_short_gives_what_is_there():
+    data = soundfile_bytes(voice(10), 24_000, "OGG")
+    assert 5 < decode(data[: len(data) * 9 // 10], max_seconds=11).seconds < 10
+
+
 def test_floats_past_full_scale_are_scaled_not_clipped():
     clip = decode(soundfile_bytes(voice() * 32_768, 24_000, subtype="FLOAT"), max_seconds=3)
     np.testing.assert_allclose(clip.samples, voice() / np.abs(voice()).max(), atol=1e-6)

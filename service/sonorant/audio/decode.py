@@ -34,7 +34,7 @@ def decode(data: bytes, *, max_seconds: float) -> Clip:
     """Decode a whole file to mono, at its own sample rate."""
     if not data:
         raise InvalidInput("The audio is empty.")
-    if data.startswith((b"RIFF", b"RF64", b"fLaC")):
+    if data.startswith((b"RIFF", b"RF64", b"fLaC")) or _is_one_vorbis_stream(data):
         try:
             return _join(_read_with_soundfile(_with_data_size(data)), max_seconds)
         except soundfile.SoundFileError:
@@ -46,6 +46,11 @@ def file_extension(data: bytes) -> str:
     """The extension, with its dot, that a file with these contents should have."""
     with _open(data) as container:
         return _EXTENSIONS[container.format.name.partition(",")[0]]
+
+
+def _is_one_vorbis_stream(data: bytes) -> bool:
+    """FFmpeg ends Vorbis up to a block early or late; libsndfile reads only a chain's first."""
+    return data.startswith(b"\x01vorbis", 28) and data.count(b"OggS\0\x02") == 1
 
 
 def _join(blocks: Generator[Clip], max_seconds: float) -> Clip:
