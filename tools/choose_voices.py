@@ -8,6 +8,7 @@ them. Of the two that DNSMOS likes best, the one that Whisper understands better
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,9 +43,14 @@ LARGEST_SHARE = 0.45
 NUDGE = 0.02
 
 
-def prosody_by_length(stock: dict[str, Style]) -> torch.Tensor:
-    english = torch.stack([style.prosody for name, style in stock.items() if name[0] in "ab"])
-    return english.mean(0) - english.mean(0)[TYPICAL_LENGTH - 1]
+def prosody_offsets(stock: dict[str, Style]) -> dict[str, torch.Tensor]:
+    english, mandarin = (
+        torch.stack([style.prosody for name, style in stock.items() if name[0] in kinds]).mean(0)
+        for kinds in ("ab", "z")
+    )
+    typical = english[TYPICAL_LENGTH - 1]
+    by_length = (english - typical).half()
+    return {"by_length": by_length, "mandarin": mandarin[TYPICAL_LENGTH - 1] - typical}
 
 
 def candidate(anchors: list[Style], random: np.random.Generator) -> Style:
@@ -79,14 +85,18 @@ def main() -> None:
     )
     parser.add_argument("stock", type=Path, help="a folder of Kokoro's stock voice files")
     stock = stock_styles(parser.parse_args().stock)
-    save_file({"offsets": prosody_by_length(stock).half()}, DATA / "prosody_by_length.safetensors")
+    offsets = prosody_offsets(stock)
+    save_file(offsets, DATA / "prosody_offsets.safetensors")
     parts, judge, random = load_parts(), WordJudge(), np.random.default_rng(0)
     lines = []
     for name, (description, anchors) in VOICES.items():
         print(name, end=": ")
         styles = [stock[anchor] for anchor in anchors.split()]
         candidates = [candidate(styles, random) for _ in range(CANDIDATES)]
-        style = choose(parts, judge, candidates, "zh" if anchors.startswith("z") else "en")
+        language = "zh" if anchors.startswith("z") else "en"
+        if language == "zh":  # The offset is added back whenever they speak Mandarin.
+            candidates = [replace(c, prosody=c.prosody - offsets["mandarin"]) for c in candidates]
+        style = choose(parts, judge, candidates, language)
         numbers = {key: x.astype(float).round(4).tolist() for key, x in style.to_data().items()}
         lines.append(f'"{name}": {json.dumps({"description": description, **numbers})}')
     (DATA / "voices.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")

@@ -71,3 +71,7 @@ def _use_bf16(network: Network) -> None:
     for module in network.modules():
         if isinstance(module, Conv) and module is not network.generator.conv_post:
             module.to(torch.bfloat16)
+    # With the rest copied too, nothing holds the mapped file's pages in memory.
+    for parameter in network.parameters():
+        if parameter.dtype == torch.float32:
+            parameter.data = parameter.data.clone()

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from sonorant.engines.allocator import keep_freed_memory
 from sonorant.engines.devices import pick_device
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.arithmetic import tune
@@ -30,6 +31,7 @@ class Parts:
         logger.info("Kokoro runs on %s in %s", device, tune(network, device, options))
         phonemiser = Phonemiser()
         phonemiser.warm_up()
+        keep_freed_memory()
         return cls(network, load_vocabulary(options), phonemiser)
 
     def passes(self, segment: Segment) -> list[Pass]:
@@ -37,5 +39,5 @@ class Parts:
 
     def plan(self, part: Pass, style: Style, speed: float = 1.0) -> Work[Plan]:
         closed = part.closed()
-        prosody = style.prosody_for(len(closed.phonemes))
+        prosody = style.prosody_for(len(closed.phonemes), mandarin=part.has_tones)
         return plan(self.network, closed.ids(self.vocabulary), prosody, speed)

@@ -30,6 +30,10 @@ class Pass:
         return Pass(self.phonemes + ("," if len(self.words) > 7 else "."), self.words)
 
     @property
+    def has_tones(self) -> bool:
+        return any(tone in self.phonemes for tone in "→↗↓↘")
+
+    @property
     def sounds(self) -> range:
         return _sounds(self.phonemes, 0)
 

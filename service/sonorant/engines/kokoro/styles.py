@@ -43,10 +43,11 @@ class Style:
     british: bool = False
     """Whether it reads English as `en-gb`."""
 
-    def prosody_for(self, phonemes: int) -> Tensor:
+    def prosody_for(self, phonemes: int, *, mandarin: bool = False) -> Tensor:
         if self.prosody.ndim == 2:
             return self.prosody[phonemes - 1]
-        return self.prosody + _prosody_by_length()[phonemes - 1]
+        offsets = _prosody_offsets()
+        return self.prosody + offsets["by_length"][phonemes - 1] + mandarin * offsets["mandarin"]
 
     def to_data(self) -> VoiceData:
         accent = {"british": np.ones(1, np.float32)} if self.british else {}
@@ -65,9 +66,9 @@ class Style:
 
 
 @cache
-def _prosody_by_length() -> Tensor:
-    """How a speaker's prosody differs, on average, in passes shorter or longer than is typical."""
-    return load_file(DATA / "prosody_by_length.safetensors")["offsets"].float()
+def _prosody_offsets() -> dict[str, Tensor]:
+    """How prosody differs, on average, in shorter or longer passes, and in Mandarin."""
+    return load_file(DATA / "prosody_offsets.safetensors")
 
 
 def built_in_styles() -> dict[str, tuple[str, Style]]:

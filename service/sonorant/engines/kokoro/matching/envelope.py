@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import fold, pad
+from torch.nn.functional import fold
 
 from sonorant.engines.kokoro.matching import spectra
 from sonorant.engines.kokoro.matching.pairing import Pairing
@@ -75,7 +75,7 @@ class Envelope:
         # Half of each row's change in loudness is undone: all of it makes the voice flutter.
         shares = power / (power.sum(1, keepdim=True) + spectra.FLOOR)
         varying = varying - 0.5 * (varying * shares).sum(1, keepdim=True)
-        varying = _smooth(_smooth(varying, SMOOTHED_BANDS).T, SMOOTHED_ROWS).T
+        varying = spectra.smooth(spectra.smooth(varying, SMOOTHED_BANDS).T, SMOOTHED_ROWS).T
         return self.steady + varying.clamp(-MOST_VARYING_DB, MOST_VARYING_DB)
 
 
@@ -94,12 +94,6 @@ def _wanted(pair: Pairing) -> Tensor:
     edge = slice(bands.stop - 3, bands.stop)
     slope = (wanted[:, edge].sum() / own[:, edge].sum()).clamp(0.4, 1)
     return torch.cat([own[:, : bands.start], wanted[:, bands], own[:, bands.stop :] * slope], 1)
-
-
-def _smooth(x: Tensor, width: int) -> Tensor:
-    weights = torch.hann_window(width + 2, periodic=False)[1:-1]
-    padded = pad(x[None], (width // 2, width // 2), mode="replicate")[0]
-    return padded.unfold(1, width, 1) @ (weights / weights.sum())
 
 
 def _overlap(frames: Tensor) -> Tensor:

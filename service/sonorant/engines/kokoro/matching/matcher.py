@@ -24,7 +24,7 @@ HEARD_SECONDS = 30.0
 """Of each reference."""
 SPOKEN_SECONDS, MOST_SPOKEN_SECONDS, FEWEST_SPOKEN_SECONDS = 9.0, 24.0, 3.0
 """Of its transcript: for one reference, for all together, and for each of many."""
-SLOWEST, FASTEST = 0.8, 1.2
+SLOWEST, FASTEST = 0.75, 1.25
 QUIETEST, LOUDEST = -27.0, -19.0
 PASSAGE = (
     "She found a huge yellow map of the coast, and showed each village to the boy, "

@@ -8,7 +8,7 @@ from torch import Tensor
 from sonorant.engines.kokoro.matching.alignment import align
 from sonorant.engines.kokoro.matching.recording import Recording
 
-MISFIT = 0.4
+MISFIT = 0.48
 """The mean distance along an alignment above which the two are not saying the same words."""
 LONGEST_GAP = 16
 """Rows of a pause that count toward the pace."""

@@ -16,7 +16,7 @@ from sonorant.engines.kokoro.calibration import calibrate, calibration_score, de
 from sonorant.engines.kokoro.matching.matcher import HEARD_SECONDS, Heard, register_of
 from sonorant.engines.kokoro.matching.pairing import Pairing, pair_by_words
 from sonorant.engines.kokoro.matching.recording import Recording
-from sonorant.engines.kokoro.matching.spectra import bands_between, decibels, mel_power
+from sonorant.engines.kokoro.matching.spectra import bands_between, decibels, mel_power, smooth
 from sonorant.engines.kokoro.matching.style_map import StyleMap
 from sonorant.engines.kokoro.network.layers import Norms
 from sonorant.engines.kokoro.network.model import FRAME_RATE, Network, Score
@@ -27,13 +27,14 @@ from sonorant.engines.kokoro.styles import Style
 from sonorant.engines.kokoro.voice import Voice
 from sonorant.errors import InvalidInput
 
-STEPS = 60
+STEPS = 40
 PIECES, PIECE_FRAMES = 2, 20
 AXIS_RATE, FREE_RATE = 0.15, 0.006
 """Learning rates along the axes on which voices differ, and off them, which risks quality."""
 AXIS_PULL, FREE_PULL = 0.004, 0.3
 CHANNEL_SHARE = 0.8
 """How much of a steady difference in spectrum is left to the filter. It is mostly the room."""
+SMOOTHED_BANDS = 3
 MOST_REFERENCES = 4
 
 
@@ -136,6 +137,8 @@ class _Comparison:
         rendered = network.render(pieces, range(len(pieces)), norms)
         ours = mel_power(rendered.cpu())[:, self._bands]
         theirs = reference.relative_power[rows, self._bands]
+        # With harmonics in view, any error in pitch would reward a breathier voice.
+        ours, theirs = smooth(ours, SMOOTHED_BANDS), smooth(theirs, SMOOTHED_BANDS)
         ours = ours * (theirs * compared).sum() / (ours * compared).sum()
         # With the reference's noise added to ours, the timbre has no reason to make its own.
         difference = decibels(ours + reference.noise[self._bands] + 1e-6) - decibels(theirs + 1e-6)

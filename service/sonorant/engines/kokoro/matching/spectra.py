@@ -4,6 +4,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from sonorant.engines.kokoro.network.source import ROW_SAMPLES, SAMPLE_RATE
 
@@ -38,13 +39,13 @@ def band_weights() -> Tensor:
 
 
 def window() -> Tensor:
-    return torch.nn.functional.pad(torch.hann_window(WINDOW), [(FFT - WINDOW) // 2] * 2)
+    return pad(torch.hann_window(WINDOW), [(FFT - WINDOW) // 2] * 2)
 
 
 def frames(samples: Tensor, size: int = FFT) -> Tensor:
     """[rows, size], each centred on its row's samples."""
     margin = (size - ROW_SAMPLES) // 2
-    return torch.nn.functional.pad(samples, (margin, margin)).unfold(0, size, ROW_SAMPLES)
+    return pad(samples, (margin, margin)).unfold(0, size, ROW_SAMPLES)
 
 
 def band_power(spectrum: Tensor) -> Tensor:
@@ -65,3 +66,10 @@ def cosine_basis(bands: int, count: int) -> Tensor:
     """[bands, count]: the first orthonormal cosines, which turn log spectra into cepstra."""
     basis = torch.cos(torch.pi * (torch.arange(bands)[:, None] + 0.5) * torch.arange(count) / bands)
     return basis / basis.square().sum(0).sqrt()
+
+
+def smooth(x: Tensor, width: int) -> Tensor:
+    """Along the second axis."""
+    weights = torch.hann_window(width + 2, periodic=False)[1:-1]
+    padded = pad(x[None], (width // 2, width // 2), mode="replicate")[0]
+    return padded.unfold(1, width, 1) @ (weights / weights.sum())

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #if defined(__AVX512BW__)
@@ -32,7 +33,7 @@ typedef __m256i Packed;
 
 constexpr int PANEL = LANES * VECTORS;  // output channels that are summed together
 constexpr int TILE = 6;                 // rows that are summed together: what the registers hold
-constexpr int CHUNK = 24 * TILE;        // most rows that share one quantisation step
+constexpr int CHUNK = 40 * TILE;        // most rows that share one quantisation step
 
 typedef int32_t Ints __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
@@ -63,7 +64,7 @@ static inline Ints dot(Ints sum, Ints inputs, Ints weights) {
 #endif
 }
 
-// sin(x)^2 has period pi. The polynomial is within 1e-5 over one period.
+// sin(x)^2 has period pi. The polynomial is within 1e-6 over one period.
 static inline float sine_squared(float x) {
     float turn = x * 0.31830988f;
     turn -= __builtin_rintf(turn);
@@ -71,69 +72,81 @@ static inline float sine_squared(float x) {
     return t * (9.8695217f + t * (-32.465034f + t * (42.642256f + t * (-29.420998f + t * 10.57297f))));
 }
 
-// Writes rows [first, last) of the activated input, zeros outside the signal, and gives their range.
-static void activate(const float* x, int rows, int first, int last, int channels,
-                     const Activation& f, float* __restrict out, float& lowest, float& highest) {
-    static thread_local std::vector<float> inverses;
-    inverses.resize(channels);
-    float* __restrict inverse = inverses.data();
-    for (int c = 0; f.alpha && c < channels; c++) inverse[c] = 1 / f.alpha[c];
+static inline void activate(const float* x, int channels, const Activation& f,
+                            const float* inverse_alpha, float* __restrict out) {
     const float *scale = f.scale, *shift = f.shift, *alpha = f.alpha, slope = f.slope;
-    float* to = out;
-    for (int row = first; row < last; row++, to += channels) {
-        const float* from = x + long(row) * channels;
-        if (row < 0 || row >= rows) {
-            std::fill_n(to, channels, 0.f);
-        } else if (alpha) {
+    if (alpha) {
 #pragma omp simd
-            for (int c = 0; c < channels; c++) {
-                const float u = from[c] * scale[c] + shift[c];
-                to[c] = u + inverse[c] * sine_squared(u * alpha[c]);
-            }
-        } else {
+        for (int c = 0; c < channels; c++) {
+            const float u = x[c] * scale[c] + shift[c];
+            out[c] = u + inverse_alpha[c] * sine_squared(u * alpha[c]);
+        }
+    } else {
 #pragma omp simd
-            for (int c = 0; c < channels; c++) {
-                const float u = from[c] * scale[c] + shift[c];
-                to[c] = std::max(u, u * slope);
-            }
+        for (int c = 0; c < channels; c++) {
+            const float u = x[c] * scale[c] + shift[c];
+            out[c] = std::max(u, u * slope);
         }
     }
-    float low = 0, high = 1e-20f;
-#pragma omp simd reduction(min : low) reduction(max : high)
-    for (long i = 0; i < to - out; i++) {
-        low = out[i] < low ? out[i] : low;
-        high = out[i] > high ? out[i] : high;
-    }
-    lowest = low, highest = high;
 }
 
-// A chunk of quantised input: a value is (cell - zero) * step.
+// The least and the greatest of zero and the values, of which there are a multiple of PANEL.
+static std::pair<float, float> extremes(const float* values, long count) {
+    Floats lows[VECTORS] = {}, highs[VECTORS] = {};
+    for (long at = 0; at < count; at += PANEL) {
+#pragma GCC unroll 8
+        for (int v = 0; v < VECTORS; v++) {
+            const Floats value = *(const Floats*)(values + at + v * LANES);
+            lows[v] = SIMD(min_ps)(lows[v], value), highs[v] = SIMD(max_ps)(highs[v], value);
+        }
+    }
+    const float *low = (const float*)lows, *high = (const float*)highs;
+    return {*std::min_element(low, low + PANEL), *std::max_element(high, high + PANEL)};
+}
+
+// Room for `count` items that starts on a cache line.
+template <class Item>
+static Item* aligned(std::vector<Item>& storage, size_t count) {
+    storage.resize(std::max(storage.size(), count + 64));
+    return (Item*)((uintptr_t(storage.data()) + 63) & ~uintptr_t(63));
+}
+
+// Rows of activated and quantised input: a value is (cell - zero) * step.
 template <class Cell>
 struct Chunk {
     static constexpr int GROUP = 4 / sizeof(Cell);
-    std::vector<float> values;
-    std::vector<Cell> cells;
+    std::vector<float> value_storage, alpha_storage;
+    std::vector<Cell> cell_storage;
+    Cell* cells;
     int groups;
     float step, zero;
 
-    void load(const Layer& layer, const float* x, int rows, int first, int count,
-              const Activation& f) {
+    // Rows outside the signal are zeros.
+    void load(const Layer& layer, const float* x, int rows, int first, int count, const Activation& f) {
         const int channels = layer.inputs;
         groups = ceil_div(channels, GROUP);
-        values.resize(std::max(values.size(), size_t(count) * channels));
-        cells.resize(std::max(cells.size(), size_t(count) * groups * GROUP));
-        float low, high;
-        activate(x, rows, first, first + count, channels, f, values.data(), low, high);
+        const int width = groups * GROUP, size = ceil_div(count * width, PANEL) * PANEL;
+        float *values = aligned(value_storage, size), *inverse_alpha = aligned(alpha_storage, channels);
+        for (int c = 0; f.alpha && c < channels; c++) inverse_alpha[c] = 1 / f.alpha[c];
+        for (int row = first; row < first + count; row++) {
+            float* out = values + (row - first) * width;
+            const int filled = row >= 0 && row < rows ? channels : 0;
+            if (filled) activate(x + long(row) * channels, channels, f, inverse_alpha, out);
+            std::fill(out + filled, out + width, 0.f);
+        }
+        std::fill(values + count * width, values + size, 0.f);
+        quantise(values, size, layer.levels);
+    }
+
+    void quantise(const float* __restrict values, int size, int levels) {
+        const auto [low, high] = extremes(values, size);
         // The 8-bit instruction takes unsigned inputs, the 16-bit one signed.
-        step = sizeof(Cell) == 1 ? (high - low) / layer.levels : std::max(high, -low) / layer.levels;
+        step = std::max(sizeof(Cell) == 1 ? high - low : std::max(high, -low), 1e-20f) / levels;
         zero = sizeof(Cell) == 1 ? __builtin_rintf(-low / step) : 0;
         const float inverse = 1 / step, offset = zero;
-        for (int row = 0; row < count; row++) {
-            const float* __restrict from = &values[row * channels];
-            Cell* __restrict to = &cells[row * groups * GROUP];
+        Cell* __restrict to = cells = aligned(cell_storage, size);
 #pragma omp simd
-            for (int c = 0; c < channels; c++) to[c] = int(__builtin_rintf(from[c] * inverse + offset));
-        }
+        for (int at = 0; at < size; at++) to[at] = int(__builtin_rintf(values[at] * inverse + offset));
     }
 };
 
@@ -146,7 +159,7 @@ static inline void multiply(const Layer& layer, const Chunk<Cell>& chunk, int ro
     const Ints* weights = (const Ints*)layer.weights + panel * layer.taps * groups * VECTORS;
     Ints sums[TILE][VECTORS] = {};
     for (int tap = 0; tap < layer.taps; tap++) {
-        const Group* inputs = (const Group*)chunk.cells.data() + (row + tap * layer.dilation) * groups;
+        const Group* inputs = (const Group*)chunk.cells + (row + tap * layer.dilation) * groups;
         for (long group = 0; group < groups; group++, weights += VECTORS) {
 #pragma GCC unroll 8
             for (int r = 0; r < TILE; r++) {

@@ -1,0 +1,19 @@
+"""Keeping freed memory, so that each step does not fault its tensors in anew."""
+
+import ctypes
+import platform
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+_MEBIBYTE = 2**20
+
+
+def keep_freed_memory() -> None:
+    """By default glibc hands blocks of a few megabytes back to the system as they are freed."""
+    if platform.libc_ver()[0] != "glibc":
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc_trim(0)  # what loading the model left behind
+    libc.mallopt(_MMAP_THRESHOLD, 16 * _MEBIBYTE)
+    libc.mallopt(_TRIM_THRESHOLD, 128 * _MEBIBYTE)
+    # A thread's arena is made of 64 MiB heaps, and keeps an empty one only with this much padding.
+    libc.mallopt(_TOP_PAD, 64 * _MEBIBYTE)
