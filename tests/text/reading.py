@@ -5,7 +5,7 @@ from sonorant.text.segmenter import Segmenter
 
 SIZES = SegmentSizes(first=110, longest=300, growth=4.0)
 LANGUAGES = ("en", "en-gb", "zh", "es", "fr", "hi", "it", "pt")
-MORE_LANGUAGES = (*LANGUAGES, "ja", "ko", "ru", "ar", "de", "nl", "pl", "yue")
+MORE_LANGUAGES = (*LANGUAGES, "ja", "ko", "ru", "ar", "de", "nl", "pl")
 
 
 def segmenter(sizes=SIZES, languages=LANGUAGES, **options):

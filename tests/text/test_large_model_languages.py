@@ -33,7 +33,6 @@ def read(text, **options):
         ("de", "Ich habe 1 Katze."),
         ("de", "Es sind 1 500 Meter."),
         ("nl", "De trein vertrekt om 9:05."),
-        ("yue", "佢有2本書。"),
     ],
 )
 def test_the_language_is_detected_and_its_numbers_are_left_to_the_model(language, text):

@@ -21,7 +21,7 @@ FRAGMENTS = [
     *["\n", "\n\n", "\r\n", "\n  ", "\n- "],
 ]
 MORE_FRAGMENTS = """は を です きょ っ お コーヒー ッ ー ｶﾞ か\u3099 ・ 、 「 」 ？
-    東京 这 佢 안녕 개 다. Привет и г. т.е. « » مرحبا كِتاب ٣ ؟ ، ؛
+    東京 这 안녕 개 다. Привет и г. т.е. « » مرحبا كِتاب ٣ ؟ ، ؛
     Ich habe am z.B. bzw. het zijn się np.""".split()  # noqa: SIM905
 LEXICON = Lexicon(
     {

@@ -18,7 +18,6 @@ _CHINESE = regex.compile(
     "[这這们們你您她吗嗎呢吧啊么麼哪很没沒说說个为对时过还给让从发现见觉东车门问间长开关请谢话语书买电气爱样经]"
 )
 """Common characters that Japanese is not written with."""
-_CANTONESE = regex.compile("[嘅咗唔喺哋嚟冇啲佢嘢咁嗰睇乜]")
 
 
 class Detector:
@@ -28,7 +27,7 @@ class Detector:
         # Of `en` and `en-gb`, detection picks the one that the model lists first.
         self._tags = {tag.partition("-")[0]: tag for tag in reversed(languages)}
         self._latin = self._current = self._tags.get("en", languages[0])
-        self._han = next((base for base in ("zh", "yue", "ja") if base in self._tags), "zh")
+        self._han = "zh" if "zh" in self._tags else "ja"
 
     def detect(self, sentence: str) -> str:
         text = " ".join(
@@ -57,11 +56,7 @@ class Detector:
         )
 
     def _among_han(self, text: str) -> str:
-        signs = {
-            "ja": count_kana(text),
-            "yue": 2 * len(_CANTONESE.findall(text)),
-            "zh": len(_CHINESE.findall(text)),
-        }
+        signs = {"ja": count_kana(text), "zh": len(_CHINESE.findall(text))}
         shown = [base for base, count in signs.items() if count and base in self._tags]
         return max(shown, key=signs.__getitem__, default=self._han)
 

@@ -8,7 +8,7 @@ import regex
 from sonorant.errors import Unsupported
 
 _SCRIPTS = {
-    "zh": ["Han"], "yue": ["Han"], "ja": ["Han", "Hiragana", "Katakana"], "ko": ["Hangul"],
+    "zh": ["Han"], "ja": ["Han", "Hiragana", "Katakana"], "ko": ["Hangul"],
     "hi": ["Devanagari"], "ru": ["Cyrillic"], "ar": ["Arabic"],
 }  # fmt: skip
 """Every language also admits Latin letters, for names and borrowed words."""

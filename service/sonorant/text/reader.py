@@ -81,7 +81,7 @@ class Reader:
 def _language_in_place(behind: str, pieces: list[str], language: str) -> str:
     """A number inside a phrase in another script belongs to that phrase, not to the sentence."""
     text = behind + "".join(pieces)
-    if text.isascii() or language in ("ja", "ko", "yue"):
+    if text.isascii() or language in ("ja", "ko"):
         return language
     touching = behind[-1:] + "".join(pieces[1:2])[:1]
     if count_han(touching) or count_kana(touching):

@@ -26,6 +26,6 @@ def _counts_in(language: str) -> Rule:
 
 
 RULES = {
-    **dict.fromkeys(("ja", "ko", "ru", "ar", "pl", "yue"), _UNCHANGED),
+    **dict.fromkeys(("ja", "ko", "ru", "ar", "pl"), _UNCHANGED),
     **{language: [_counts_in(language), *_UNCHANGED] for language in ("de", "nl")},
 }
