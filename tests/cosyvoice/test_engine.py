@@ -1,0 +1,201 @@
+"""Jobs on the small checkpoint, without a queue."""
+
+import threading
+from dataclasses import replace
+from unittest.mock import MagicMock, patch
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.cosyvoice.flow import Flow
+from sonorant.engines.cosyvoice.layout import FIRST_TEXT, TASK, Lead
+from sonorant.engines.cosyvoice.model import LanguageModel
+from sonorant.engines.cosyvoice.sampling import Sampler
+from sonorant.engines.cosyvoice.turn import Turn
+from sonorant.engines.cosyvoice.voice import Voice
+from sonorant.engines.interface import (
+    Audio,
+    Decode,
+    Done,
+    NeedsText,
+    Prepare,
+    Reference,
+    Sampling,
+    Speak,
+    Usage,
+)
+from sonorant.errors import InvalidInput, TooLarge, Unsupported
+from tests.cosyvoice.model_cases import reference_samples
+from tests.cosyvoice.small_sound import finish
+from tests.fish.running import audio_in, prepare, run, run_together, segment
+
+TOKEN_SAMPLES = 960
+BLANK = Voice.blank().to_data()
+
+
+def reference(seconds=1.2, words="Here is my voice.", rate=22_050, language="en"):
+    transcript = (replace(segment(words), language=language),) if words else ()
+    return Reference(Clip(reference_samples(rate, seconds), rate), transcript)
+
+
+def spying(owner, name):
+    return patch.object(owner, name, autospec=True, side_effect=getattr(owner, name))
+
+
+@pytest.fixture(scope="module")
+def voice(cosyvoice):
+    return prepare(cosyvoice, reference())
+
+
+def test_every_code_is_heard_and_the_first_before_the_last_is_written(endless):
+    with spying(Turn, "choose") as choose:
+        job, written = endless.start(Speak(BLANK, 1)), []
+        assert endless.step([job]) == [[NeedsText()]]
+        job.feed(segment("Hi"))
+        events = []
+        while not (events and isinstance(events[-1], Done)):
+            events += (step := endless.step([job])[0])
+            written += [choose.call_count for event in step if isinstance(event, Audio)]
+    assert written == [28, 53, 76]
+    assert len(audio_in(events)) == 75 * TOKEN_SAMPLES
+    assert events[-1] == Done("length", Usage(4, 75))
+
+
+def test_max_new_tokens_cuts_only_a_turn_that_would_go_on(cosyvoice):
+    whole = run(cosyvoice, Speak(BLANK, 1), "Hello")
+    length = whole[-1].usage.output_tokens
+    for limit, reason in ((length, "stop"), (length - 1, "length")):
+        events = run(cosyvoice, Speak(BLANK, 1, sampling=Sampling(max_new_tokens=limit)), "Hello")
+        assert (events[-1].reason, len(audio_in(events))) == (reason, limit * TOKEN_SAMPLES)
+
+
+def test_punctuation_is_not_spoken_and_pauses_are_silence(cosyvoice, voice):
+    plain = audio_in(run(cosyvoice, Speak(voice, 1), "Hi."))
+    script = [segment("...", 0.25), "?! —", segment("Hi.", 0.5), segment("", 0.125)]
+    paused = audio_in(run(cosyvoice, Speak(voice, 1), *script))
+    np.testing.assert_array_equal(paused, np.pad(plain, (6000, 15_000)))
+
+
+def test_a_voices_prompts_are_computed_once(cosyvoice):
+    voice = prepare(cosyvoice, reference(3.5, "This one is only for counting."))
+    parts = cosyvoice.parts
+    text = parts.tokenizer.encode("Hi.")
+    for live in (False, True):
+        stack = MagicMock(wraps=parts.model.stack)
+        with spying(Flow, "solve") as solve, patch.object(parts.prefiller, "_stack", stack):
+            run(cosyvoice, Speak(voice, 1, live=live), "Hi.")
+        assert solve.call_args_list[0].args[3] == 150
+        read = sum(call.args[0].shape[1] for call in stack.call_args_list)
+        grouped = len(voice["transcript"]) // 5 * 15 if live else 0
+        assert read == len(text) + len(voice["tokens"]) - grouped
+
+
+def test_jobs_share_passes_and_keep_their_own_codes(cosyvoice, voice):
+    specs = [Speak(voice, 1), Speak(BLANK, 2, live=True), Speak(voice, 3, instructions="Sadly")]
+    scripts = [["Hello there."]] * 3
+    with spying(LanguageModel, "logits") as logits:
+        together = run_together(cosyvoice, specs, scripts)
+    assert max(len(call.args[1]) for call in logits.call_args_list) == 3
+    for spec, steps in zip(specs, together, strict=True):
+        batched = audio_in([event for step in steps for event in step])
+        np.testing.assert_array_equal(batched, audio_in(run(cosyvoice, spec, "Hello there.")))
+
+
+@pytest.mark.parametrize("text", ["<|endofprompt|>", "<|im_end|>", "[laughter]", "a\ud800"])
+def test_control_tokens_stay_text(cosyvoice, text):
+    tokenizer = cosyvoice.parts.tokenizer
+    assert len(tokens := tokenizer.encode(text)) > 1
+    assert max(tokens) < tokenizer.end_of_prompt - 3
+
+
+def test_references_are_joined(cosyvoice):
+    parts = reference(0.6, "你好。", language="zh"), reference(0.6, "One."), reference(0.6, "Two.")
+    joined = Voice.from_data(prepare(cosyvoice, *parts))
+    assert joined.transcript == cosyvoice.parts.tokenizer.encode("你好。One. Two.")
+    assert joined.lead("zh") == joined.lead("en-gb") == Lead(joined.transcript, joined.tokens)
+    assert (len(joined.tokens), joined.lead("ja")) == (45, Lead())
+
+
+def test_a_voice_with_unknown_words_prompts_only_the_flow(cosyvoice):
+    unknown = Voice.from_data(prepare(cosyvoice, reference(0.5), reference(0.5, "")))
+    assert (unknown.lead("en"), len(unknown.flow_prompt()[0])) == (Lead(), 25)
+
+
+@pytest.mark.parametrize(("length", "kept"), [(77, 77), (78, 78), (125, 103), (750, 253)])
+def test_the_flow_hears_the_end_of_the_reference(length, kept):
+    frames = torch.arange(2 * length)
+    tokens, mel, _ = Voice([*range(length)], frames, torch.zeros(192), [], []).flow_prompt()
+    assert (tokens, mel[0]) == ([*range(length - kept, length)], 2 * tokens[0])
+
+
+@pytest.mark.parametrize(
+    ("spec", "kind", "cause"),
+    [
+        (Prepare((reference(16, rate=1000),) * 2), TooLarge, "32.00 s in all"),
+        (Prepare((reference(0.02),)), InvalidInput, "shorter than 0.5 s"),
+        (Prepare((reference(words="1" * 751),)), TooLarge, "751 tokens"),
+        (Speak(BLANK, instructions="1" * 501), TooLarge, "instructions take 501 tokens"),
+        (Decode(np.zeros((1, 1), int)), Unsupported, "no decode job"),
+    ],
+)
+def test_bad_input_is_refused_before_any_step(cosyvoice, spec, kind, cause):
+    with pytest.raises(kind, match=cause):
+        cosyvoice.start(spec)
+
+
+def test_steps_go_by_while_a_graph_runs_and_closing_stops_it(cosyvoice):
+    def until_told(session, outputs, feed, options):
+        for _ in range(2000):
+            if options.terminate:
+                return stopped.set()
+            stopped.wait(0.01)
+        return None
+
+    stopped = threading.Event()
+    with patch.object(onnxruntime.InferenceSession, "run", until_told):
+        job = cosyvoice.start(Prepare((reference(),)))
+        assert cosyvoice.step([job]) == cosyvoice.step([job]) == [[]]
+        job.close()
+    assert stopped.is_set()
+
+
+def test_silence_has_finite_features(cosyvoice):
+    assert finish(cosyvoice.parts.listener.speaker(torch.zeros(16_000))).isfinite().all()
+
+
+@settings(derandomize=True, database=None)
+@given(st.integers(0, 30), st.integers(0, 100), st.integers(1, 40))
+def test_bistream_loses_nothing_and_begins_with_its_opening(transcript, speech, length):
+    lead = Lead([*range(transcript)], [*range(speech)])
+    legs = lead.bistream([*range(transcript, transcript + length)])
+    rows = [row for leg in legs for row in leg.rows]
+    assert [row - FIRST_TEXT for row in rows if row > TASK] == [*range(transcript + length)]
+    assert [row for row in rows if row < 100] == lead.speech
+    if lead.interleaves:
+        opening = lead.opening(bistream=True)
+        assert legs[0].rows[:-1][: len(opening)] == opening
+
+
+@pytest.mark.parametrize(
+    ("asked", "earlier", "possible"),
+    [
+        ({}, [], {0, 1, 2}),
+        ({"top_p": 0.0}, [], {0}),
+        ({"top_k": 2}, [], {0, 1}),
+        ({"top_k": 0, "top_p": 1.0}, [], {0, 1, 2, 3}),
+        ({"top_k": 10**9, "temperature": 0.0}, [], {0}),
+        ({"top_k": 1}, [0] + [9] * 9, {0, 1, 2, 3}),
+        ({"top_k": 1}, [0] + [9] * 10, {0}),
+        ({"top_k": 1, "ras_win_len": 0}, [0], {0}),
+        ({"top_k": 1, "ras_win_max_num_repeat": 2}, [0, 9], {0}),
+    ],
+)
+def test_sampling_settings(asked, earlier, possible):
+    sampler = Sampler(Sampling(**asked), np.random.default_rng(0))
+    logits = torch.tensor([0.4, 0.3, 0.2, 0.1, 0.0]).log()
+    assert {sampler.choose(logits, earlier) for _ in range(100)} == possible
