@@ -1,0 +1,54 @@
+"""The one thing that the codec takes from torchaudio, and importing the codec without it."""
+
+import math
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv1d, pad
+
+CODEC_MODULE = "transformers.models.higgs_audio_v2_tokenizer.modeling_higgs_audio_v2_tokenizer"
+ZERO_CROSSINGS = 6
+ROLLOFF = 0.99
+
+
+def resample(samples: Tensor, rate: int, new_rate: int) -> Tensor:
+    """A Hann-windowed sinc along the last axis, with torchaudio's default width and cutoff.
+
+    soxr's filter is much steeper than this one, which the codec was trained behind.
+    """
+    down, up = rate // math.gcd(rate, new_rate), new_rate // math.gcd(rate, new_rate)
+    cutoff = ROLLOFF * min(1, up / down)
+    reach = math.ceil(ZERO_CROSSINGS / cutoff)
+    phases = torch.arange(up, dtype=torch.float64)[:, None] * down / up
+    crossings = cutoff * (torch.arange(-reach, reach + down) - phases)
+    window = (crossings / ZERO_CROSSINGS).clamp(-1, 1).mul(math.pi / 2).cos().square()
+    taps = (cutoff * crossings.sinc() * window).to(samples)
+    padded = pad(samples.reshape(-1, 1, samples.shape[-1]), (reach, reach + down))
+    woven = conv1d(padded, taps[:, None], stride=down).mT.reshape(*samples.shape[:-1], -1)
+    return woven[..., : math.ceil(samples.shape[-1] * up / down)]
+
+
+def import_codec_class() -> Any:
+    """`HiggsAudioV2TokenizerModel`, whose module imports torchaudio only to resample.
+
+    torchaudio's usual wheel cannot load beside a CPU-only torch, so that one module is given a
+    stand-in, which leaves `sys.modules` again at once.
+    """
+    if CODEC_MODULE not in sys.modules and "torchaudio" not in sys.modules:
+        # What the module imports comes first, or it might take the stand-in for an installation.
+        for name in ("audio_utils", "modeling_utils", "processing_utils", "models.auto"):
+            import_module(f"transformers.{name}")
+        stand_in = module_from_spec(ModuleSpec("torchaudio", None))
+        vars(stand_in)["functional"] = SimpleNamespace(resample=resample)
+        sys.modules["torchaudio"] = stand_in
+        try:
+            import_module(CODEC_MODULE)
+        finally:
+            del sys.modules["torchaudio"]
+    return import_module(CODEC_MODULE).HiggsAudioV2TokenizerModel
