@@ -11,6 +11,8 @@ import torch
 
 from tests.cosyvoice.small_sound import (
     RECORDED,
+    faint_flow,
+    loud_hift,
     seeded_mel,
     seeded_tokens,
     seeded_voice,
@@ -74,6 +76,10 @@ def main():
         samples = whole_waveform(hift, seeded_mel(frames), np.random.RandomState(0))
         # A prime stride meets every phase of every upsampling.
         values[f"every_seventh_sample_{frames}"] = samples[::7].numpy()
+    flow.load_state_dict(faint_flow())
+    values["faint_mel"] = masked_pass(flow, seeded_voice(7), seeded_tokens(9)).numpy()
+    hift.load_state_dict(loud_hift())
+    values["loud_samples"] = whole_waveform(hift, seeded_mel(2), np.random.RandomState(0)).numpy()
     np.savez_compressed(RECORDED, **values)
 
 

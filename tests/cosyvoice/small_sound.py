@@ -53,6 +53,19 @@ def small_weights(part):
     return seeded_weights(layout(part, "small"))
 
 
+def faint_flow():
+    """The first layer's input is so small that the epsilon of its norms matters."""
+    faint = ("encoder.embed.out.1", "encoder.pre_", "encoder.encoders.0.self_attn.linear_out")
+    weights = small_weights("flow")
+    return weights | {name: 1e-4 * weights[name] for name in weights if name.startswith(faint)}
+
+
+def loud_hift():
+    """Both the bins and the samples meet their limits."""
+    weights = small_weights("hift")
+    return weights | {"conv_post.bias": weights["conv_post.bias"] + 5 * (torch.arange(18) < 9)}
+
+
 def save_small_sound(folder):
     """Write flow.pt and hift.pt."""
     for part in ("flow", "hift"):
@@ -72,6 +85,11 @@ def seeded_voice(tokens):
     """What `Prompts.open` takes, for a reference of so many tokens."""
     speaker = torch.from_numpy(np.random.RandomState(tokens).standard_normal(192)).float()
     return seeded_tokens(tokens), seeded_mel(2 * tokens), speaker
+
+
+def save_blank(path, shapes):
+    """A file of any size that takes no room: each tensor is one number, repeated."""
+    torch.save({name: torch.ones(1).expand(shape) for name, shape in shapes.items()}, path)
 
 
 def finish(work):

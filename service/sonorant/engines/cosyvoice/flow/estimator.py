@@ -1,7 +1,7 @@
 """The network that says which way noise must move to become speech, at each solver step."""
 
 import math
-from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,25 +9,27 @@ from torch.nn.functional import linear, mish, silu
 
 from sonorant.engines.cosyvoice.flow.encoder import MELS
 from sonorant.engines.cosyvoice.flow.layers import CausalConv, Linear, Norm, Pass
-from sonorant.engines.cosyvoice.flow.transformer import Block, BlockWeights, take_block
+from sonorant.engines.cosyvoice.flow.native import native_blocks
+from sonorant.engines.cosyvoice.flow.transformer import HEAD_WIDTH, Block, TorchBlock, take_block
 from sonorant.engines.cosyvoice.flow.weights import Weights
 
 INPUTS = 4 * MELS
 """The frame so far, the encoder's outline, the speaker and the reference's mel."""
 PREFIX = "decoder.estimator"
 
-BlockMaker = Callable[[BlockWeights], Block]
-
 
 class Estimator:
-    def __init__(
-        self, weights: Weights, times: Tensor, dtype: torch.dtype, make_block: BlockMaker
-    ) -> None:
+    def __init__(self, weights: Weights, times: Tensor, dtype: torch.dtype, compile: bool) -> None:
         width = weights.length(f"{PREFIX}.final_block.block.0.bias")
+        heads = weights.rows(f"{PREFIX}.down_blocks.0.1.0.attn1.to_q.weight") // HEAD_WIDTH
         clock = _clock(weights, times, 4 * width)
+        native = native_blocks(width, times.device, dtype) if compile else None
+        make_block = native or partial(TorchBlock, dtype=dtype)
 
         def stage(name: str, inputs: int) -> _Stage:
-            return _Stage(weights, name, (width, inputs), clock, dtype, make_block)
+            names = weights.numbered(f"{name}.1")
+            blocks = [make_block(take_block(weights, each, width, heads)) for each in names]
+            return _Stage(weights, f"{name}.0", (width, inputs), clock, dtype, blocks)
 
         def conv(name: str) -> CausalConv:
             return CausalConv(*weights.take_layer(name, width, width, 3), dtype)
@@ -82,15 +84,14 @@ class _Stage:
         shape: tuple[int, int],
         clock: Tensor,
         dtype: torch.dtype,
-        make_block: BlockMaker,
+        blocks: list[Block],
     ) -> None:
         width = shape[0]
-        self._first = _ConvBlock(weights, f"{name}.0.block1", shape, dtype)
-        self._times = linear(clock, *weights.take_layer(f"{name}.0.mlp.1", width, clock.shape[1]))
-        self._second = _ConvBlock(weights, f"{name}.0.block2", (width, width), dtype)
-        self._bypass = Linear(*weights.take_layer(f"{name}.0.res_conv", *shape, 1), dtype)
-        names = weights.numbered(f"{name}.1")
-        self._blocks = [make_block(take_block(weights, each, width)) for each in names]
+        self._first = _ConvBlock(weights, f"{name}.block1", shape, dtype)
+        self._times = linear(clock, *weights.take_layer(f"{name}.mlp.1", width, clock.shape[1]))
+        self._second = _ConvBlock(weights, f"{name}.block2", (width, width), dtype)
+        self._bypass = Linear(*weights.take_layer(f"{name}.res_conv", *shape, 1), dtype)
+        self._blocks = blocks
 
     def __call__(self, x: Tensor, step: int, chunk: Pass) -> Tensor:
         x = self._second(self._first(x, chunk) + self._times[step], chunk) + self._bypass(x)

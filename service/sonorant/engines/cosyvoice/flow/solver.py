@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +14,6 @@ from torch.nn.functional import normalize, pad
 from sonorant.engines.cosyvoice.flow.encoder import FRAMES_PER_TOKEN, MELS, Encoder
 from sonorant.engines.cosyvoice.flow.estimator import Estimator
 from sonorant.engines.cosyvoice.flow.layers import Linear, Pass, Trace
-from sonorant.engines.cosyvoice.flow.transformer import TorchBlock
 from sonorant.engines.cosyvoice.flow.weights import Weights
 from sonorant.engines.interface import Event
 
@@ -53,8 +52,7 @@ class Flow:
         self._encoder = Encoder(weights, dtype)
         speaker = weights.take_layer("spk_embed_affine_layer", MELS, SPEAKER_WIDTH)
         self._speaker = Linear(*speaker, torch.float32)
-        make_block = partial(TorchBlock, dtype=dtype)
-        self._estimator = Estimator(weights, times[:-1].to(device), dtype, make_block)
+        self._estimator = Estimator(weights, times[:-1].to(device), dtype, compile)
         weights.check_all_taken()
         # The publisher's noise is part of the model, though not of its file.
         noise = torch.randn(MELS, NOISE_FRAMES, generator=torch.Generator().manual_seed(0))

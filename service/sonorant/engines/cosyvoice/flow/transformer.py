@@ -26,8 +26,8 @@ class BlockWeights:
     narrow: tuple[Tensor, Tensor]
 
 
-def take_block(weights: Weights, name: str, width: int) -> BlockWeights:
-    inner = weights.rows(f"{name}.attn1.to_q.weight") // HEAD_WIDTH * HEAD_WIDTH
+def take_block(weights: Weights, name: str, width: int, heads: int) -> BlockWeights:
+    inner = heads * HEAD_WIDTH
     query, key, value = (weights.take(f"{name}.attn1.to_{x}.weight", inner, width) for x in "qkv")
     return BlockWeights(
         attention_norm=Norm(weights, f"{name}.norm1", width),

@@ -18,7 +18,7 @@ class Weights(weights.Weights):
 
     def rows(self, name: str) -> int:
         """The length of a tensor's first axis. The config is a program, so sizes come from here."""
-        return max(self._find(name).shape[:1], default=0)
+        return max((*self._find(name).shape[:1], 1))
 
     def numbered(self, prefix: str) -> list[str]:
         """The names of a list of layers. There is at least one."""

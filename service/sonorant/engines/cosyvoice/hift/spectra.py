@@ -33,5 +33,5 @@ class Spectra:
 
     def synthesise(self, sizes: Tensor, phases: Tensor, stream: Stream) -> Tensor:
         parts = sizes * phases.cos(), sizes * phases.sin(), sizes.new_ones(len(sizes), 1)
-        summed, overlap = self._inverse(torch.cat(parts, 1), stream).T
+        summed, overlap = self._inverse(torch.cat(parts, 1), stream).unbind(1)
         return summed / overlap

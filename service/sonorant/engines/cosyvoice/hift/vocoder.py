@@ -69,12 +69,13 @@ class WaveStream:
     def push(self, mel: Tensor, last: bool = False) -> Working[Samples]:
         """The samples that this (frames, 80) mel completes. Nothing may follow the `last`.
 
-        They lag 20 frames behind it until then, and in all there are 480 for each frame.
+        They lag 0.405 s behind it until then, and in all there are 480 for each frame.
         """
         self._begun |= len(mel) > 0
         if not (len(mel) or (last and self._begun)):
             return np.empty(0, np.float32)
-        pieces, blocks = mel.split(STEP_FRAMES), []
+        pieces = torch.split(mel, STEP_FRAMES)
+        blocks: list[Tensor] = []
         for number, piece in enumerate(pieces, 1):
             if blocks:
                 yield []
