@@ -97,3 +97,8 @@ def test_draws_follow_the_probabilities_and_never_leave_the_nucleus():
     chances = torch.linspace(0, 1, 1001)[:, None]
     drawn = draw(*nucleus(logits, torch.tensor(0.8), torch.tensor(0.5)), chances)
     assert (drawn.flatten().bincount() / 1001).tolist() == pytest.approx([0, 0.8, 0, 0.2], abs=2e-3)
+
+
+def test_the_best_token_stays_however_small_top_p_is():
+    probabilities, tokens = nucleus(torch.tensor([[1.0, 3.0]]), torch.tensor(0.01), torch.tensor(0))
+    assert (probabilities.tolist(), tokens.tolist()) == ([[1, 0]], [[1, 0]])

@@ -11,7 +11,7 @@ from transformers import Qwen2Config, Qwen2Model
 from sonorant.engines import native
 from sonorant.engines.decoder.backend import Backend, choose_backend
 from sonorant.engines.decoder.linear import quantise
-from sonorant.engines.decoder.native import SOURCE, NativeLinear
+from sonorant.engines.decoder.native import NativeLinear, load_library
 from sonorant.engines.decoder.static import StaticStack
 from sonorant.engines.decoder.weights import LayerWeights, Shape, rotations
 from sonorant.engines.interface import LoadOptions
@@ -37,7 +37,7 @@ def library(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "AVX2":
             patch.setattr(native, "FLAGS", (*native.FLAGS, "-mno-avx512f"))
-        return native.load_kernels(SOURCE)
+        return load_library()
 
 
 def test_a_model_that_rotates_halves_matches_once_its_rows_are_interleaved():

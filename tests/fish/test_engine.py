@@ -95,8 +95,8 @@ def test_audio_leaves_while_the_turn_is_still_being_made():
         for e in step
         if isinstance(e, Audio)
     ]
-    assert [frames for _, frames in blocks] == [2] * 8 + [4] * 4 + [8, 1]
-    assert blocks[-1][0] - blocks[0][0] == 39
+    assert [frames for _, frames in blocks] == [4] * 4 + [8] * 3 + [1]
+    assert blocks[-1][0] - blocks[0][0] == 37
 
 
 def test_a_prepared_voice_and_earlier_turns_are_not_read_again(monkeypatch):

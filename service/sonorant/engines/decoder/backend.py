@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from sonorant.engines.decoder.linear import Linear, dense_linear, int4_linear, int8_linear
-from sonorant.engines.decoder.native import SOURCE, NativeLinear, NativeStack
+from sonorant.engines.decoder.native import NativeLinear, NativeStack, load_library
 from sonorant.engines.decoder.stack import Stack, TorchStack
 from sonorant.engines.decoder.static import StaticStack
 from sonorant.engines.decoder.weights import LayerWeights, Shape
 from sonorant.engines.devices import has_fast_bf16, pick_device
 from sonorant.engines.interface import LoadOptions
-from sonorant.engines.native import BuildFailed, load_kernels
+from sonorant.engines.native import BuildFailed
 from sonorant.errors import ModelError
 
 logger = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def choose_backend(options: LoadOptions) -> Backend:
     exact = options.precision == "fp32"
     if device.type == "cpu" and options.compile and (bits < 16 or not exact):
         try:
-            return Backend(device, torch.bfloat16, bits, load_kernels(SOURCE))
+            return Backend(device, torch.bfloat16, bits, load_library())
         except BuildFailed as error:
             logger.warning("The model will be slower without its compiled kernels: %s", error)
     halved = options.precision == "bf16" or (not exact and has_fast_bf16(device))

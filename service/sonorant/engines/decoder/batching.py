@@ -43,7 +43,10 @@ class BatchedJob(Generic[StateT]):
 
     def resume(self) -> list[Event]:
         fed, self._fed, self.advanced = self._fed, None, False
-        outcome = next(self._steps, [Done()]) if fed is None else self._steps.send(fed)
+        try:
+            outcome = self._steps.send(fed)
+        except StopIteration:
+            return [Done()]
         if isinstance(outcome, Advance):
             self.waiting = outcome.state
             return list(outcome.events)

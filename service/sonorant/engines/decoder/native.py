@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Iterable, Sequence
 from ctypes import byref, c_float, c_int, c_int64, c_void_p
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
 from torch import Tensor
@@ -12,8 +13,8 @@ from torch.nn.functional import pad
 from sonorant.engines.decoder.cache import KVCache
 from sonorant.engines.decoder.linear import GROUP, quantise
 from sonorant.engines.decoder.weights import LayerWeights, Shape
+from sonorant.engines.native import load_kernels
 
-SOURCE = Path(__file__).with_name("decoder.cpp")
 SLICE = 512
 """Outputs that are packed at a time, so that the intermediate copies stay in the cache."""
 
@@ -42,6 +43,15 @@ class _Stack(ctypes.Structure):
 
 class _Cache(ctypes.Structure):
     _fields_ = (("data", c_void_p), ("capacity", c_int64), ("start", c_int64))
+
+
+def load_library() -> ctypes.CDLL:
+    """The header is pasted in, because the cache of compiled code watches a single file."""
+    source, header = (Path(__file__).with_name(name) for name in ("decoder.cpp", "products.h"))
+    with TemporaryDirectory() as folder:
+        whole = Path(folder, source.name)
+        whole.write_text(source.read_text().replace('#include "products.h"', header.read_text()))
+        return load_kernels(whole)
 
 
 class NativeLinear:
@@ -119,7 +129,9 @@ def _pack(weight: Tensor, bits: int, panel: int) -> Tensor:
     outputs, inputs = weight.shape
     panels, groups = -(-outputs // panel), -(-inputs // GROUP)
     packed = torch.empty(panels, groups, GROUP * bits // 32 + (bits < 16), panel, dtype=torch.int32)
-    for part, place in zip(weight.split(SLICE), packed.split(SLICE // panel), strict=True):
+    for part, place in zip(
+        torch.split(weight, SLICE), torch.split(packed, SLICE // panel), strict=True
+    ):
         words = _words(pad(part, (0, -inputs % GROUP, 0, -len(part) % panel)).contiguous(), bits)
         place.copy_(words.view(len(place), panel, groups, -1).permute(0, 2, 3, 1))
     return packed
@@ -137,7 +149,8 @@ def _words(weight: Tensor, bits: int) -> Tensor:
 
 def _interleave(gate: Tensor, up: Tensor, lanes: int) -> Tensor:
     both = [
-        pad(half, (0, 0, 0, -len(half) % lanes)).unflatten(0, (-1, lanes)) for half in (gate, up)
+        pad(half, (0, 0, 0, -len(half) % lanes)).reshape(-1, lanes, half.shape[1])
+        for half in (gate, up)
     ]
     return torch.stack(both, 1).flatten(0, 2)
 

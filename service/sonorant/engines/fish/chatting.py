@@ -17,7 +17,6 @@ BROKEN_CHARACTER = "\ufffd"
 
 def chat_prompt(model: DualAR, spec: Chat) -> Tensor:
     parts = [part for message in spec.messages for part in message.parts]
-    too_long = TooLarge(f"the messages leave no room in the model's {model.window} positions")
     least = len(spec.messages) + len(parts) / MOST_CHARACTERS_A_TOKEN
     for part in parts:
         if isinstance(part, str):
@@ -26,7 +25,7 @@ def chat_prompt(model: DualAR, spec: Chat) -> Tensor:
             check_codes(part)
             least += part.shape[1]
     if least >= model.window or len(prompt := model.layout.chat(spec.messages)) >= model.window:
-        raise too_long
+        raise TooLarge(f"the messages leave no room in the model's {model.window} positions")
     return prompt
 
 

@@ -78,11 +78,11 @@ class _Sampler:
         self._layout = model.layout
         self._chatting = replies[0].head is model.chat_head
         settings = torch.tensor([reply.settings for reply in replies], dtype=torch.float32)
-        self._settings = settings.to(device).split(1, 1)
+        self._settings = settings.to(device)[..., None].unbind(1)
         self._begun = torch.tensor([[reply.length > 0] for reply in replies], device=device)
         self._recent = torch.stack([reply.recent for reply in replies]).to(device)
         chances = np.stack([reply.dice.random(1 + CODEBOOKS) for reply in replies])
-        self._chances = torch.from_numpy(chances).float().to(device).split(1, 1)
+        self._chances = torch.from_numpy(chances).float().to(device)[..., None].unbind(1)
 
     def __call__(self, column: int, logits: Tensor, ids: Tensor) -> Tensor:
         temperature, top_p, penalty = self._settings

@@ -26,7 +26,7 @@ from sonorant.engines.interface import (
 from sonorant.errors import TooLarge
 from sonorant.text.segment import Segment
 
-BLOCK_FRAMES = ((64, 16), (32, 8), (16, 4), (0, 2))
+BLOCK_FRAMES = ((48, 16), (16, 8), (0, 4))
 """Once a turn has sent so many frames, it decodes so many at once.
 
 Large blocks cost less a frame, but a listener must have enough in hand to wait for one.
