@@ -66,6 +66,7 @@ class Settings(BaseSettings):
     """Listen beyond loopback although no key is set."""
     cors_origins: _List = ()
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
 
     model: str = "kokoro"
     device: str = "auto"
@@ -83,8 +84,15 @@ class Settings(BaseSettings):
     max_references: PositiveInt = Options.max_references
     max_reference_seconds: PositiveFloat = Options.max_reference_seconds
     max_transcription_seconds: PositiveFloat = Options.max_transcription_seconds
+    max_output_seconds: NonNegativeFloat = Options.max_output_seconds
+    """0 is no limit."""
+    max_reply_bytes: PositiveInt = 512 * _MIB
+    """Of audio that is not streamed."""
+    max_voices: NonNegativeInt = Options.max_voices
     max_body_bytes: PositiveInt = 32 * _MIB
     """Of an HTTP body, and of a WebSocket message."""
+    max_body_values: PositiveInt = 250_000
+    max_nesting: PositiveInt = 32
     max_connections: PositiveInt = 256
     idle_timeout: PositiveFloat = 30.0
     upload_timeout: PositiveFloat = 120.0

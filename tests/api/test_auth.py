@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from sonorant.api.families import ROUTES
@@ -52,6 +54,12 @@ def test_every_route_that_is_not_public_needs_the_key(keyed):
     assert private
     for route in private:
         assert keyed.request(route.method, route.path).status_code == 401, route
+
+
+def test_every_public_route_is_listed_under_keys():
+    page = (Path(__file__).parents[2] / "docs/api.md").read_text(encoding="utf-8")
+    keys = page.partition("## Keys")[2].partition("\n## ")[0]
+    assert [route.path for route in ROUTES if route.public and f"`{route.path}`" not in keys] == []
 
 
 def test_without_a_key_a_placeholder_passes(keyless):

@@ -25,6 +25,24 @@ def test_the_document_describes_the_routes(http):
     assert {route.path for route in ROUTES if "{" not in route.path} <= set(document["paths"])
 
 
+@pytest.mark.parametrize(
+    ("path", "field", "only_a_form"),
+    [
+        ("/v1/references/add", "audio", True),
+        ("/model", "voices", True),
+        ("/v1/audio/transcriptions", "file", True),
+        ("/v1/audio/speech", "prompt_speech", False),
+        ("/v1/asr", "audio", False),
+    ],
+)
+def test_uploads_are_described_as_forms(http, path, field, only_a_form):
+    content = http.get("/docs/json").json()["paths"][path]["post"]["requestBody"]["content"]
+    file = content.pop("multipart/form-data")["schema"]["properties"][field]
+    assert file.get("items", file)["format"] == "binary"
+    assert bool(content) != only_a_form
+    assert "'binary'" not in repr(content)
+
+
 def test_every_reference_in_the_document_resolves(http):
     reply = http.get("/docs/json")
     named = set(re.findall(r'"\$ref":"#/components/schemas/([^"]+)"', reply.text))

@@ -94,7 +94,8 @@ def test_errors_are_shown_as_messages(voices):
         voices.create(title="Me", voices=[b"junk"], texts=["Hi."])
     with refused("2 voices and 1 texts"):
         voices.create(title="Me", voices=[CLIP, CLIP], texts=["Hi."])
-    with refused("voices: Field required"):
+    # With no files, the newer SDK sends a URL-encoded form and calls it multipart.
+    with refused("voices: Field required|not valid multipart"):
         voices.create(title="Me", voices=[])
     with refused("page_size"):
         voices.list(page_size=0)

@@ -92,7 +92,7 @@ def test_a_wrong_key_is_shown_as_a_message(url):
 
 
 @pytest.mark.parametrize(
-    "kwargs", ["{", "[]", "[" * 5000, 5], ids=["cut", "list", "deep", "number"]
+    "kwargs", ["{", "[]", "[" * 30, 5], ids=["cut", "list", "deep", "number"]
 )
 def test_kwargs_that_are_not_an_object_are_refused(url, kwargs):
     reply = httpx.post(

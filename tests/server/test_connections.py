@@ -10,6 +10,7 @@ from kui.wsgi import Path as InPath
 
 from sonorant.api import context, families
 from sonorant.api.routing import Route
+from sonorant.server import connection, listener
 from sonorant.server.connection import Connection
 from tests.fakes import wait_until
 from tests.server import raw
@@ -79,6 +80,31 @@ def test_a_busy_connection_gives_way_after_its_request(synthesizer):
             assert raw.until_closed(busy).startswith(b"HTTP/1.1 200")
             busy.close()
             assert raw.reply_on(waiting).status == 200
+
+
+def test_with_every_connection_busy_a_new_one_gets_503(synthesizer, monkeypatch):
+    monkeypatch.setattr(listener, "LONGEST_WAIT_SECONDS", 0.2)
+    synthesizer.engine.gate.close()
+    with serving(synthesizer, max_connections=1) as url, raw.connect(url) as busy:
+        busy.sendall(raw.tts(text="Hi."))
+        wait_until(synthesizer.engine.gate.reached.is_set)
+        with raw.connect(url) as late:
+            late.sendall(raw.HEALTH)
+            reply = raw.reply_on(late)
+            assert (reply.status, reply.getheader("Retry-After")) == (503, "1")
+            assert "the limit is 1" in json.load(reply)["detail"]
+        synthesizer.engine.gate.open()
+        assert raw.reply_on(busy).status == 200
+
+
+def test_a_client_that_does_not_read_gives_way(synthesizer, monkeypatch):
+    monkeypatch.setattr(connection, "READER_PATIENCE_SECONDS", 0.1)
+    with serving(synthesizer, max_connections=1) as url, raw.connect(url) as deaf:
+        deaf.sendall(raw.tts(text=LONG, streaming=True))
+        assert raw.reply_on(deaf).status == 200
+        with raw.connect(url) as late:
+            late.sendall(raw.HEALTH)
+            assert raw.reply_on(late).status == 200
 
 
 def test_a_stalled_upload_gets_408(synthesizer):

@@ -12,14 +12,15 @@ from sonorant.api.bodies import Request
 from sonorant.api.context import Service
 from sonorant.api.cors import with_cors
 from sonorant.api.docs import docs_routes
-from sonorant.api.routing import kui_routes
+from sonorant.api.routing import Route, kui_routes
 from sonorant.settings import Settings
 from sonorant.synthesis.synthesizer import Synthesizer
 
 
-def create_app(synthesizer: Synthesizer, settings: Settings) -> WSGIApplication:
+def create_app(synthesizer: Synthesizer, settings: Settings, *more: Route) -> WSGIApplication:
+    routes = (*families.ROUTES, *more)
     app = Kui(
-        routes=kui_routes((*families.ROUTES, *docs_routes(families.ROUTES))),
+        routes=kui_routes((*routes, *docs_routes(routes))),
         factory_class=FactoryClass(http=Request),
         # Kui has handlers of its own for the first two, which `Exception` would not replace.
         exception_handlers={

@@ -89,4 +89,4 @@ def _batch_entry(heard: synthesizer.Transcription) -> dict[str, Any]:
     }
 
 
-ROUTES = (Route("POST", "/v1/asr", asr),)
+ROUTES = (Route("POST", "/v1/asr", asr, uploads=("audio",)),)

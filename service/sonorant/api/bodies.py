@@ -1,21 +1,24 @@
 """Request bodies: msgpack, JSON and forms all become the same mapping."""
 
+import codecs
 import json
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
 
 import ormsgpack
-from baize.datastructures import ContentType, FormData
+from baize.datastructures import ContentType
 from kui.wsgi import HTTPException, HttpRequest
 
+from sonorant.api import context
+from sonorant.api.forms import read_multipart, read_urlencoded
+from sonorant.api.structure import check_json, check_msgpack
 from sonorant.errors import InvalidInput
 
 MSGPACK = "application/msgpack"
 JSON = "application/json"
-_MULTIPART = "multipart/form-data"
+MULTIPART = "multipart/form-data"
 _FORM = "application/x-www-form-urlencoded"
-_ACCEPTED = ", ".join((MSGPACK, JSON, _MULTIPART, _FORM))
-_MOST_FORM_FIELDS = 300
+_ACCEPTED = ", ".join((MSGPACK, JSON, MULTIPART, _FORM))
+_NOT_CHARSETS = ("idna", "punycode")  # Python decodes them, in quadratic time
 
 
 class Request(HttpRequest):
@@ -30,7 +33,7 @@ class Request(HttpRequest):
         declared = self.content_type.type.lower()
         if declared in (MSGPACK, "application/x-msgpack", "application/vnd.msgpack"):
             return MSGPACK
-        if declared in (JSON, _MULTIPART):
+        if declared in (JSON, MULTIPART):
             return declared
         if declared in (_FORM, ""):
             # `curl -d` labels everything a form, and a bare script may send no label.
@@ -42,16 +45,22 @@ class Request(HttpRequest):
 
     def _parse(self, kind: str) -> Any:
         if kind == MSGPACK:
+            check_msgpack(self.body, context.settings())
             return ormsgpack.unpackb(self.body)
-        if kind == _MULTIPART:
-            return self.form
-        text = self.body.decode(self.content_type.options.get("charset", "utf-8"))
+        if kind == MULTIPART:
+            boundary = self.content_type.options.get("boundary", "")
+            return read_multipart(self.stream(), boundary, self._charset(), self.exit_stack)
+        text = self.body.decode(self._charset())
         if kind == JSON:
+            check_json(text, context.settings())
             return json.loads(text.removeprefix("\ufeff"))
-        fields = parse_qsl(
-            text, keep_blank_values=True, errors="strict", max_num_fields=_MOST_FORM_FIELDS
-        )
-        return FormData(fields)
+        return read_urlencoded(text)
+
+    def _charset(self) -> str:
+        name = codecs.lookup(self.content_type.options.get("charset", "utf-8")).name
+        if name in _NOT_CHARSETS:
+            raise LookupError(f"{name} is not a character set")
+        return name
 
 
 def _cause(error: Exception) -> str:

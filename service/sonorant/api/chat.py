@@ -1,6 +1,5 @@
 """Fish Speech's `/v1/chat`: replies in text and speech, whole or streamed, in JSON or msgpack."""
 
-import json
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -9,11 +8,12 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 import ormsgpack
-from kui.wsgi import Body, HttpResponse, JSONResponse, StreamResponse, request
+from kui.wsgi import Body, HttpResponse, JSONResponse, request
 
 from sonorant.api import context
 from sonorant.api.bodies import MSGPACK, Request
 from sonorant.api.errors import explain
+from sonorant.api.events import event_line, unbuffered
 from sonorant.api.references import MsgpackResponse
 from sonorant.api.routing import Route
 from sonorant.api.speech import sampling
@@ -61,9 +61,7 @@ def chat(
         whole = _whole(replies, body.num_samples, stats).model_dump()
         return MsgpackResponse(whole) if binary else JSONResponse(whole)
     events = (event.model_dump() for event in _events(replies, body.num_samples, stats))
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    framed = map(_with_length if binary else _server_sent, events)
-    return StreamResponse(framed, 200, headers, "text/event-stream")
+    return unbuffered(map(_with_length if binary else event_line, events))
 
 
 def _message(message: ServeMessage) -> Message:
@@ -107,7 +105,9 @@ def _events(replies: Replies, samples: int, stats: Stats) -> Iterator[ServeStrea
                 ended = stats(ended_by=event.reason)
                 yield ServeStreamResponse(sample_id=sample, finish_reason="stop", stats=ended)
     except Exception as error:
-        failed = stats(error=explain(error)[1])
+        status, cause = explain(error)
+        context.peer().failed(status)
+        failed = stats(error=cause)
         for sample in unfinished:
             yield ServeStreamResponse(sample_id=sample, finish_reason="error", stats=failed)
 
@@ -116,11 +116,6 @@ def _wire_part(content: str | Codes) -> ServeTextPart | ServeVQPart:
     if isinstance(content, str):
         return ServeTextPart(text=content)
     return ServeVQPart(codes=content.tolist())
-
-
-def _server_sent(event: dict[str, Any]) -> bytes:
-    # In ASCII, no text can hold what a reader takes for the end of a line.
-    return f"data: {json.dumps(event)}\n\n".encode()
 
 
 def _with_length(event: dict[str, Any]) -> bytes:

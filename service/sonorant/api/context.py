@@ -11,6 +11,8 @@ from sonorant.synthesis.synthesizer import Synthesizer
 
 PEER_KEY = "sonorant.peer"
 """Where the server puts the `Peer` in the WSGI environment."""
+ROUTE_KEY = "sonorant.route"
+"""Where the app puts the pattern of the path that matched."""
 
 
 class SocketClosed(Exception):
@@ -40,6 +42,9 @@ class Peer(Protocol):
 
     def upgrade(self) -> WebSocket:
         """Accept the request as a WebSocket. The view's own response is then discarded."""
+
+    def failed(self, status: int) -> None:
+        """Note, for the log, a failure that came too late to be the reply's status."""
 
 
 @dataclass(frozen=True)

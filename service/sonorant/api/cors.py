@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+_EXPOSED = "Content-Disposition, Retry-After, X-Request-ID"
+
 
 def is_named(origin: str, origins: Sequence[str]) -> bool:
     return "*" in origins or origin.lower() in origins
@@ -18,7 +20,7 @@ def with_cors(app: WSGIApplication, origins: Sequence[str]) -> WSGIApplication:
             if environ["REQUEST_METHOD"] == "OPTIONS":
                 start_response("204 No Content", added + _preflight_headers(environ))
                 return []
-            added.append(("Access-Control-Expose-Headers", "Content-Disposition, Retry-After"))
+            added.append(("Access-Control-Expose-Headers", _EXPOSED))
 
         def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
             return start_response(status, headers + added, *exc_info)

@@ -34,6 +34,9 @@ def explain(error: Exception) -> tuple[int, str]:
         return 422, _name_fields(error)
     if isinstance(error, HTTPException):
         return error.status_code, error.content or HTTPStatus(error.status_code).description
+    if isinstance(error, MemoryError):
+        logger.error("A request ran out of memory")
+        return 503, "the server has no memory to spare for this request"
     if not isinstance(error, errors.SonorantError):
         logger.error("A request failed", exc_info=error)
         return 500, "an internal error; the server's log has the cause"

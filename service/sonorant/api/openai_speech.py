@@ -8,7 +8,7 @@ from kui.wsgi import Body, HttpResponse, request
 from pydantic import BaseModel, Field, model_validator
 
 from sonorant.api import xinference
-from sonorant.api.openai_events import Event, event_response
+from sonorant.api.events import Event, audio_slices, event_response
 from sonorant.api.openai_voices import voice_id
 from sonorant.api.routing import Route
 from sonorant.api.speech import audio_docs, audio_response, speak, speech_request
@@ -17,7 +17,6 @@ from sonorant.synthesis.speech import Speech
 from sonorant_client.schema import AudioFormat, Prosody, ServeTTSRequest
 
 _SAMPLE_RATE = 24_000
-_LARGEST_DELTA = 32 * 1024  # in base64, still under the 64 KiB a line that some readers allow
 
 
 class CustomVoice(BaseModel):
@@ -103,13 +102,13 @@ def _streams(body: OpenAISpeechRequest) -> bool:
 
 
 def _events(speech: Speech) -> Iterator[Event]:
-    for chunk in speech.chunks():
-        for start in range(0, len(chunk), _LARGEST_DELTA):
-            audio = base64.b64encode(chunk[start : start + _LARGEST_DELTA]).decode()
-            yield {"type": "speech.audio.delta", "audio": audio}
+    for audio in audio_slices(speech.chunks()):
+        yield {"type": "speech.audio.delta", "audio": base64.b64encode(audio).decode()}
     read, made = speech.usage.input_tokens, speech.usage.output_tokens
     usage = {"input_tokens": read, "output_tokens": made, "total_tokens": read + made}
     yield {"type": "speech.audio.done", "usage": usage}
 
 
-ROUTES = (Route("POST", "/v1/audio/speech", create_speech),)
+ROUTES = (
+    Route("POST", "/v1/audio/speech", create_speech, uploads=("prompt_speech", "prompt_latent")),
+)

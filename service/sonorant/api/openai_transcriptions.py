@@ -7,7 +7,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from sonorant.api import context
 from sonorant.api.asr import transcription
-from sonorant.api.openai_events import event_response
+from sonorant.api.events import event_response
 from sonorant.api.routing import Route
 from sonorant.errors import InvalidInput, Unsupported
 from sonorant.text.subtitles import Cue, format_subtitles
@@ -99,4 +99,4 @@ def _verbose(heard: Transcription) -> dict[str, Any]:
     }
 
 
-ROUTES = (Route("POST", "/v1/audio/transcriptions", create_transcription),)
+ROUTES = (Route("POST", "/v1/audio/transcriptions", create_transcription, uploads=("file",)),)

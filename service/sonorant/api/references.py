@@ -159,7 +159,7 @@ class MsgpackResponse(SmallResponse[Any]):
 
 
 ROUTES = (
-    Route("POST", "/v1/references/add", add),
+    Route("POST", "/v1/references/add", add, uploads=("audio",)),
     Route("GET", "/v1/references/list", list_ids),
     Route("DELETE", "/v1/references/delete", delete),
     Route("POST", "/v1/references/update", update),

@@ -9,6 +9,7 @@ from kui.parameters.wrappers import update_wrapper
 from kui.wsgi import HttpRoute, HttpView, auto_params, request
 
 from sonorant.api import access
+from sonorant.api.context import ROUTE_KEY
 from sonorant.api.errors import error_response
 
 
@@ -20,10 +21,15 @@ class Route:
     """A Kui view. Its docstring and annotations are its entry in the API docs."""
     public: bool = False
     """Whether it answers without a key."""
+    uploads: tuple[str, ...] = ()
+    """The fields of its body that take the files of a multipart form."""
 
 
 class _Resource(HttpView):
+    pattern: str
+
     def __impl__(self) -> Any:
+        request[ROUTE_KEY] = self.pattern
         # Kui's own dispatch would call any attribute that a request names as its method.
         if request.method in self.__methods__:
             return getattr(self, request.method.lower())()
@@ -42,7 +48,7 @@ def kui_routes(routes: Iterable[Route]) -> Iterator[HttpRoute[Any]]:
         if route.method == "GET":
             views["head"] = _guarded(route)
     for path, views in by_path.items():
-        yield HttpRoute(path, type("Resource", (_Resource,), dict(views)), name=None)
+        yield HttpRoute(path, type("Resource", (_Resource,), {**views, "pattern": path}), name=None)
 
 
 def _guarded(route: Route) -> Callable[[], Any]:

@@ -168,7 +168,7 @@ def _entity(voice: StoredVoice) -> dict[str, Any]:
 
 ROUTES = (
     Route("GET", "/model", search),
-    Route("POST", "/model", create),
+    Route("POST", "/model", create, uploads=("voices",)),
     Route("GET", "/model/{voice_id}", read),
     Route("PATCH", "/model/{voice_id}", update),
     Route("DELETE", "/model/{voice_id}", delete),

@@ -7,6 +7,7 @@ from typing import Any
 from kui.wsgi import HttpResponse, StreamResponse, request
 
 from sonorant.api import context
+from sonorant.api.whole import whole_audio
 from sonorant.engines.interface import Sampling
 from sonorant.synthesis.request import ReferenceAudio, SpeechRequest
 from sonorant.synthesis.speech import Speech
@@ -59,9 +60,9 @@ def audio_response(how: SpeechRequest, text: str, *, stream: bool) -> HttpRespon
     speech = speak(how, text)
     headers = {"Content-Disposition": f"attachment; filename=audio.{how.format}"}
     if not stream:
-        audio = speech.whole()
-        headers["Content-Length"] = str(len(audio))
-        return StreamResponse([audio], 200, headers, speech.media_type)
+        blocks, size = whole_audio(speech, how, text)
+        headers["Content-Length"] = str(size)
+        return StreamResponse(blocks, 200, headers, speech.media_type)
     headers["X-Accel-Buffering"] = "no"  # or nginx holds the first audio back
     chunks = speech.chunks()
     return StreamResponse(chain([next(chunks, b"")], chunks), 200, headers, speech.media_type)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from sonorant.api import context
 from sonorant.api.routing import Route
+from sonorant.api.structure import check_json
 from sonorant.errors import Unsupported
 from sonorant_client.schema import ServeReferenceAudio
 
@@ -32,6 +33,7 @@ class XinferenceFields(BaseModel, use_attribute_docstrings=True):
     @classmethod
     def _parse(cls, kwargs: Any) -> Any:
         if isinstance(kwargs, str):
+            check_json(kwargs, context.settings())
             return XinferenceKwargs.model_validate_json(kwargs or "{}")
         return kwargs
 

@@ -5,13 +5,16 @@ zibai retries a read for ever and gives the app no socket. It does call `recv`, 
 """
 
 import json
+import logging
+import math
 import selectors
 import socket
 import struct
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 from sonorant.api.errors import error_body
@@ -20,7 +23,12 @@ from sonorant.settings import Settings
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+logger = logging.getLogger(__name__)
+
 SLICE_BYTES = 64 * 1024
+# On a full server, the time that a client gets to send or to take a slice. A reader has longer,
+# since cutting it wastes the model's work.
+SENDER_PATIENCE_SECONDS, READER_PATIENCE_SECONDS = 0.5, 3.0
 _LINGER_SECONDS = 1.0
 # `poll` opens no descriptor of its own and takes any number; Windows has only `select`.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
@@ -40,8 +48,16 @@ class Connection(socket.socket):
     ) -> None:
         super().__init__(fileno=accepted.detach())
         self.stopping = stopping
-        self.idle_since: float | None = time.monotonic()
+        self.accepted_at = time.monotonic()
+        self.idle_since: float | None = self.accepted_at
         """When it began to wait for a request; None while it has one."""
+        self.stalled_at = math.inf
+        """When its client will have kept a request waiting for too long, if the server is full."""
+        self.has_thread = False
+        self.ending = False
+        """Whether it has been cut, so that its thread is about to be free."""
+        self.bytes_sent = 0
+        """Since its latest request began."""
         self._settings = settings
         self._on_read = on_read
         self._lock = threading.Lock()
@@ -63,8 +79,10 @@ class Connection(socket.socket):
     # What zibai calls
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
-        if self._last:
-            raise ConnectionAbortedError
+        with self._lock:
+            if self._last or self.ending:
+                raise ConnectionAbortedError
+            self.has_thread = True
         self._on_read(self)
         if self._deadline is None:
             self._deadline = time.monotonic() + self._settings.idle_timeout
@@ -85,8 +103,7 @@ class Connection(socket.socket):
     def close(self) -> None:
         if self._unparsed and not self.stopping.is_set():
             self._last = True
-            with suppress(OSError):
-                self.write(_bad_request())
+            self._refuse(400, "the request is not plain HTTP, or its head is too long")
         with self._lock:
             self.idle_since = None
         if self._last:
@@ -99,7 +116,7 @@ class Connection(socket.socket):
     def begin_request(self) -> None:
         with self._lock:
             self.idle_since = None
-        self._unparsed = False
+        self._unparsed, self.bytes_sent = False, 0
         self._deadline = time.monotonic() + self._settings.upload_timeout
 
     def end_request(self, *, last: bool) -> None:
@@ -118,7 +135,17 @@ class Connection(socket.socket):
         # The timeout covers a whole `sendall`, and is meant for stalled readers, not slow ones.
         view = memoryview(data)
         for start in range(0, len(view), SLICE_BYTES):
-            super().sendall(view[start : start + SLICE_BYTES])
+            with self.awaiting_client(READER_PATIENCE_SECONDS):
+                super().sendall(piece := view[start : start + SLICE_BYTES])
+            self.bytes_sent += len(piece)
+
+    @contextmanager
+    def awaiting_client(self, patience: float) -> Iterator[None]:
+        self.stalled_at = time.monotonic() + patience
+        try:
+            yield
+        finally:
+            self.stalled_at = math.inf
 
     def gone(self) -> bool:
         try:
@@ -134,10 +161,26 @@ class Connection(socket.socket):
             self.idle_since = None
             self._unparsed = False
             self.cut()
+            if not self.has_thread:
+                super().close()
+            return True
+
+    def turn_away(self) -> bool:
+        """Answer 503 if the connection is still waiting for a thread."""
+        with self._lock:
+            if self.has_thread or self.idle_since is None:
+                return False
+            self.idle_since, self.ending = None, True
+            limit = self._settings.max_connections
+            self._refuse(503, f"too many connections: the limit is {limit}", "Retry-After: 1")
+            with suppress(OSError):
+                self.read(SLICE_BYTES, 0)  # closing on unread bytes would reset the reply away
+            super().close()
             return True
 
     def cut(self) -> None:
         """Wake the thread that serves this connection, which then closes it."""
+        self.ending = True
         with suppress(OSError):
             self.shutdown(socket.SHUT_RDWR)
 
@@ -151,6 +194,15 @@ class Connection(socket.socket):
         if self.stopping.is_set():
             raise ConnectionAbortedError
 
+    def _refuse(self, status: int, cause: str, *headers: str) -> None:
+        """For what never reaches the app. zibai says nothing to what it cannot parse."""
+        body = json.dumps(error_body(status, cause))
+        lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", *headers, "Connection: close"]
+        lines += ["Content-Type: application/json", f"Content-Length: {len(body)}", "", body]
+        with suppress(OSError):
+            logger.info("%s %d: %s", self.getpeername()[0], status, cause)
+            self.write("\r\n".join(lines).encode())
+
     def _readable(self, timeout: float) -> bool:
         with _Selector() as selector:
             selector.register(self, selectors.EVENT_READ)
@@ -163,12 +215,3 @@ class Connection(socket.socket):
             self.shutdown(socket.SHUT_WR)
             while (left := deadline - time.monotonic()) > 0 and self.read(SLICE_BYTES, left):
                 pass
-
-
-def _bad_request() -> bytes:
-    """zibai says nothing to what it cannot parse."""
-    body = json.dumps(error_body(400, "the request is not plain HTTP, or its head is too long"))
-    return (
-        "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}"
-    ).encode()

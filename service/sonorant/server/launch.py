@@ -9,8 +9,11 @@ from queue import SimpleQueue
 
 from sonorant.engines.catalogue import find_model, load_recogniser
 from sonorant.errors import SonorantError
+from sonorant.server.logs import configure_logging
+from sonorant.server.metrics import Metrics
 from sonorant.server.server import Server
 from sonorant.settings import Settings
+from sonorant.synthesis.observer import Observer
 from sonorant.synthesis.options import Options
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.text.lexicon import Lexicon
@@ -21,7 +24,7 @@ _STOP_SIGNALS = [signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)]
 _EXIT_MARGIN_SECONDS = 1.5
 
 
-def build_synthesizer(settings: Settings) -> Synthesizer:
+def build_synthesizer(settings: Settings, observer: Observer | None = None) -> Synthesizer:
     """Nothing loads until it is started."""
     model = find_model(settings.model)
     model.check_options(settings.precision, settings.quantize)
@@ -36,7 +39,10 @@ def build_synthesizer(settings: Settings) -> Synthesizer:
         max_references=settings.max_references,
         max_reference_seconds=settings.max_reference_seconds,
         max_transcription_seconds=settings.max_transcription_seconds,
+        max_output_seconds=settings.max_output_seconds,
+        max_voices=settings.max_voices,
         stuck_seconds=settings.stuck_timeout,
+        observer=observer or Observer(),
     )
     return Synthesizer(
         model,
@@ -53,15 +59,15 @@ def serve(settings: Settings, synthesizer: Synthesizer | None = None) -> None:
 
     It is the main thread's last call: if the process then fails to exit, it is made to.
     """
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("sonorant").setLevel(settings.log_level.upper())
-    synthesizer = synthesizer or build_synthesizer(settings)
+    configure_logging(settings)
+    metrics = Metrics()
+    synthesizer = synthesizer or build_synthesizer(settings, metrics)
     # Unlike an event, this queue is safe to use from a signal handler.
     outcomes: SimpleQueue[SonorantError | None] = SimpleQueue()
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: outcomes.put(None))
 
-    with Server(synthesizer, settings) as server:
+    with Server(synthesizer, settings, metrics) as server:
         logger.info("Listening on %s; loading %s", server.url, synthesizer.model.name)
         synthesizer.start()
         threading.Thread(

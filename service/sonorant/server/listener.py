@@ -4,22 +4,30 @@ import logging
 import math
 import socket
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
 from sonorant.errors import InvalidInput
-from sonorant.server.connection import Connection
+from sonorant.server.connection import SENDER_PATIENCE_SECONDS, Connection
+from sonorant.server.metrics import Metrics
 from sonorant.settings import Settings, is_loopback
 
 logger = logging.getLogger(__name__)
 
+LONGEST_WAIT_SECONDS = 4.0
+"""For a thread. It outlasts the patience that a stalled client gets."""
+_ROUND_SECONDS = 0.1
+
 
 class Listener(socket.socket):
-    def __init__(self, settings: Settings, stopping: threading.Event) -> None:
+    def __init__(self, settings: Settings, stopping: threading.Event, metrics: Metrics) -> None:
         super().__init__(fileno=_bind(settings).detach())
         self.setblocking(False)
         self._settings = settings
         self._stopping = stopping
+        self._metrics = metrics
+        self._evicting = threading.Lock()
         self._connections: list[Connection] = []
         self._serving = threading.local()
 
@@ -35,9 +43,14 @@ class Listener(socket.socket):
         return connection
 
     @property
+    def count(self) -> int:
+        """Of the connections that have a thread or want one."""
+        return sum(not connection.ending for connection in self._open())
+
+    @property
     def crowded(self) -> bool:
         """Whether some connection is waiting for a thread."""
-        return len(self._open()) > self._settings.max_connections
+        return self.count > self._settings.max_connections
 
     def accept(self) -> tuple[socket.socket, Any]:
         try:
@@ -48,14 +61,20 @@ class Listener(socket.socket):
             if not self._stopping.wait(0.1):
                 logger.warning("Cannot accept a connection: %s", error)
             raise ConnectionAbortedError from error
-        others = self._open()
-        if len(others) >= self._settings.max_connections:
-            # Each connection holds a thread, so the one that has been silent longest gives way.
-            others.sort(key=lambda other: other.idle_since or math.inf)
-            any(other.dismiss() for other in others)
         connection = Connection(accepted, self._settings, self._stopping, self._note)
-        self._connections = [*others, connection]
+        with self._evicting:
+            self._connections = [*self._open(), connection]
+            self._evict_idle(before=connection.accepted_at)
         return connection, address
+
+    def keep_making_room(self) -> None:
+        """Until the server stops, find a thread or a refusal for each connection that waits."""
+        while not self._stopping.wait(_ROUND_SECONDS):
+            with self._evicting:
+                now = time.monotonic()
+                self._evict_idle(before=now - SENDER_PATIENCE_SECONDS)
+                self._evict_stalled(now)
+                self._turn_away(before=now - LONGEST_WAIT_SECONDS)
 
     def refuse_more(self) -> None:
         """Where the system allows it, this also wakes zibai's accept loop."""
@@ -71,6 +90,27 @@ class Listener(socket.socket):
         for connection in connections:
             connection.cut()
         return len(connections)
+
+    def _evict_idle(self, before: float) -> None:
+        """Each connection holds a thread, so the one that has been silent longest gives way."""
+        for connection in sorted(self._open(), key=lambda each: each.idle_since or math.inf):
+            if not self.crowded or (connection.idle_since or math.inf) >= before:
+                return
+            if connection.dismiss():
+                self._metrics.evicted()
+
+    def _evict_stalled(self, now: float) -> None:
+        for connection in sorted(self._open(), key=lambda each: each.stalled_at):
+            if not self.crowded or connection.stalled_at > now:
+                return
+            if not connection.ending:
+                connection.cut()
+                self._metrics.evicted()
+
+    def _turn_away(self, before: float) -> None:
+        for connection in self._open():
+            if connection.accepted_at < before and connection.turn_away():
+                self._metrics.turned_away()
 
     def _open(self) -> list[Connection]:
         return [connection for connection in self._connections if connection.fileno() != -1]

@@ -11,6 +11,7 @@ from zibai.core import serve  # type: ignore[import-untyped]
 from sonorant.api.app import create_app
 from sonorant.server.gateway import Exchange
 from sonorant.server.listener import Listener
+from sonorant.server.metrics import Metrics
 from sonorant.settings import Settings
 from sonorant.synthesis.synthesizer import Synthesizer
 
@@ -23,11 +24,15 @@ _UNWIND_SECONDS = 1.0
 class Server:
     """Binds when made, serves when entered, drains when left. The caller owns the synthesizer."""
 
-    def __init__(self, synthesizer: Synthesizer, settings: Settings) -> None:
+    def __init__(
+        self, synthesizer: Synthesizer, settings: Settings, metrics: Metrics | None = None
+    ) -> None:
         self._settings = settings
-        self._app = create_app(synthesizer, settings)
+        self._metrics = metrics or Metrics()
+        self._app = create_app(synthesizer, settings, self._metrics.route())
         self._stopping = threading.Event()
-        self._listener = Listener(settings, self._stopping)
+        self._listener = Listener(settings, self._stopping, self._metrics)
+        self._metrics.watch(synthesizer, lambda: self._listener.count)
         self._thread = threading.Thread(target=self._serve, name="sonorant-accept", daemon=True)
         self.url = self._listener.url
 
@@ -36,6 +41,7 @@ class Server:
         for name in ("zibai.access", "zibai.error", "zibai.debug"):
             logging.getLogger(name).disabled = True
         self._thread.start()
+        threading.Thread(target=self._listener.keep_making_room, daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -66,5 +72,5 @@ class Server:
         )
 
     def _answer(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        exchange = Exchange(self._listener, environ, self._settings.max_body_bytes)
+        exchange = Exchange(self._listener, environ, self._settings.max_body_bytes, self._metrics)
         return exchange.run(self._app, start_response)

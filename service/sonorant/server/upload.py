@@ -6,13 +6,14 @@ import h11
 from kui.wsgi import HTTPException
 
 from sonorant.errors import InvalidInput, TooLarge
-from sonorant.server.connection import ReadTimeout
+from sonorant.server.connection import SENDER_PATIENCE_SECONDS, Connection, ReadTimeout
 
 
 class Upload:
     """Stands in for `wsgi.input`. It fails when read, so the app makes the error reply."""
 
-    def __init__(self, environ: WSGIEnvironment, limit: int) -> None:
+    def __init__(self, connection: Connection, environ: WSGIEnvironment, limit: int) -> None:
+        self._connection = connection
         self._source = environ["wsgi.input"]
         self._declared = int(environ.get("CONTENT_LENGTH", 0))
         self._limit = limit
@@ -22,7 +23,8 @@ class Upload:
     def read(self, size: int) -> bytes:
         self._check(self._declared)
         try:
-            data: bytes = self._source.read(size)
+            with self._connection.awaiting_client(SENDER_PATIENCE_SECONDS):
+                data: bytes = self._source.read(size)
         except ReadTimeout:
             raise HTTPException(408, content="the body did not arrive in time") from None
         except (h11.RemoteProtocolError, ConnectionError):

@@ -15,7 +15,9 @@ from sonorant.errors import InvalidInput, TooLarge
 from sonorant.server.connection import SLICE_BYTES, Connection
 
 
-def accept_websocket(connection: Connection, environ: WSGIEnvironment, limit: int) -> "Frames":
+def accept_websocket(
+    connection: Connection, environ: WSGIEnvironment, limit: int, request_id: str
+) -> "Frames":
     headers = [
         (name.removeprefix("HTTP_").replace("_", "-").lower().encode(), value.encode("latin-1"))
         for name, value in environ.items()
@@ -26,7 +28,8 @@ def accept_websocket(connection: Connection, environ: WSGIEnvironment, limit: in
         if environ["REQUEST_METHOD"] != "GET":
             raise ProtocolError("the method is not GET")
         protocol.initiate_upgrade_connection(headers, environ["PATH_INFO"])
-        reply = protocol.send(events.AcceptConnection())
+        named = [(b"X-Request-ID", request_id.encode())]
+        reply = protocol.send(events.AcceptConnection(extra_headers=named))
     except (ProtocolError, ValueError) as error:
         hint = {"Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
         raise HTTPException(426, hint, f"this path takes a WebSocket: {error}") from None

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import NamedVoice
-from sonorant.errors import SonorantError, StorageError, Unavailable, UnknownVoice
+from sonorant.errors import SonorantError, StorageError, TooLarge, Unavailable, UnknownVoice
 from sonorant.synthesis.queue import JobQueue, never
 from sonorant.synthesis.references import Recordings, ReferenceReader
 from sonorant.synthesis.refiner import Refinement, Refiner
@@ -29,12 +29,15 @@ class VoiceLibrary:
         store: VoiceStore,
         reader: ReferenceReader,
         ready: Callable[[], VoiceResolver],
+        max_voices: int,
     ) -> None:
         self._model = model
         self._queue = queue
         self._store = store
         self._reader = reader
         self._ready = ready
+        self._max_voices = max_voices
+        self._adding = Lock()
         self._refiner = Refiner(model.name, queue, store, reader)
         self._to_prepare: SimpleQueue[str | None] = SimpleQueue()
 
@@ -60,6 +63,7 @@ class VoiceLibrary:
         """Check the audio, fill in empty transcripts, and store the voice."""
         new_id(voice_id)
         self._reader.check_sizes(recordings)
+        self._check_room()
         if refine:
             self._require_refinement()
         with self._queue.admit():
@@ -67,7 +71,9 @@ class VoiceLibrary:
                 Recording(given.audio, given.text.strip() or self._transcribe(clip, abandoned))
                 for given, clip in zip(recordings, self._reader.decode(recordings), strict=True)
             ]
-        voice = self._store.add(voice_id, checked, details or Details())
+        with self._adding:
+            self._check_room()
+            voice = self._store.add(voice_id, checked, details or Details())
         self._to_prepare.put(voice.id)
         return self.refine(voice.id) if refine else voice
 
@@ -104,6 +110,12 @@ class VoiceLibrary:
     def close(self) -> None:
         self._to_prepare.put(None)
         self._refiner.close()
+
+    def _check_room(self) -> None:
+        # Listing the folder is quick, and reading every voice in it is not.
+        entries = sum(1 for _ in self._store.folder.glob("[!.]*"))
+        if entries >= self._max_voices and len(self.stored()) >= self._max_voices:
+            raise TooLarge(f"the limit of {self._max_voices} stored voices has been reached")
 
     def _transcribe(self, clip: Clip, abandoned: Callable[[], bool]) -> str:
         self._ready()

@@ -1,8 +1,9 @@
 """What an operator can set about synthesis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from sonorant.synthesis.observer import Observer
 from sonorant.text.lexicon import Lexicon
 
 
@@ -24,6 +25,11 @@ class Options:
     max_reference_seconds: float = 600.0
     """For all the references of one request, or of one stored voice, together."""
     max_transcription_seconds: float = 2 * 3600.0
+    max_output_seconds: float = 6 * 3600.0
+    """Of the speech of one request or live stream; 0 is no limit."""
+    max_voices: int = 10_000
+    """With this many stored, no more can be added."""
     cached_voices: int = 128
     stuck_seconds: float = 120.0
     """A step that has run this long makes the health check fail."""
+    observer: Observer = field(default_factory=Observer)

@@ -10,6 +10,7 @@ from typing import Any
 from sonorant.engines.interface import Done, Engine, Event, Progress, Result, Spec
 from sonorant.errors import EngineFailure, SonorantError, Unavailable
 from sonorant.synthesis.narration import Narration
+from sonorant.synthesis.observer import Observer, Stopwatch
 from sonorant.synthesis.scheduler import next_batch
 from sonorant.synthesis.task import Task
 from sonorant.voices.cache import CANCELLED, POLL_SECONDS
@@ -30,6 +31,7 @@ class Slot:
     """A request's place in the queue, kept from decoding its uploads to its last step."""
 
     live: bool
+    taken_at: float
     speech: Task | None = None
 
     @property
@@ -39,6 +41,7 @@ class Slot:
 
 class JobQueue:
     def __init__(self, size: int, max_live_streams: int) -> None:
+        self.observer = Observer()
         self._size = size
         self._max_live_streams = max_live_streams
         self._lock = Lock()
@@ -59,7 +62,7 @@ class JobQueue:
     @contextmanager
     def admit(self, *, live: bool = False) -> Iterator[Slot]:
         """Take a place, or refuse at once. Speech submitted with it keeps it after the block."""
-        slot = Slot(live)
+        slot = Slot(live, time.monotonic())
         with self._lock:
             self._check_room_for(slot)
             self._slots.add(slot)
@@ -74,7 +77,7 @@ class JobQueue:
         self, engine: Engine[Any], spec: Spec, narration: Narration, slot: Slot
     ) -> Task:
         with self._lock:
-            slot.speech = self._add(engine, spec, narration, never)
+            slot.speech = self._add(engine, spec, narration, never, asked_at=slot.taken_at)
             return slot.speech
 
     def run(
@@ -162,6 +165,7 @@ class JobQueue:
             ended, self._ended = self._ended, []
             for task in batch:
                 task.text_arrived = False
+                task.stopwatch.picked(time.monotonic(), len(batch))
             return ended, batch
 
     def wait_for_text(self, task: Task) -> None:
@@ -173,6 +177,7 @@ class JobQueue:
             if task.ended:
                 return
             task.deadline.stepped(time.monotonic(), audio_seconds)
+            task.stopwatch.stepped(time.monotonic(), audio_seconds)
             if events:
                 task.put(events)
                 task.changed.notify_all()
@@ -219,23 +224,28 @@ class JobQueue:
         narration: Narration | None,
         background: Callable[[], bool],
         changed: Condition | None = None,
+        asked_at: float | None = None,
     ) -> Task:
         if self._closed:
             raise Unavailable(STOPPING)
-        changed = changed or Condition(self._lock)
-        task = Task(engine, spec, narration, background, time.monotonic(), changed)
+        changed, now = changed or Condition(self._lock), time.monotonic()
+        # Background work is meant to wait, so its waits would say nothing about load.
+        stopwatch = Stopwatch(Observer() if background() else self.observer, now, asked_at)
+        task = Task(engine, spec, narration, background, now, changed, stopwatch)
         self._tasks.append(task)
         self._work_arrived.notify()
         return task
 
     def _resume(self, task: Task) -> None:
         task.deadline.resumed(time.monotonic())
+        task.stopwatch.resumed(time.monotonic())
         self._work_arrived.notify()
 
     def _end(self, task: Task, error: SonorantError | None) -> None:
         if task.ended:
             return
         task.ended, task.error = True, error
+        task.stopwatch.ended()
         self._tasks.remove(task)
         self._ended.append(task)
         self._slots -= {slot for slot in self._slots if slot.speech is task}

@@ -1,6 +1,6 @@
 """Which voice a request means, prepared for the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
@@ -34,6 +34,7 @@ class VoiceResolver:
         self._queue = queue
         self._store = store
         self._reader = reader
+        self._observer = options.observer
         self._fallback = options.fallback_voice
         self._default_name = engine.voices[0].name if engine.voices else None
         style = engine.find_style(self._default_name) if self._default_name else None
@@ -46,7 +47,7 @@ class VoiceResolver:
         if not uploads:
             return self._default
         self._reader.check_sizes(uploads)
-        return self.cache.get(content_key(uploads), partial(self._match, uploads, None), abandoned)
+        return self._cached(content_key(uploads), partial(self._match, uploads, None), abandoned)
 
     def prepare_ahead(self, name: str) -> None:
         """Prepare a voice while nothing else runs, unless that would load the recogniser."""
@@ -76,7 +77,26 @@ class VoiceResolver:
             if name == self._default_name:
                 return self._default
             key, prepare = (name,), partial(self._prepare_style, name)
-        return self.cache.get(key, prepare, abandoned, in_background=in_background)
+        if in_background:
+            return self.cache.get(key, prepare, abandoned, in_background=True)
+        return self._cached(key, prepare, abandoned)
+
+    def _cached(
+        self,
+        key: Hashable,
+        prepare: Callable[[Preparation], VoiceData],
+        abandoned: Callable[[], bool],
+    ) -> VoiceData:
+        cached = True
+
+        def prepare_now(work: Preparation) -> VoiceData:
+            nonlocal cached
+            cached = False
+            return prepare(work)
+
+        voice = self.cache.get(key, prepare_now, abandoned)
+        self._observer.voice_wanted(cached=cached)
+        return voice
 
     def _prepare_stored(self, voice: StoredVoice, work: Preparation) -> VoiceData:
         return self._match(self._store.recordings(voice), voice.styles.get(self._model_name), work)

@@ -7,6 +7,7 @@ from sonorant.audio.clip import Samples
 from sonorant.audio.encode import MEDIA_TYPES, complete, open_encoder
 from sonorant.audio.shaping import Shaper
 from sonorant.engines.interface import Audio, Done, Progress, Usage, WordMark
+from sonorant.synthesis.length import check_seconds
 from sonorant.synthesis.queue import JobQueue
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.script import Script
@@ -16,10 +17,13 @@ from sonorant.synthesis.task import Task
 class Output:
     """From the engine's samples to the bytes that were asked for."""
 
-    def __init__(self, request: SpeechRequest, engine_rate: int, tempo: float) -> None:
+    def __init__(
+        self, request: SpeechRequest, engine_rate: int, tempo: float, max_seconds: float = 0
+    ) -> None:
         self.format = request.format
         self.tempo = tempo
         self.frames = 0
+        self._max_seconds = max_seconds
         self._encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
         self.sample_rate = self._encoder.sample_rate
         self._shaper = Shaper(
@@ -34,6 +38,7 @@ class Output:
 
     def _encode(self, shaped: Samples) -> bytes:
         self.frames += len(shaped)
+        check_seconds(self.frames / self.sample_rate, self._max_seconds)
         return self._encoder.push(shaped)
 
 

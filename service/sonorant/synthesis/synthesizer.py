@@ -13,6 +13,7 @@ from sonorant.engines.interface import Engine, Speak, SpeechEngine, Transcript
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
 from sonorant.synthesis.chat import Chats
 from sonorant.synthesis.coding import Codec
+from sonorant.synthesis.length import check_seconds, least_seconds
 from sonorant.synthesis.library import VoiceLibrary
 from sonorant.synthesis.narration import Narration
 from sonorant.synthesis.options import Options
@@ -58,7 +59,9 @@ class Synthesizer:
         self._reader = ReferenceReader(model, self._recogniser, options)
         self._warm: Future[VoiceResolver] = Future()
         self._closed = False
-        self.voices = VoiceLibrary(model, self._queue, self._store, self._reader, self._ready)
+        self.voices = VoiceLibrary(
+            model, self._queue, self._store, self._reader, self._ready, options.max_voices
+        )
         self.codec = Codec(model, self._queue, self._engine)
         self.chats = Chats(model, self._queue, self._engine, options.max_text_length)
 
@@ -102,6 +105,7 @@ class Synthesizer:
         script.end()
         if not script.has_segment():
             raise InvalidInput("the text has nothing to say")
+        check_seconds(least_seconds(text, request.speed), self.options.max_output_seconds)
         return self._queue_up(resolver, request, script, abandoned)
 
     def open(self, request: SpeechRequest, *, abandoned: Callable[[], bool] = never) -> Speech:
@@ -136,6 +140,8 @@ class Synthesizer:
                 raise Unavailable("the model is warming up")
             case "failed":
                 raise Unavailable(str(self._warm.exception() or "the worker has died"))
+            case "stuck":
+                raise Unavailable("the model has been on one step for too long")
             case "stopping":
                 raise Unavailable(STOPPING)
         return self._warm.result()
@@ -159,13 +165,15 @@ class Synthesizer:
         script: Script,
         abandoned: Callable[[], bool],
     ) -> Speech:
+        # The warm-up must pass whatever the operator's limit is.
+        max_seconds = self.options.max_output_seconds if self._warm.done() else 0
         engine = resolver.engine
         slowest, fastest = self.model.speed_range
         speed = min(max(request.speed, slowest), fastest)
         seed = None if request.seed is None else request.seed % SEEDS
         live = not script.ended
         with self._queue.admit(live=live) as slot:
-            output = Output(request, engine.sample_rate, tempo=request.speed / speed)
+            output = Output(request, engine.sample_rate, request.speed / speed, max_seconds)
             voice = resolver.resolve(request, abandoned)
             spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
             narration = Narration(script, engine.sample_rate, speed)
@@ -179,6 +187,8 @@ class Synthesizer:
             self._queue.close()
             self._warm.set_exception(error)
             return
+        self._queue.observer = self.options.observer  # the warm-up is nobody's request
+        self.options.observer.queue_opened(lambda: self.queue_depth)
         self._warm.set_result(resolver)
         if background_work:
             self.voices.start_background_work(resolver)

@@ -8,6 +8,7 @@ from typing import Any
 from sonorant.engines.interface import Audio, Chat, Engine, Event, Job, Part, Speak, Spec
 from sonorant.errors import SonorantError
 from sonorant.synthesis.narration import Narration
+from sonorant.synthesis.observer import Stopwatch
 from sonorant.synthesis.scheduler import Deadline
 
 MAX_UNREAD_BLOCKS = 16
@@ -24,12 +25,14 @@ class Task:
         background: Callable[[], bool],
         now: float,
         changed: Condition,
+        stopwatch: Stopwatch,
     ) -> None:
         self.engine = engine
         self.spec = spec
         self.narration = narration
         self.job: Job | None = None
         self.deadline = Deadline(now, audible=narration is not None)
+        self.stopwatch = stopwatch
         self.max_batch = engine.max_batch
         # What else is in a batch changes the arithmetic, and a seed promises the same bytes.
         seeded = isinstance(spec, Speak | Chat) and spec.seed is not None

@@ -23,7 +23,7 @@ def live() -> Annotated[HttpResponse, {101: {"description": "The WebSocket is op
             f"too many live sockets: the limit is {service.settings.live_max_sockets}"
         )
     try:
-        Session(peer.upgrade(), service, peer.draining).run()
+        Session(peer.upgrade(), service, peer).run()
     finally:
         service.live_slots.release()
     return HttpResponse()

@@ -7,7 +7,9 @@ from typing import Annotated, Any, Literal
 import ormsgpack
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator
 
+from sonorant.api.structure import check_msgpack
 from sonorant.errors import InvalidInput
+from sonorant.settings import Settings
 from sonorant_client.schema import AudioFormat, ServeTTSRequest
 
 _LARGEST_AUDIO = 32 * 1024  # Fish's SDK 1.3 refuses a message over 64 KiB
@@ -39,7 +41,8 @@ Message = Start | Text | Control
 _MESSAGE: TypeAdapter[Message] = TypeAdapter(Annotated[Message, Field(discriminator="event")])
 
 
-def parse(message: bytes) -> Message:
+def parse(message: bytes, settings: Settings) -> Message:
+    check_msgpack(message, settings)
     try:
         return _MESSAGE.validate_python(ormsgpack.unpackb(message))
     except ValidationError:

@@ -2,13 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 
 from kui.wsgi import HTTPException
 
-from sonorant.api.context import Service, SocketClosed, WebSocket
+from sonorant.api.context import Peer, Service, SocketClosed, WebSocket
 from sonorant.api.errors import explain
 from sonorant.api.live import messages
 from sonorant.api.live.utterance import Utterance
@@ -26,11 +25,12 @@ _NORMAL, _GOING_AWAY, _POLICY_VIOLATION = 1000, 1001, 1008
 class Session:
     """A second thread listens, so text and pings are taken in while this one speaks."""
 
-    def __init__(self, socket: WebSocket, service: Service, draining: Callable[[], bool]) -> None:
+    def __init__(self, socket: WebSocket, service: Service, peer: Peer) -> None:
         self._socket = socket
         self._synthesizer = service.synthesizer
         self._settings = service.settings
-        self._draining = draining
+        self._draining = peer.draining
+        self._note_failure = peer.failed
         self._utterances: SimpleQueue[Utterance | None] = SimpleQueue()
         self._over = threading.Event()
         # Written by the listening thread alone.
@@ -73,6 +73,7 @@ class Session:
             self._socket.close(*(_GOING_AWAY, _STOPPING) if self._draining() else (_NORMAL, "idle"))
         elif not isinstance(failure, SocketClosed):
             status, cause = explain(failure)
+            self._note_failure(status)
             for message in messages.failure(status, cause):
                 self._socket.send(message)
             self._socket.close(_CLOSE_CODES.get(status, _POLICY_VIOLATION), cause)
@@ -82,7 +83,7 @@ class Session:
             while self._worth_listening():
                 if (message := self._socket.receive(_TICK_SECONDS)) is not None:
                     self._heard_at = time.monotonic()
-                    self._obey(messages.parse(message))
+                    self._obey(messages.parse(message, self._settings))
         except Exception as error:
             self._complaint = error
         self._over.set()
