@@ -1,0 +1,63 @@
+"""Every engine in turn: Kokoro with its real weights, and the others on small seeded folders."""
+
+from contextlib import closing
+from importlib import import_module
+
+import pytest
+
+from sonorant.engines.catalogue import find_model
+from sonorant.synthesis.options import Options
+from sonorant.synthesis.synthesizer import Synthesizer
+from tests.contract.driving import prepared
+from tests.fakes import FakeRecogniser
+
+ENGINES = ("kokoro", "fish", "cosyvoice", "higgs")
+NEVER_ENDING = {"fish": "turn_frames", "cosyvoice": "turn_tokens", "higgs": "turn_frames"}
+
+
+def small_model(name, folders, **options):
+    save = import_module(f"tests.{name}.small_checkpoint").save_small_checkpoint
+    return find_model(str(save(folders.mktemp(name), **options)))
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(name, tmp_path_factory):
+    return find_model(name) if name == "kokoro" else small_model(name, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def engine(model):
+    return model.load("cpu", "auto", True)
+
+
+@pytest.fixture(scope="module")
+def voice(engine):
+    return prepared(engine)
+
+
+@pytest.fixture(scope="module")
+def synthesizer(model, engine, tmp_path_factory):
+    options = Options(tmp_path_factory.mktemp("voices"))
+    with closing(Synthesizer(model, lambda: engine, FakeRecogniser, options)) as synthesizer:
+        synthesizer.start(background_work=False)
+        synthesizer.wait_until_ready()
+        yield synthesizer
+
+
+@pytest.fixture
+def sampling_engine(name, engine):
+    if name not in NEVER_ENDING:
+        pytest.skip("this model predicts its durations, and samples no tokens")
+    return engine
+
+
+@pytest.fixture
+def endless_engine(name, sampling_engine, tmp_path_factory):
+    """A model that never ends a turn."""
+    model = small_model(name, tmp_path_factory, **{NEVER_ENDING[name]: None})
+    return model.load("cpu", "auto", True)

@@ -1,0 +1,145 @@
+"""What the queue and the routes rely on, whichever engine is loaded."""
+
+from itertools import pairwise
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.interface import Done, Sampling, Speak, Transcribe
+from sonorant.errors import EngineFailure, Unsupported
+from sonorant.synthesis import narration
+from sonorant.synthesis.request import ReferenceAudio, SpeechRequest
+from tests.contract.driving import Driven, prepared, segment
+from tests.fakes import reference_wav, wait_until
+
+SCRIPT = ("Go on.", "Yes.")
+CHAPTER = "Go on. " * 500
+
+
+@pytest.fixture(scope="module")
+def alone(engine, voice):
+    return Driven(engine, Speak(voice, seed=1), *SCRIPT).finish()
+
+
+def test_blocks_are_sound_and_the_job_ends_after_its_text(alone):
+    assert alone.events[-1].reason == "stop"
+    assert sum(isinstance(event, Done) for event in alone.events) == 1
+    for block in alone.blocks:
+        assert (block.dtype, block.ndim) == (np.float32, 1)
+        assert np.abs(block).max() <= 1
+    assert alone.samples.std() > 0.005
+
+
+def test_a_seed_gives_the_same_samples_and_another_seed_does_not(engine, voice, alone):
+    same, other = (Driven(engine, Speak(voice, seed), *SCRIPT).finish() for seed in (1, 2**63 - 1))
+    assert same.samples.tobytes() == alone.samples.tobytes()
+    assert other.samples.tobytes() != alone.samples.tobytes()
+
+
+def test_interleaved_and_cancelled_jobs_leave_a_job_as_it_is_alone(engine, voice, alone):
+    ours = Driven(engine, Speak(voice, seed=1), *SCRIPT)
+    other = Driven(engine, Speak(voice), "No.")
+    while not ours.done:
+        ours.step()
+        other.step()
+        if other.blocks:
+            other.job.close()
+            other = Driven(engine, Speak(voice), "No.")
+    other.job.close()
+    assert ours.samples.tobytes() == alone.samples.tobytes()
+
+
+def test_a_job_can_be_closed_at_any_step(engine, voice):
+    for steps in range(4):
+        driven = Driven(engine, Speak(voice), "No.")
+        while driven.steps < steps and not driven.done:
+            driven.step()
+        driven.job.close()
+    assert Driven(engine, Speak(voice), "No.").finish().blocks
+
+
+def test_a_batch_goes_on_when_one_of_its_jobs_is_cancelled(engine, voice):
+    jobs = [Driven(engine, Speak(voice, seed), "No.") for seed in range(3)]
+    while running := [driven for driven in jobs if not driven.done][: engine.max_batch]:
+        for driven, events in zip(running, engine.step([d.job for d in running]), strict=True):
+            driven.take(events)
+        if len(jobs) == 3 and jobs[0].steps == 3:
+            jobs.pop(0).job.close()
+    assert [(bool(d.blocks), d.events[-1].reason) for d in jobs] == [(True, "stop")] * 2
+
+
+def test_seams_are_no_rougher_than_the_audio_around_them(engine, voice):
+    """Each engine's own tests compare its blocks with one pass; this needs no reference."""
+    text = "Hello there, and good morning."
+    takes = (Driven(engine, Speak(voice, seed), text).finish().blocks for seed in range(20))
+    for before, after in pairwise(next(blocks for blocks in takes if len(blocks) > 1)):
+        around = max(np.abs(np.diff(part)).max() for part in (before[-480:], after[:480]))
+        assert abs(after[0] - before[-1]) <= 1.5 * around + 1e-4
+
+
+def test_a_pause_is_silence_of_its_length(engine, voice):
+    silent = Driven(engine, Speak(voice), segment("", pause=0.5)).finish().samples
+    assert (len(silent), silent.any()) == (engine.sample_rate // 2, False)
+
+
+def test_punctuation_alone_ends(engine, voice):
+    driven = Driven(engine, Speak(voice, seed=1), "?!", "...").finish()
+    assert driven.events[-1].reason == "stop"
+    assert len(driven.samples) < 5 * engine.sample_rate
+
+
+def test_max_new_tokens_caps_a_segment_and_says_so(sampling_engine, voice):
+    spec = Speak(voice, seed=1, sampling=Sampling(max_new_tokens=1))
+    driven = Driven(sampling_engine, spec, *SCRIPT).finish()
+    assert driven.events[-1].reason == "length"
+    assert len(driven.samples) < 0.1 * sampling_engine.sample_rate
+
+
+def test_a_model_that_never_ends_a_turn_is_stopped_and_reported(endless_engine):
+    """By the engine's own cap, or else by the one that the queue puts on every engine."""
+    driven = Driven(endless_engine, Speak(prepared(endless_engine), seed=1), "Hi.")
+    overseer = narration.Narration(SimpleNamespace(fraction_taken=0), endless_engine.sample_rate, 1)
+    with pytest.raises(EngineFailure, match=r"ran away|stopped before the end"):
+        while not driven.done:
+            seen = len(driven.events)
+            driven.step()
+            overseer.review(driven.events[seen:])
+    assert len(driven.samples) < (narration.SPARE_SECONDS + 1) * endless_engine.sample_rate
+
+
+def test_work_of_another_kind_is_refused(engine):
+    with pytest.raises(Unsupported):
+        Driven(engine, Transcribe(Clip(np.zeros(16_000, np.float32), 16_000))).finish()
+
+
+def test_a_hang_up_stops_the_work(synthesizer, engine, monkeypatch):
+    stepped, step = [], engine.step
+    monkeypatch.setattr(engine, "step", lambda jobs: stepped.extend(jobs) or step(jobs))
+    with synthesizer.speak(SpeechRequest(format="pcm"), CHAPTER) as speech:
+        next(speech.chunks())
+    so_far, chapter = len(stepped), stepped[0]
+    assert synthesizer.speak(SpeechRequest(format="pcm"), "No.").whole()
+    assert stepped[so_far:].count(chapter) <= 1
+    wait_until(lambda: synthesizer.queue_depth == 0)
+
+
+def test_a_seeded_reply_in_a_new_voice_is_the_same_under_load(synthesizer):
+    references = (ReferenceAudio(reference_wav(seconds=1.5), "This is me."),)
+    request = SpeechRequest(references=references, seed=1, format="pcm")
+    whole = synthesizer.speak(request, "Yes.").whole()
+    with synthesizer.speak(SpeechRequest(), CHAPTER):
+        assert b"".join(synthesizer.speak(request, "Yes.").chunks()) == whole
+    assert whole
+
+
+def test_live_speech_does_not_depend_on_how_its_text_is_cut(synthesizer):
+    def live(*pieces):
+        speech = synthesizer.open(SpeechRequest(seed=1, format="pcm"))
+        for piece in pieces:
+            speech.feed(piece)
+        speech.end()
+        return speech.whole()
+
+    assert live("Go", " o", "n.") == live("Go on.") != b""
