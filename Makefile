@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+
+.PHONY: install serve test lint types pytest browser bench-install lock
+
+install: .venv/.installed
+
+serve: install
+	$(BIN)/sonorant serve $(ARGS)
+
+# The checks run side by side, as does the browser's installation with that of the packages.
+test:
+	$(MAKE) --no-print-directory --jobs=2 pytest lint types
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
+
+types: .venv/.installed-dev
+	$(BIN)/mypy
+
+# Two processes of one thread each: torch's threads spin when they have to share a core.
+pytest: browser .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile $(ARGS)
+
+browser:
+	@command -v chromium >/dev/null && command -v curl >/dev/null \
+		|| (apt-get update -qq && apt-get install -qq --no-install-recommends chromium curl) >/dev/null \
+		|| echo "The playground's tests need chromium and curl on PATH."
+
+# Resemblyzer asks for packages that no longer install; the extra holds what it really needs.
+bench-install: .venv/.installed-dev
+	$(PIP) --constraint requirements.lock --editable '.[bench]'
+	$(PIP) --no-deps resemblyzer==0.1.4
+
+# Pins what .venv holds now.
+lock:
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
+
+.venv/.installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(PIP) --constraint requirements.lock --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(PIP) --constraint requirements.lock --editable '.[dev]'
+	touch $@
