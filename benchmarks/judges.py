@@ -1,0 +1,79 @@
+"""The models that judge output. The product uses none of them but Whisper."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import jiwer
+import numpy as np
+import torch
+
+from sonorant.audio.clip import Clip, Samples
+
+RATE = 16_000
+
+
+def _at_16k(clip: Clip) -> Samples:
+    return clip.resampled(RATE).samples.clip(-1, 1)
+
+
+def quality(clip: Clip) -> float:
+    """DNSMOS overall, 1 to 5."""
+    from speechmos import dnsmos
+
+    return float(dnsmos.run(_at_16k(clip), RATE)["ovrl_mos"])
+
+
+class SpeakerJudge:
+    def __init__(self) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            import resemblyzer
+        self._preprocess = resemblyzer.preprocess_wav
+        self._encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
+
+    def embed(self, clip: Clip) -> Samples:
+        """Of unit length, so that a dot product is the cosine."""
+        return np.asarray(self._encoder.embed_utterance(self._preprocess(_at_16k(clip))))
+
+
+class WordJudge:
+    """Whisper as transformers runs it, so that our own decoding loop does not judge itself."""
+
+    def __init__(self, model: str = "openai/whisper-small") -> None:
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        self._processor = transformers.WhisperProcessor.from_pretrained(model)
+        self._model = transformers.WhisperForConditionalGeneration.from_pretrained(model)
+
+    def transcribe(self, clips: Sequence[Clip], language: str = "en") -> list[str]:
+        texts = []
+        for start in range(0, len(clips), 8):
+            batch = [_at_16k(clip) for clip in clips[start : start + 8]]
+            features = self._processor(batch, sampling_rate=RATE, return_tensors="pt")
+            with torch.no_grad():
+                ids = self._model.generate(features.input_features, language=language)
+            texts += self._processor.batch_decode(ids, skip_special_tokens=True)
+        return texts
+
+    def error_rate(
+        self, clips: Sequence[Clip], texts: Sequence[str], language: str = "en"
+    ) -> float:
+        """In percent, of words, or for Chinese of characters."""
+        heard = self.transcribe(clips, language)
+        if language == "zh":
+            return float(100 * jiwer.cer(*([*map(self._han, side)] for side in (texts, heard))))
+        normalise = self._processor.tokenizer.normalize
+        return float(100 * jiwer.wer(*([*map(normalise, side)] for side in (texts, heard))))
+
+    def _han(self, text: str) -> str:
+        """Whisper writes Mandarin in either script."""
+        plain = self._processor.tokenizer.basic_normalize(text).replace(" ", "")
+        return str(self._simplifier.convert(plain))
+
+    @cached_property
+    def _simplifier(self) -> Any:
+        import opencc
+
+        return opencc.OpenCC("t2s")

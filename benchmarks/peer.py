@@ -1,0 +1,53 @@
+"""ONNX Runtime on the published files, given our phonemes and our default voice."""
+
+import time
+
+import numpy as np
+import onnxruntime
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.catalogue import find_model
+from sonorant.engines.hub import fetch_file
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.kokoro.checkpoint import load_vocabulary
+from sonorant.engines.kokoro.network.source import SAMPLE_RATE
+from sonorant.engines.kokoro.passes import Pass
+from sonorant.engines.kokoro.phonemes import Phonemiser
+from sonorant.engines.kokoro.styles import built_in_styles
+from sonorant.text.segment import Segment
+from sonorant.text.segmenter import Segmenter
+
+FILES = ("model.onnx", "model_quantized.onnx")
+KOKORO = find_model("kokoro")
+
+
+def segments(text: str) -> list[Segment]:
+    segmenter = Segmenter(KOKORO.segment_sizes, KOKORO.languages)
+    segmenter.feed(text)
+    segmenter.flush()
+    return list(iter(segmenter.next_segment, None))
+
+
+class Peer:
+    """Called in this process with its default settings, so it pays for no HTTP or resampling."""
+
+    def __init__(self, file: str) -> None:
+        options = LoadOptions(KOKORO.source, KOKORO.revision)
+        self._session = onnxruntime.InferenceSession(fetch_file(options, f"onnx/{file}"))
+        self._vocabulary = load_vocabulary(options)
+        self._phonemiser = Phonemiser()
+        _, self._style = next(iter(built_in_styles().values()))
+        self.timed("Warming up.")
+
+    def timed(self, text: str) -> tuple[Clip, float]:
+        """The whole text in one pass, and the seconds that the model took."""
+        phonemes = " ".join("".join(self._phonemiser.phonemise(one)) for one in segments(text))
+        style = np.concatenate([self._style.timbre, self._style.prosody_for(len(phonemes))])
+        inputs = {
+            "input_ids": np.array([Pass(phonemes).ids(self._vocabulary)]),
+            "style": style[None],
+            "speed": np.ones(1, np.float32),
+        }
+        started = time.perf_counter()
+        samples = self._session.run(None, inputs)[0].ravel()
+        return Clip(samples, SAMPLE_RATE), time.perf_counter() - started

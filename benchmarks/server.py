@@ -1,0 +1,89 @@
+"""A real server in its own process, and what a listener experiences of its streams."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import psutil
+
+from sonorant.audio.clip import Clip
+from sonorant.audio.decode import decode
+from sonorant_client import Client
+
+RATE = 44_100
+HEADER = 44
+AUDIBLE = 32768 * 10 ** (-50 / 20)
+
+
+@dataclass(frozen=True)
+class Heard:
+    first_audio: float
+    """Seconds from the request to the first sample above -50 dBFS."""
+    rtf: float
+    starved: float
+    """Seconds for which a player that began with the first block had nothing to play."""
+
+
+def listen(wav_chunks: Iterable[bytes]) -> Heard:
+    """Time a stream that is requested when its first chunk is asked for."""
+    asked = time.perf_counter()
+    arrivals = [(time.perf_counter() - asked, chunk) for chunk in wav_chunks]
+    samples = np.frombuffer(b"".join(chunk for _, chunk in arrivals)[HEADER:], "<i2")
+    first_loud = int(np.flatnonzero(np.abs(samples.astype(int)) > AUDIBLE)[0])
+    received = (np.cumsum([len(chunk) for _, chunk in arrivals]) - HEADER) // 2
+    times = np.array([moment for moment, _ in arrivals])
+    lateness = times[1:] - times[0] - received[:-1] / RATE
+    first_audio = times[np.searchsorted(received, first_loud, side="right")]
+    return Heard(first_audio, times[-1] * RATE / len(samples), lateness.max(initial=0))
+
+
+@dataclass(frozen=True)
+class RunningServer:
+    url: str
+    client: Client
+    process: psutil.Process
+    seconds_to_healthy: float
+
+    def hear(self, text: str, **options: Any) -> Heard:
+        return listen(self.client.stream(text, **options))
+
+    def clip(self, text: str, **options: Any) -> Clip:
+        return decode(self.client.tts(text, seed=1, **options), max_seconds=3600)
+
+    @property
+    def megabytes(self) -> float:
+        return float(self.process.memory_info().rss / 1e6)
+
+    def wait_until_idle(self) -> None:
+        """A server prepares its voices in the background when it starts and when one is added."""
+        while self.process.cpu_percent(interval=0.5) > 10:
+            pass
+
+
+@contextmanager
+def running_server(*flags: str, voices: Path | None = None) -> Iterator[RunningServer]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    with TemporaryDirectory() as folder, Client(f"http://{address}", timeout=None) as client:
+        flags = ("--listen", address, "--voices", str(voices or folder), *flags)
+        started = time.perf_counter()
+        process = psutil.Popen(
+            [sys.executable, "-m", "sonorant", "serve", *flags], stderr=subprocess.DEVNULL
+        )
+        try:
+            client.wait_until_ready(300)
+            seconds = time.perf_counter() - started
+            server = RunningServer(f"http://{address}", client, process, seconds)
+            server.wait_until_idle()
+            yield server
+        finally:
+            process.terminate()
+            process.wait()
