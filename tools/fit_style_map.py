@@ -166,7 +166,7 @@ def main() -> None:
     parser.add_argument("stock", type=Path, help="a folder of Kokoro's stock voice files")
     parser.add_argument("speech", type=Path, help="a folder of real clips, FLAC or WAV")
     parser.add_argument("work", type=Path, help="a folder for what is made on the way")
-    parser.add_argument("--voices", type=int, default=800, help="how many synthetic voices")
+    parser.add_argument("--voices", type=int, default=600, help="how many synthetic voices")
     parser.add_argument("--output", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -240,3 +240,7 @@ def test_any_text_gives_one_string_a_word_in_the_vocabulary(read, vocabulary, te
     assert len(words) == len(texts)
     assert set(joined) <= vocabulary
     assert joined == " ".join(joined.split())
+
+
+def test_mandarin_digits_are_read_by_value(read):
+    assert read("我有12本书", "zh") == read("我有十二本书", "zh")

@@ -5,11 +5,9 @@ sentence. Statistics from another sentence do as well, and keep the loudness ste
 """
 
 import torch
-from torch import Tensor
 
 from sonorant.engines.kokoro.matching.recording import Recording
 from sonorant.engines.kokoro.network.layers import Norms
-from sonorant.engines.kokoro.network.model import Network, Score
 from sonorant.engines.kokoro.parts import Parts
 from sonorant.engines.kokoro.passes import Pass
 from sonorant.engines.kokoro.planning import Register, Transposition, Work
@@ -28,27 +26,16 @@ LEVEL = -21.0
 
 def calibrate(parts: Parts, style: Style, register: Register | None = None) -> Work[Voice]:
     """The style as a voice, moved to `register` if there is one."""
-    score, transposition = yield from calibration_score(parts, style, register)
-    norms = decoder_norms(parts.network, score, style.timbre)
+    network = parts.network
+    planned = yield from parts.plan(SENTENCE, style)
+    transposition = Transposition.between(Register.of(planned.pitch), register)
+    score = planned.score(network, transposition, torch.Generator().manual_seed(0))
+    norms = Norms(style.timbre.to(network.device))
+    # The decoder needs the whole sentence: its last token sets the scale of some channels.
+    network.decoder(score.text, score.pitch, score.energy, norms)
     yield []
     starts = torch.linspace(0, len(score) - PIECE_FRAMES, 2 * PIECES + 1)[1::2].long()
     sample = score.excerpt((starts[:, None] + torch.arange(PIECE_FRAMES)).flatten())
-    heard = Recording(parts.network.render(sample, range(len(sample)), norms).cpu())
+    heard = Recording(network.render(sample, range(len(sample)), norms).cpu())
     yield []
     return Voice(style, norms, transposition, gain=10 ** ((LEVEL - heard.level) / 20))
-
-
-def calibration_score(
-    parts: Parts, style: Style, register: Register | None
-) -> Work[tuple[Score, Transposition]]:
-    planned = yield from parts.plan(SENTENCE, style)
-    transposition = Transposition.between(Register.of(planned.pitch), register)
-    random = torch.Generator().manual_seed(0)
-    return planned.score(parts.network, transposition, random), transposition
-
-
-def decoder_norms(network: Network, score: Score, timbre: Tensor) -> Norms:
-    """These need the whole sentence: its last token sets the scale of some channels."""
-    norms = Norms(timbre.to(network.device))
-    network.decoder(score.text, score.pitch, score.energy, norms)
-    return norms

@@ -56,7 +56,8 @@ class Kokoro(GeneratorEngine):
                 yield from self._prepare(spec)
             case Refine():
                 heard = yield from listen(spec.references)
-                style = yield from refine(self._parts, heard, self._style_map)
+                start = self._style_map([one.recording for one in heard])
+                style = yield from refine(self._parts, heard, start)
                 yield [Result(style.to_data())]
             case _:
                 raise Unsupported(f"Kokoro has no job of the kind {type(spec).__name__}")

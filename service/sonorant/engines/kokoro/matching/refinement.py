@@ -12,12 +12,11 @@ import torch
 from torch import Tensor
 
 from sonorant.engines.interface import Progress
-from sonorant.engines.kokoro.calibration import calibrate, calibration_score, decoder_norms
+from sonorant.engines.kokoro.calibration import calibrate
 from sonorant.engines.kokoro.matching.matcher import HEARD_SECONDS, Heard, register_of
 from sonorant.engines.kokoro.matching.pairing import Pairing, pair_by_words
 from sonorant.engines.kokoro.matching.recording import Recording
-from sonorant.engines.kokoro.matching.spectra import bands_between, decibels, mel_power, smooth
-from sonorant.engines.kokoro.matching.style_map import StyleMap
+from sonorant.engines.kokoro.matching.spectra import bands_between, decibels, mel_power
 from sonorant.engines.kokoro.network.layers import Norms
 from sonorant.engines.kokoro.network.model import FRAME_RATE, Network, Score
 from sonorant.engines.kokoro.parts import Parts
@@ -27,14 +26,13 @@ from sonorant.engines.kokoro.styles import Style
 from sonorant.engines.kokoro.voice import Voice
 from sonorant.errors import InvalidInput
 
-STEPS = 40
-PIECES, PIECE_FRAMES = 2, 20
-AXIS_RATE, FREE_RATE = 0.15, 0.006
-"""Learning rates along the axes on which voices differ, and off them, which risks quality."""
-AXIS_PULL, FREE_PULL = 0.004, 0.3
+STEPS = 30
+PIECES, PIECE_FRAMES = 2, 24
+LEARNING_RATE = 0.025
+PULL = 0.03
+"""Toward the starting timbre. Further out, the voice gains noise faster than likeness."""
 CHANNEL_SHARE = 0.8
 """How much of a steady difference in spectrum is left to the filter. It is mostly the room."""
-SMOOTHED_BANDS = 3
 MOST_REFERENCES = 4
 
 
@@ -48,21 +46,17 @@ class Example:
     """1 for the rows that are speech in both."""
 
 
-def refine(parts: Parts, heard: Sequence[Heard], style_map: StyleMap) -> Work[Style]:
-    start = style_map([one.recording for one in heard])
+def refine(parts: Parts, heard: Sequence[Heard], start: Style) -> Work[Style]:
     voice = yield from calibrate(parts, start, register_of(heard))
     examples: list[Example] = []
     for one in heard:
-        if len(examples) < MOST_REFERENCES and (
-            example := (yield from _example(parts, voice, one))
-        ):
+        if example := (yield from _example(parts, voice, one)):
             examples.append(example)
+        if len(examples) == MOST_REFERENCES:
+            break
     if not examples:
         raise InvalidInput("refining needs a recording of a few seconds with its true transcript")
-    sentence, _ = yield from calibration_score(parts, start, register_of(heard))
-    axes = style_map.timbre_axes
-    timbre = yield from _descend(parts.network, sentence, examples, start.timbre, axes)
-    return Style(timbre, start.prosody)
+    return Style((yield from _descend(parts.network, examples, start.timbre)), start.prosody)
 
 
 def _example(parts: Parts, voice: Voice, heard: Heard) -> Work[Example | None]:
@@ -99,26 +93,21 @@ def _warped(network: Network, score: Score, pairing: Pairing) -> Example:
     return Example(warped, reference, torch.isin(torch.from_numpy(rows), paired).float())
 
 
-def _descend(
-    network: Network, sentence: Score, examples: list[Example], start: Tensor, axes: Tensor
-) -> Work[Tensor]:
-    along = torch.zeros(len(axes), requires_grad=True)
-    free = torch.zeros_like(start, requires_grad=True)
-    groups = [{"params": [along], "lr": AXIS_RATE}, {"params": [free], "lr": FREE_RATE}]
-    optimiser = torch.optim.Adam(groups, betas=(0.8, 0.98))
+def _descend(network: Network, examples: list[Example], start: Tensor) -> Work[Tensor]:
+    timbre = start.clone().requires_grad_()
+    optimiser = torch.optim.Adam([timbre], LEARNING_RATE, betas=(0.8, 0.98))
     random = torch.Generator().manual_seed(0)
     comparisons = [_Comparison(example) for example in examples]
     visited = []
     for step in range(STEPS):
         with torch.enable_grad():
-            timbre = start + along @ axes + free
-            norms = decoder_norms(network, sentence, timbre)
+            norms = Norms(timbre.to(network.device))
             loss = comparisons[step % len(comparisons)].distance(network, norms, random)
-            loss = loss + AXIS_PULL * along.square().sum() + FREE_PULL * free.square().sum()
-        visited.append(timbre.detach())
+            loss = loss + PULL * (timbre - start).square().sum()
         yield []
-        along.grad, free.grad = torch.autograd.grad(loss, (along, free))
+        (timbre.grad,) = torch.autograd.grad(loss, timbre)
         optimiser.step()
+        visited.append(timbre.detach().clone())
         yield [Progress((step + 1) / STEPS)]
     # Each step sees a second of speech, so the last one alone is noisy.
     return torch.stack(visited[STEPS // 2 :]).mean(0)
@@ -137,8 +126,6 @@ class _Comparison:
         rendered = network.render(pieces, range(len(pieces)), norms)
         ours = mel_power(rendered.cpu())[:, self._bands]
         theirs = reference.relative_power[rows, self._bands]
-        # With harmonics in view, any error in pitch would reward a breathier voice.
-        ours, theirs = smooth(ours, SMOOTHED_BANDS), smooth(theirs, SMOOTHED_BANDS)
         ours = ours * (theirs * compared).sum() / (ours * compared).sum()
         # With the reference's noise added to ours, the timbre has no reason to make its own.
         difference = decibels(ours + reference.noise[self._bands] + 1e-6) - decibels(theirs + 1e-6)

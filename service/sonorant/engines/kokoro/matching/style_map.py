@@ -25,11 +25,6 @@ class StyleMap:
     def shipped(cls) -> "StyleMap":
         return cls(load_file(SHIPPED))
 
-    @property
-    def timbre_axes(self) -> Tensor:
-        """[axes, 128]: the directions in which voices differ, each as long as its spread."""
-        return self._tensors["timbre_axes"]
-
     def __call__(self, recordings: Sequence[Recording]) -> Style:
         wide = [one for one in recordings if one.bandwidth != TELEPHONE]
         channel = "wide" if wide else "telephone"
@@ -40,6 +35,6 @@ class StyleMap:
         point = features.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS) @ weights
         point = point / (point.square().mean().sqrt() / MOST_RADIUS).clamp(min=1)
         timbre, prosody = self._tensors["centre"].chunk(2)
-        axes = len(self.timbre_axes)
-        prosody = prosody + point[axes:] @ self._tensors["prosody_axes"]
-        return Style(timbre + point[:axes] @ self.timbre_axes, prosody)
+        timbre_axes, prosody_axes = self._tensors["timbre_axes"], self._tensors["prosody_axes"]
+        along_timbre, along_prosody = point.tensor_split([len(timbre_axes)])
+        return Style(timbre + along_timbre @ timbre_axes, prosody + along_prosody @ prosody_axes)

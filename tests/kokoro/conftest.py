@@ -1,0 +1,52 @@
+"""The real model, loaded once, and a real server for it."""
+
+import pytest
+import torch
+
+from sonorant.engines.catalogue import find_model, load_recogniser
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.kokoro.engine import Kokoro
+from sonorant.engines.kokoro.parts import Parts
+from sonorant.synthesis.options import Options
+from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant_client import Client
+from tests.serving import serving
+
+KOKORO = find_model("kokoro")
+
+
+@pytest.fixture(scope="package")
+def options():
+    return LoadOptions(KOKORO.source, KOKORO.revision, "cpu")
+
+
+@pytest.fixture(scope="package")
+def parts(options):
+    return Parts.load(options)
+
+
+@pytest.fixture(scope="package")
+def url(parts, options, tmp_path_factory):
+    synthesizer = Synthesizer(
+        KOKORO,
+        lambda: Kokoro(parts, options),
+        lambda: load_recogniser("openai/whisper-base", "cpu"),
+        Options(voices=tmp_path_factory.mktemp("voices")),
+    )
+    synthesizer.start(background_work=False)
+    synthesizer.wait_until_ready()
+    with serving(synthesizer, api_key="secret") as url:
+        yield url
+    synthesizer.close()
+
+
+@pytest.fixture(scope="package")
+def client(url):
+    with Client(url, "secret") as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def no_gradients():
+    with torch.no_grad():
+        yield

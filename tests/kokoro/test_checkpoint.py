@@ -1,0 +1,75 @@
+"""Loading weights and stock voices from files that may be missing or damaged."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from sonorant.engines.kokoro import checkpoint
+from sonorant.engines.kokoro.styles import Style, find_stock_style
+from sonorant.errors import ModelError, UnknownVoice
+
+
+def test_weights_are_converted_once_and_a_cut_cache_heals(options, tmp_path, monkeypatch):
+    monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
+    expected = checkpoint.load_network(options).albert.tokens.clone()
+    (cached,) = tmp_path.iterdir()
+    written = cached.stat()
+    checkpoint.load_network(options)
+    assert cached.stat().st_mtime_ns == written.st_mtime_ns
+    cached.unlink()
+    cached.write_bytes(b"cut short")
+    assert torch.equal(checkpoint.load_network(options).albert.tokens, expected)
+    assert cached.stat().st_size == written.st_size
+    cached.unlink()
+
+
+@pytest.mark.parametrize("content", [b"", b"not a model at all"])
+def test_a_wrong_file_is_named(options, tmp_path, content):
+    (tmp_path / "onnx").mkdir()
+    (tmp_path / "onnx/model.onnx").write_bytes(content)
+    with pytest.raises(ModelError, match=r"model\.onnx is not Kokoro"):
+        checkpoint.load_network(replace(options, source=tmp_path))
+    with pytest.raises(ModelError, match=r"has no tokenizer\.json"):
+        checkpoint.load_vocabulary(replace(options, source=tmp_path))
+
+
+@pytest.fixture
+def local(options, tmp_path, monkeypatch):
+    """A checkpoint folder with no voices in it."""
+    monkeypatch.delenv("SONORANT_STOCK_VOICES", raising=False)
+    (tmp_path / "voices").mkdir()
+    return replace(options, source=tmp_path)
+
+
+@pytest.mark.parametrize("folder", ["voices", "elsewhere"])
+def test_a_stock_voice_has_a_prosody_for_each_length(local, tmp_path, monkeypatch, folder):
+    monkeypatch.setenv("SONORANT_STOCK_VOICES", str(tmp_path / "elsewhere"))
+    (tmp_path / "elsewhere").mkdir()
+    rows = np.random.default_rng(0).normal(size=(510, 256)).astype("<f4")
+    rows.tofile(tmp_path / folder / "bf_emma.bin")
+    style = Style.from_data(find_stock_style("bf_emma", local).to_data())
+    assert style.british
+    assert np.array_equal(style.prosody_for(510), rows[509, 128:])
+
+
+def test_a_missing_stock_voice_says_where_to_put_it(local):
+    with pytest.raises(UnknownVoice, match=r"SONORANT_STOCK_VOICES.*af_heart\.bin"):
+        find_stock_style("af_heart", local)
+
+
+def test_a_cut_stock_voice_is_refused(local, tmp_path):
+    (tmp_path / "voices/af_heart.bin").write_bytes(bytes(1000))
+    with pytest.raises(ModelError, match="cut short"):
+        find_stock_style("af_heart", local)
+
+
+def test_other_names_open_no_file(local):
+    assert find_stock_style("../tokenizer", local) is None
+
+
+@pytest.mark.parametrize("timbre", [np.zeros(127), np.full(128, np.nan)])
+def test_an_edited_style_is_checked(timbre):
+    with pytest.raises(ModelError, match="style"):
+        Style.from_data({"timbre": timbre, "prosody": np.zeros(128)})

@@ -1,0 +1,153 @@
+"""The real model through a real socket, heard by Whisper."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import httpx
+import jiwer
+import numpy as np
+import ormsgpack
+import pytest
+
+from sonorant.engines.kokoro.styles import built_in_styles
+from sonorant.text.segment import Segment, Word
+from sonorant_client import InvalidRequest, ServeReferenceAudio, ServeTTSRequest
+from tests.kokoro.hearing import pitch, recording, samples, seconds, words
+from tools.kokoro_common import finish
+
+SENTENCE = "The children built a castle, and the tide quietly took it away."
+MANDARIN = "今天天气很好，我们一起去公园散步吧。"
+
+
+def heard(client, audio, language="en"):
+    return client.transcribe(audio, language=language).text
+
+
+def post(url, body):
+    headers = {"authorization": "Bearer secret", "content-type": "application/msgpack"}
+    with httpx.stream("POST", f"{url}/v1/tts", content=body, headers=headers, timeout=60) as reply:
+        assert reply.status_code == 200
+        assert "content-length" not in reply.headers
+        audio = reply.read()
+    assert audio.startswith(b"RIFF\xff\xff\xff\xff")
+    assert audio.count(b"RIFF") == 1
+    return audio
+
+
+@pytest.fixture(scope="module")
+def reference(client):
+    return {"audio": client.tts(SENTENCE, reference_id="heron", seed=0), "text": SENTENCE}
+
+
+def test_a_bare_script_gets_english_in_the_references_voice(url, client, reference):
+    text = "Could you turn the kitchen lights off, please?"
+    audio = post(url, ormsgpack.packb({"text": text, "references": [reference], "streaming": True}))
+    assert words(heard(client, audio)) == words(text)
+    assert pitch(audio) == pytest.approx(pitch(reference["audio"]), rel=0.2)
+
+
+def test_our_schema_gets_mandarin_in_the_references_voice(url, client, reference):
+    references = [ServeReferenceAudio(**reference)]
+    request = ServeTTSRequest(text=MANDARIN, references=references, streaming=True)
+    audio = post(url, ormsgpack.packb(request, option=ormsgpack.OPT_SERIALIZE_PYDANTIC))
+    transcript = heard(client, audio, "zh").translate(str.maketrans("氣們園", "气们园"))
+    assert jiwer.cer("".join(words(MANDARIN)), "".join(words(transcript))) < 0.2
+
+
+def test_every_built_in_voice_is_understood(client):
+    names = [name for name, (about, _) in built_in_styles().items() if "Mandarin" not in about]
+    assert len(names) >= 6
+    text = "Be careful, the floor is still wet."
+    for name in names:
+        audio = client.tts(text, reference_id=name, seed=0)
+        assert words(heard(client, audio)) == words(text), name
+        assert (pitch(audio) > 140) == ("woman" in built_in_styles()[name][0]), name
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("Yes.", "yes"), ("Stop.", "stop"), ("Nine fifteen.", "9 ?15")]
+)
+def test_short_replies_are_whole(client, text, expected):
+    assert re.fullmatch(expected, " ".join(words(heard(client, client.tts(text, seed=0)))))
+
+
+def test_numbers_are_read_as_a_person_would(client):
+    audio = client.tts("Gate 42 opens on 2031-03-05; pay $3.50.", seed=0)
+    assert re.search(r"42.*March 5.*2031.*3\.50", heard(client, audio))
+
+
+def test_french_is_detected(client):
+    audio = client.tts("Il y a 30 personnes dans la maison.", reference_id="heron", seed=0)
+    assert re.search("(30|trente) personnes", heard(client, audio, "fr").lower())
+
+
+def test_text_without_final_punctuation_ends_in_silence(client):
+    audio = samples(client.tts('Chapter one <break time="1s"/>', seed=0))
+    assert np.abs(audio[:20_000]).max() > 0.1
+    assert np.abs(audio[-40_000:]).max() < 0.003
+
+
+def test_a_script_that_it_cannot_speak_is_refused(client):
+    with pytest.raises(InvalidRequest, match="Cyrillic"):
+        client.tts("Привет, мир.")
+
+
+def test_a_seed_gives_the_same_samples_streamed_whole_and_under_load(client, reference):
+    options = {"seed": 7, "references": [ServeReferenceAudio(**reference)]}
+    whole = client.tts(SENTENCE, **options)
+    with ThreadPoolExecutor() as pool:
+        others = [pool.submit(client.tts, "Something else entirely.") for _ in range(2)]
+        streamed = b"".join(client.stream(SENTENCE, **options))
+    assert streamed[44:] == whole[44:]
+    assert others[0].result() != others[1].result()
+
+
+def test_the_last_word_decays_in_every_format(client):
+    lengths = []
+    for seed, format in enumerate(["wav", "mp3", "opus", "flac", "aac", "wav"]):
+        audio = client.tts("That is all for now.", seed=seed, format=format)
+        assert np.abs(samples(audio)[-8000:]).max() < 0.003
+        lengths.append(seconds(audio))
+    assert max(lengths) - min(lengths) < 0.1
+    assert words(heard(client, audio))[-1] == "now"
+
+
+def test_loudness_is_steady(client):
+    texts = ["Mind the gap between the train and the platform.", SENTENCE, "Is this seat taken?"]
+    assert np.ptp([recording(client.tts(text)).level for text in [*texts, *texts[:2]]]) < 2
+
+
+@pytest.mark.parametrize("speed", [0.5, 1.4, 2.0])
+def test_speed_changes_the_length_and_not_the_pitch(client, speed):
+    usual, changed = (client.tts(SENTENCE, speed=one, seed=0) for one in (1.0, speed))
+    assert seconds(usual) / seconds(changed) == pytest.approx(speed, rel=0.1)
+    assert pitch(changed) == pytest.approx(pitch(usual), rel=0.1)
+
+
+def test_200_words_without_punctuation_are_all_spoken(client):
+    text = " ".join((words(SENTENCE + " My grandfather kept bees in the old garden") * 10)[:200])
+    speech = client.tts_with_timestamps(text, seed=0)
+    assert [word.text for word in speech.words] == text.split()
+    assert seconds(speech.audio) - 0.7 < speech.words[-1].end < seconds(speech.audio)
+    assert all(0.02 < word.end - word.start < 1 for word in speech.words)
+
+
+@pytest.mark.parametrize("phonemes", [509, 510, 511])
+def test_the_models_limit_loses_nothing(parts, phonemes):
+    readings = ["mˈɑmə"] * 84 + ["l" * (phonemes - 504)]
+    segment = Segment(tuple(Word("x ", "x", 0, reading) for reading in readings), "es")
+    passes, style = parts.passes(segment), built_in_styles()["wren"][1]
+    assert sum(len(part.phonemes) + 1 for part in passes) - 1 == phonemes
+    for part in passes:
+        assert len(finish(parts.plan(part, style)).durations) == len(part.phonemes) + 3
+
+
+def test_a_break_is_a_silence_of_that_length_and_words_keep_their_place(client):
+    text = 'Wait <break time="800ms"/> now go.'
+    speech = client.tts_with_timestamps(text, seed=0)
+    loud = np.flatnonzero(np.abs(samples(speech.audio)) > 0.003) / 44_100
+    gap = np.diff(loud).argmax()
+    assert loud[gap + 1] - loud[gap] == pytest.approx(0.8, abs=0.12)
+    assert speech.words[1].start == pytest.approx(loud[gap + 1], abs=0.12)
+    assert all(one.end <= other.start + 1e-6 for one, other in pairwise(speech.words))
