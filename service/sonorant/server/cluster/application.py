@@ -1,0 +1,134 @@
+"""The Serve application that holds the replicas: its start, its health and its end."""
+
+import logging
+import zlib
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event, Thread
+from typing import Any, TypeVar
+
+from ray import serve
+
+from sonorant.errors import InvalidInput, ModelError, Unavailable
+from sonorant.server.cluster.call import Call
+from sonorant.server.cluster.replica import Context, Replica, Work
+from sonorant.settings import Settings
+from sonorant.synthesis.queue import STOPPING, never
+from sonorant.synthesis.synthesizer import Health, Synthesizer
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_WATCH_SECONDS = 1.0
+_ROUTING_IDS = 4096
+"""Serve keeps a metric for every id that it has seen, so voices share a fixed number."""
+_REFUSALS = {
+    "warming_up": "the model is warming up",
+    "failed": "no replica is running",
+    "stopping": STOPPING,
+}
+
+
+@dataclass(frozen=True)
+class Scaling:
+    name: str
+    min_replicas: int
+    max_replicas: int
+    cpus: float
+    gpus: float
+    requests: int
+    """How many one replica takes at once. Serve aims for half of that."""
+
+    def __post_init__(self) -> None:
+        if self.max_replicas < self.min_replicas:
+            raise InvalidInput("--max-replicas is less than --min-replicas")
+
+
+class Application:
+    def __init__(
+        self, build: Callable[[], Synthesizer], settings: Settings, scaling: Scaling
+    ) -> None:
+        self._name = scaling.name
+        self._replicas = serve.deployment(
+            Replica,
+            autoscaling_config={
+                "min_replicas": scaling.min_replicas,
+                "max_replicas": scaling.max_replicas,
+                "target_ongoing_requests": scaling.requests / 2,
+            },
+            ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": scaling.gpus},
+            max_ongoing_requests=scaling.requests,
+            max_queued_requests=settings.max_queue,
+            graceful_shutdown_wait_loop_s=0.5,
+            graceful_shutdown_timeout_s=600,  # a scale-down must not cut a chapter
+            logging_config={"log_level": "WARNING", "enable_access_log": False},
+        ).bind(build)
+        self._handle: Future[Any] = Future()
+        self._running = True
+        self._closed = Event()
+
+    def start(self) -> None:
+        Thread(target=self._run, name="sonorant-cluster", daemon=True).start()
+
+    def wait_until_ready(self) -> None:
+        self._handle.result()
+
+    def health(self) -> Health:
+        if self._closed.is_set():
+            return "stopping"
+        if not self._handle.done():
+            return "warming_up"
+        return "ok" if self._running and not self._handle.exception() else "failed"
+
+    def require_ready(self) -> None:
+        if (state := self.health()) != "ok":
+            raise Unavailable(_REFUSALS[state])
+
+    def close(self) -> None:
+        self._closed.set()
+        serve.delete(self._name)
+
+    def call(self, work: Work, abandoned: Callable[[], bool], voice: bytes = b"") -> Call:
+        """Start work on a replica, preferring one that has had this voice."""
+        self.require_ready()
+        routing_id = str(zlib.crc32(voice) % _ROUTING_IDS) if voice else ""
+        return Call(self._handle.result().options(multiplexed_model_id=routing_id), work, abandoned)
+
+    def ask(
+        self,
+        question: Callable[[Context], T],
+        abandoned: Callable[[], bool] = never,
+        voice: bytes = b"",
+    ) -> T:
+        def work(context: Context) -> Generator[T]:
+            yield question(context)
+
+        answer: T
+        with closing(self.call(work, abandoned, voice)) as call:
+            (answer,) = call.items()
+        return answer
+
+    def _run(self) -> None:
+        try:
+            serve.start(proxy_location="Disabled", logging_config={"log_level": "WARNING"})
+            handle = serve.run(self._replicas, name=self._name, route_prefix=None)
+        except Exception as error:
+            # Serve's message is the replica's traceback, which ends with the cause.
+            cause = str(error).strip().rpartition("\n")[2]
+            self._handle.set_exception(ModelError(f"the replicas did not start: {cause}"))
+            return
+        self._handle.set_result(handle.options(stream=True))
+        while not self._closed.wait(_WATCH_SECONDS):
+            self._running = self._any_running()
+
+    def _any_running(self) -> bool:
+        try:
+            deployments = serve.status().applications[self._name].deployments.values()
+        except Exception as error:
+            logger.warning("Serve has no status for %r: %r", self._name, error)
+            return False
+        counts: list[dict[Any, int]] = [deployment.replica_states for deployment in deployments]
+        return any(by_state.get("RUNNING") for by_state in counts)
