@@ -1,6 +1,8 @@
 FROM python:3.12-slim
 
 # The engine compiles a small C++ kernel for the host's processor on its first start.
+# Debian keeps only the latest build of a package, so a pinned version would soon not install.
+# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends g++ \
     && rm -rf /var/lib/apt/lists/*
