@@ -91,9 +91,7 @@ def test_a_wrong_key_is_shown_as_a_message(url):
         RESTfulClient(url, api_key="wrong").get_model("fake")
 
 
-@pytest.mark.parametrize(
-    "kwargs", ["{", "[]", "[" * 30, 5], ids=["cut", "list", "deep", "number"]
-)
+@pytest.mark.parametrize("kwargs", ["{", "[]", "[" * 30, 5], ids=["cut", "list", "deep", "number"])
 def test_kwargs_that_are_not_an_object_are_refused(url, kwargs):
     reply = httpx.post(
         url + "/v1/audio/speech",
