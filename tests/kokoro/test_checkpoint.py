@@ -14,14 +14,17 @@ from sonorant.errors import ModelError, UnknownVoice
 def test_weights_are_converted_once_and_a_cut_cache_heals(options, tmp_path, monkeypatch):
     monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
     expected = checkpoint.load_network(options).albert.tokens.clone()
-    (cached,) = tmp_path.iterdir()
+    (cached,) = tmp_path.glob("*.safetensors")
     written = cached.stat()
     checkpoint.load_network(options)
     assert cached.stat().st_mtime_ns == written.st_mtime_ns
     cached.unlink()
     cached.write_bytes(b"cut short")
+    cached.with_suffix(".part").mkdir()
+    (cached.with_suffix(".part") / "left by a killed start").touch()
     assert torch.equal(checkpoint.load_network(options).albert.tokens, expected)
     assert cached.stat().st_size == written.st_size
+    assert not cached.with_suffix(".part").exists()
     cached.unlink()
 
 

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import logging
-import tempfile
+import shutil
 from pathlib import Path
 
 import torch
+from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -69,10 +70,17 @@ def _convert(published: Path) -> dict[str, Tensor]:
 
 
 def _save(weights: dict[str, Tensor], path: Path) -> None:
+    # One name for the unfinished work, so that what a killed start left is cleared by the next.
+    scratch = path.with_suffix(".part")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        save_file(weights, Path(folder, path.name))
-        Path(folder, path.name).replace(path)
+    with FileLock(path.with_suffix(".lock")):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            save_file(weights, scratch / path.name)
+            (scratch / path.name).replace(path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _assemble(weights: dict[str, Tensor]) -> Network:

@@ -1,6 +1,8 @@
 """Kokoro behind the engine interface."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
@@ -16,7 +18,7 @@ from sonorant.engines.interface import (
     VoiceData,
 )
 from sonorant.engines.kokoro.calibration import calibrate
-from sonorant.engines.kokoro.matching.matcher import listen, match
+from sonorant.engines.kokoro.matching.matcher import Heard, listen, match, register_of
 from sonorant.engines.kokoro.matching.refinement import refine
 from sonorant.engines.kokoro.matching.style_map import StyleMap
 from sonorant.engines.kokoro.network.source import SAMPLE_RATE
@@ -26,6 +28,10 @@ from sonorant.engines.kokoro.styles import Style, built_in_styles, find_stock_st
 from sonorant.engines.kokoro.voice import Voice
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, Steps
 from sonorant.errors import Unsupported
+
+LOW_READER, HIGH_READER, BETWEEN_READERS_HZ = "heron", "wren", 155
+READER_SHARE = 0.7
+"""The map's prosody alone sounds worse than a good reader's, and no more like the speaker."""
 
 
 class Kokoro(GeneratorEngine):
@@ -56,7 +62,7 @@ class Kokoro(GeneratorEngine):
                 yield from self._prepare(spec)
             case Refine():
                 heard = yield from listen(spec.references)
-                start = self._style_map([one.recording for one in heard])
+                start = self._style_for(heard)
                 style = yield from refine(self._parts, heard, start)
                 yield [Result(style.to_data())]
             case _:
@@ -67,13 +73,19 @@ class Kokoro(GeneratorEngine):
         if spec.style is not None:
             style = Style.from_data(spec.style)
         elif heard:
-            style = self._style_map([one.recording for one in heard])
+            style = self._style_for(heard)
         else:
             style = self._styles[self.voices[0].name]
         voice = (
             yield from match(self._parts, heard, style) if heard else calibrate(self._parts, style)
         )
         yield [Result(voice.to_data(self._parts.network))]
+
+    def _style_for(self, heard: Sequence[Heard]) -> Style:
+        mapped, register = self._style_map([one.recording for one in heard]), register_of(heard)
+        high = register is not None and register.centre > math.log(BETWEEN_READERS_HZ)
+        reader = self._styles[HIGH_READER if high else LOW_READER]
+        return replace(mapped, prosody=mapped.prosody.lerp(reader.prosody, READER_SHARE))
 
 
 def load(options: LoadOptions) -> Kokoro:

@@ -63,7 +63,7 @@ class Plan:
     energy: Tensor
 
     def without_ending(self) -> "Plan":
-        """The last token is silent, but its features are so large that they would swamp a window."""
+        """The last token is silent, but its features are large enough to swamp a window."""
         frames = len(self.text) - int(self.durations[-1])
         contours = self.pitch[: 2 * frames], self.energy[: 2 * frames]
         return Plan(self.durations[:-1], self.text[:frames], *contours)

@@ -25,7 +25,7 @@ from sonorant.engines.kokoro.network.source import ROW_SAMPLES
 SMOOTHED_ROWS = 5
 LOOKAHEAD = (3 + SMOOTHED_ROWS // 2) * ROW_SAMPLES
 """How far off a sample can be and still affect another."""
-TEMPERATURE = 0.06
+TEMPERATURE = 0.04
 MOST_STEADY_DB, MOST_VARYING_DB = 15.0, 10.0
 SMOOTHED_BANDS = 3
 MOST_PAIRS = 1200
