@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
@@ -36,11 +37,13 @@ class Peer:
     def time_best(self, frames: int) -> PeerTimes:
         """In whichever of its precisions makes frames faster here. The trials also warm it up."""
         models = [self._load(precision) for precision in (torch.bfloat16, torch.float32)]
-        best = max(models, key=lambda model: self._time(model, 5).frames_per_second)
+        best = max(models, key=lambda model: self._time(model, 4).frames_per_second)
         return self._time(best, frames)
 
     def _load(self, precision: torch.dtype) -> torch.nn.Module:
-        model, self._step = self._code.load_model(self._folder, "cpu", precision)
+        # It would first fill the model with random numbers, three times over.
+        with patch.object(torch.Tensor, "normal_"), patch.object(torch.Tensor, "uniform_"):
+            model, self._step = self._code.load_model(self._folder, "cpu", precision)
         model.setup_caches(1, model.config.max_seq_len, precision)
         return model
 
@@ -53,8 +56,7 @@ class Peer:
         codes = next(replies).codes
         assert codes.shape[1] == frames - 1, "it drops its first frame, and must not end early"
         rate = (frames - 1) / (time.perf_counter() - self._first_frame)
-        with torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16):
-            self._codec.decode(codes[None], torch.tensor([codes.shape[1]]))
+        self._codec.decode(codes[None], torch.tensor([codes.shape[1]]))
         return PeerTimes(precision, self._first_frame - began, rate, time.perf_counter() - began)
 
     def _note_first_frame(self, steps: range) -> range:
