@@ -14,7 +14,7 @@ from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 from sonorant.engines.hub import cache_folder
-from tools.fish_reference import _bare_package, _pip
+from tools.borrowing import bare_package, run_pip
 
 WHEEL = "xinference==4.1.0"
 PACKAGES = (
@@ -45,7 +45,7 @@ def use_reference() -> Path:
     sys.modules["torchaudio._extension"] = MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
     # The real `matcha.utils` imports the whole training stack.
     for name in ("cosyvoice", "matcha", "matcha.utils"):
-        _bare_package(name, root.joinpath(*name.split(".")))
+        bare_package(name, root.joinpath(*name.split(".")))
     sys.modules["matcha.utils.pylogger"] = SimpleNamespace(get_pylogger=logging.getLogger)
     # If nothing has set logging up, the code turns on every library's debug messages.
     logging.basicConfig(level=logging.WARNING)
@@ -121,7 +121,7 @@ def _installed(folder: Path, *packages: str) -> Path:
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            _pip("install", "--no-compile", "--target", f"{scratch}/installed", *packages)
+            run_pip("install", "--no-compile", "--target", f"{scratch}/installed", *packages)
             Path(scratch, "installed").rename(folder)
     return folder
 

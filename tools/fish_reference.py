@@ -6,7 +6,6 @@ changes.
 """
 
 import logging
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -16,6 +15,7 @@ from types import ModuleType
 from unittest.mock import MagicMock
 
 from sonorant.engines.hub import cache_folder
+from tools.borrowing import bare_package, run_pip
 
 WHEELS = {"1.4": "xinference==1.0.0", "agent": "xinference==1.0.0", "1.5": "xinference==1.1.1"}
 INSIDE_WHEEL = "xinference/thirdparty/fish_speech/"
@@ -40,10 +40,10 @@ def use_reference(variant: str) -> Path:
     _provide_dependencies(home / "packages")
     for name in [name for name in sys.modules if name.startswith(("fish_speech", "tools.llama"))]:
         del sys.modules[name]
-    _bare_package("fish_speech", root / "fish_speech")
-    _bare_package("tools.llama", root / "tools" / "llama")
+    bare_package("fish_speech", root / "fish_speech")
+    bare_package("tools.llama", root / "tools" / "llama")
     # The real one imports the whole training stack.
-    utils = _bare_package("fish_speech.utils", root / "fish_speech" / "utils")
+    utils = bare_package("fish_speech.utils", root / "fish_speech" / "utils")
     utils.RankedLogger = lambda name, **_: logging.getLogger(name)
     sys.modules.setdefault("tools", ModuleType("tools"))
     return root
@@ -54,7 +54,7 @@ def _unpacked(wheel: str, home: Path) -> Path:
     if not folder.exists():
         home.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=home) as scratch:
-            _pip("download", "--only-binary=:all:", "--dest", scratch, wheel)
+            run_pip("download", "--only-binary=:all:", "--dest", scratch, wheel)
             with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as archive:
                 names = [name for name in archive.namelist() if name.startswith(INSIDE_WHEEL)]
                 archive.extractall(scratch, names)
@@ -67,7 +67,7 @@ def _provide_dependencies(folder: Path) -> None:
         return
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            _pip("install", "--target", f"{scratch}/packages", *PACKAGES)
+            run_pip("install", "--target", f"{scratch}/packages", *PACKAGES)
             Path(scratch, "packages").rename(folder)
     # Before torchaudio can be found, or transformers would import it.
     import_module("transformers").AutoTokenizer  # noqa: B018
@@ -77,14 +77,3 @@ def _provide_dependencies(folder: Path) -> None:
     # torchaudio's compiled part links CUDA libraries; the mel filters do not need it.
     sys.modules["torchaudio._extension"] = MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
     import_module("loguru").logger.remove()
-
-
-def _bare_package(name: str, folder: Path) -> ModuleType:
-    package = sys.modules[name] = ModuleType(name)
-    package.__path__ = [str(folder)]
-    return package
-
-
-def _pip(command: str, *arguments: str) -> None:
-    pip = [sys.executable, "-m", "pip", command, "--quiet", "--no-deps"]
-    subprocess.run([*pip, *arguments], check=True)

@@ -40,7 +40,7 @@ class Backend:
         if self.library is not None and shape.head_dim % 8 == 0:
             return NativeStack(self.library, self.bits, shape, layers, turns)
         cache_dtype = torch.float32 if self.device.type == "cpu" else self.dtype
-        linear = partial(self._linear, self.bits)
+        linear = partial(self.linear, self.bits)
         stack = TorchStack(shape, layers, turns, linear, cache_dtype, self.device)
         if not self.graphs:
             return stack
@@ -49,14 +49,14 @@ class Backend:
 
     def projection(self, weight: Tensor, bias: Tensor | None = None) -> Linear:
         """A product outside the layers. Its error goes straight into logits, so it keeps 8 bits."""
-        return self._linear(max(self.bits, 8), weight, bias)
+        return self.linear(max(self.bits, 8), weight, bias)
 
     def prefill_rows(self, shape: Shape) -> int:
         """How many positions to read in one step. It never depends on load."""
         products = PREFILL_PRODUCTS["cpu" if self.device.type == "cpu" else "other"]
         return 8 * min(max(int(products / shape.weight_count / 8), 1), 32)
 
-    def _linear(self, bits: int, weight: Tensor, bias: Tensor | None) -> Linear:
+    def linear(self, bits: int, weight: Tensor, bias: Tensor | None) -> Linear:
         if self.library is not None:
             return NativeLinear(self.library, bits, weight, bias)
         if bits == 16:

@@ -99,7 +99,7 @@ def _fill(module: nn.Module, prefix: str, weights: Weights, backend: Backend) ->
         setattr(module, name, nn.Parameter(value, requires_grad=False))
     for name, child in list(module.named_children()):
         if isinstance(child, nn.Linear):
-            linear = backend._linear(backend.bits, weights[f"{prefix}.{name}.weight"], None)
+            linear = backend.linear(backend.bits, weights[f"{prefix}.{name}.weight"], None)
             setattr(module, name, _Product(linear, child.out_features))
         else:
             _fill(child, f"{prefix}.{name}", weights, backend)
