@@ -32,7 +32,7 @@ def test_models_describes_the_catalogue(run):
     for model in MODELS:
         facts = (model.name, model.licence, model.size, model.verified, *model.capabilities)
         assert all(fact in printed for fact in facts)
-    assert 'pip install "sonorant[cosyvoice]"' in printed
+    assert "pip install '.[cosyvoice]'" in printed
 
 
 @pytest.fixture

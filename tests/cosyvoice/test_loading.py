@@ -99,4 +99,4 @@ def test_a_fine_tuning_runs_file_loads(cosyvoice_folder, without, tmp_path):
 
 def test_a_missing_onnxruntime_gives_the_install_command(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    assert 'pip install "sonorant[cosyvoice]"' in refusal()
+    assert "pip install '.[cosyvoice]'" in refusal()

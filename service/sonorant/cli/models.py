@@ -22,6 +22,6 @@ def _describe(model: Model) -> str:
         "verified": model.verified,
     }
     if model.extra:
-        facts["needs"] = f'pip install "sonorant[{model.extra}]"'
+        facts["needs"] = f"pip install '.[{model.extra}]' in Sonorant's folder"
     title = typer.style(model.name, bold=True) + (" (default)" if is_default else "")
     return "\n".join([title, *(f"  {name:<11}{value}" for name, value in facts.items())])

@@ -38,7 +38,7 @@ class Model:
     terms: str | None = None
     """Restrictions on use, shown before the weights are downloaded."""
     extra: str | None = None
-    """The optional dependencies that it needs: `pip install "sonorant[EXTRA]"`."""
+    """The optional dependencies that it needs: `pip install '.[EXTRA]'`."""
 
     def require(self, capability: str, action: str) -> None:
         if capability not in self.capabilities:

@@ -28,7 +28,7 @@ def import_runtime() -> ModuleType:
         return import_module("onnxruntime")
     except ImportError:
         raise ModelError(
-            'CosyVoice2 needs onnxruntime: run pip install "sonorant[cosyvoice]"'
+            "CosyVoice2 needs onnxruntime: run `pip install '.[cosyvoice]'` in Sonorant's folder"
         ) from None
 
 
