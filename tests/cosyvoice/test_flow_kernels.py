@@ -6,8 +6,8 @@ import torch
 from sonorant.engines.cosyvoice.flow.layers import Pass
 from sonorant.engines.cosyvoice.flow.native import native_blocks
 from sonorant.engines.cosyvoice.flow.transformer import TorchBlock, take_block
-from sonorant.engines.cosyvoice.flow.weights import Weights
 from sonorant.engines.devices import has_fast_bf16
+from sonorant.engines.weights import Weights
 from tests.cosyvoice.small_sound import layout, seeded_weights
 
 CPU = torch.device("cpu")

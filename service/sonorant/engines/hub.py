@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import GatedRepoError
 
 from sonorant.engines.interface import LoadOptions
 from sonorant.errors import ModelError
@@ -26,6 +27,11 @@ def fetch_file(options: LoadOptions, name: str) -> Path:
         return Path(cached)
     try:
         return Path(hf_hub_download(options.source, name, revision=options.revision))
+    except GatedRepoError:
+        raise ModelError(
+            f"{options.source} is gated: accept its terms at https://huggingface.co/"
+            f"{options.source}, then set HF_TOKEN to a token of that account"
+        ) from None
     except Exception as error:  # The hub's and its HTTP library's errors share no narrower class.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise ModelError(f"could not download {name} of {options.source}: {cause}") from error

@@ -3,16 +3,14 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, PositiveFloat, PositiveInt, model_validator
 
 from sonorant.engines.decoder.weights import Shape
-from sonorant.errors import ModelError
+from sonorant.engines.weights import TensorShapes, parse_config
 
 CODES = 6561
 TOKENS_PER_SECOND = 25
 BODY = "llm.model.model"
-
-TensorShapes = dict[str, tuple[int, ...]]
 
 
 class Config(BaseModel):
@@ -69,14 +67,7 @@ class Config(BaseModel):
 
 
 def read_config(path: Path) -> Config:
-    try:
-        return Config.model_validate_json(path.read_bytes())
-    except OSError as error:
-        raise ModelError(f"{path} cannot be read: {error.strerror}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-        raise ModelError(f"{path} is not of CosyVoice2's language model: {cause}") from None
+    return parse_config(path, Config, "CosyVoice2's language model")
 
 
 def _layer_shapes(shape: Shape) -> TensorShapes:

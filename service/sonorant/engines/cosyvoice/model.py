@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm
 
-from sonorant.engines.cosyvoice.checkpoint import Tensors, layer_weights
+from sonorant.engines.cosyvoice.checkpoint import layer_weights
 from sonorant.engines.cosyvoice.config import BODY, CODES, Config
 from sonorant.engines.decoder.backend import Backend
 from sonorant.engines.decoder.cache import KVCache
 from sonorant.engines.decoder.weights import rotations
+from sonorant.engines.weights import Tensors
 
 END = CODES
 """The output that ends a turn."""

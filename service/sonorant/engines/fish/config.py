@@ -3,21 +3,11 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationError,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from sonorant.engines.decoder.weights import Shape
 from sonorant.engines.fish.codec import CODEBOOK_SIZE
-from sonorant.errors import ModelError
-
-TensorShapes = dict[str, tuple[int, ...]]
+from sonorant.engines.weights import TensorShapes, parse_config
 
 
 class Config(BaseModel):
@@ -102,14 +92,7 @@ class Config(BaseModel):
 
 
 def read_config(path: Path) -> Config:
-    try:
-        return Config.model_validate_json(path.read_bytes())
-    except OSError as error:
-        raise ModelError(f"{path} cannot be read: {error.strerror}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-        raise ModelError(f"{path} is not of Fish Speech 1.4, 1.5 or the Agent: {cause}") from None
+    return parse_config(path, Config, "Fish Speech 1.4, 1.5 or the Agent")
 
 
 def _layer_shapes(prefix: str, shape: Shape, has_bias: bool) -> TensorShapes:

@@ -7,7 +7,7 @@ from sonorant.engines.decoder.backend import choose_backend
 from sonorant.engines.decoder.batching import BatchingEngine, Steps
 from sonorant.engines.decoder.prefill import Prefiller
 from sonorant.engines.fish.chatting import chat_prompt, chatting
-from sonorant.engines.fish.checkpoint import fetch, fetch_codec, read_layout, read_tensors
+from sonorant.engines.fish.checkpoint import fetch_codec, read_layout, read_tensors
 from sonorant.engines.fish.codec import (
     FRAME_SAMPLES,
     SAMPLE_RATE,
@@ -21,6 +21,7 @@ from sonorant.engines.fish.config import read_config
 from sonorant.engines.fish.model import DualAR
 from sonorant.engines.fish.reply import Reply, advance
 from sonorant.engines.fish.speaking import Speaker, check_references, preparing
+from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import (
     Chat,
     Decode,
@@ -75,10 +76,10 @@ class FishEngine(BatchingEngine[Reply]):
 def load(options: LoadOptions) -> FishEngine:
     # What is quick to check comes before what is slow to download.
     backend = choose_backend(options)
-    config = read_config(fetch(options, "config.json"))
+    config = read_config(fetch_file(options, "config.json"))
     layout = read_layout(options, config)
     codec = load_codec(fetch_codec(options), backend.device, options.precision)
-    tensors = read_tensors(fetch(options, "model.pth"), config)
+    tensors = read_tensors(fetch_file(options, "model.pth"), config)
     model = DualAR(config, tensors, layout, backend, chats=options.model == "fish-agent")
     return FishEngine(model, codec, backend.prefill_rows(config.slow))
 

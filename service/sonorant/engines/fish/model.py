@@ -12,10 +12,11 @@ from sonorant.engines.decoder.cache import KVCache
 from sonorant.engines.decoder.linear import Linear
 from sonorant.engines.decoder.stack import Stack
 from sonorant.engines.decoder.weights import Shape, rotations
-from sonorant.engines.fish.checkpoint import Tensors, layer_weights
+from sonorant.engines.fish.checkpoint import layer_weights
 from sonorant.engines.fish.codec import CODEBOOK_SIZE, CODEBOOKS
 from sonorant.engines.fish.config import Config
 from sonorant.engines.fish.layout import Layout
+from sonorant.engines.weights import Tensors
 
 Choose = Callable[[int, Tensor, Tensor], Tensor]
 """Given a column of the frame, [batch, choices] logits and their ids, picks [batch, 1] ids."""

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
 from sonorant.engines.interface import LoadOptions
+from sonorant.engines.weights import check_shapes, modern_name
 from sonorant.errors import ModelError
 
 ConfigT = TypeVar("ConfigT", bound=PreTrainedConfig)
@@ -58,18 +59,15 @@ class Weights:
     def __init__(self, path: Path, module: nn.Module, unused: tuple[str, ...]) -> None:
         self._path = path
         with reading(path, "a safetensors file"), safe_open(path, "pt") as file:
-            self._saved_as = {_modern(name): name for name in file.keys()}  # noqa: SIM118
+            self._saved_as = {modern_name(name): name for name in file.keys()}  # noqa: SIM118
             found = {name: file.get_slice(saved) for name, saved in self._saved_as.items()}
             shapes = {name: tuple(part.get_shape()) for name, part in found.items()}
         wanted = {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
-        faults = [
-            _difference(name, shapes.get(name), wanted.get(name))
-            for name in wanted | shapes
-            if shapes.get(name) != wanted.get(name) and not name.startswith(unused)
-        ]
-        if faults:
-            more = f", among {len(faults)} differences" if len(faults) > 1 else ""
-            raise ModelError(f"{path} does not match its config.json: {faults[0]}{more}")
+        shapes, wanted = (
+            {name: shape for name, shape in each.items() if not name.startswith(unused)}
+            for each in (shapes, wanted)
+        )
+        check_shapes(path, shapes, wanted, "does not match its config.json")
 
     def __getitem__(self, name: str) -> Tensor:
         # Mapped anew each time, so that what has been converted does not stay in memory.
@@ -78,19 +76,6 @@ class Weights:
         if not tensor.is_floating_point():
             raise ModelError(f"{self._path} is already quantised: use the original")
         return tensor
-
-
-def _difference(name: str, found: tuple[int, ...] | None, wanted: tuple[int, ...] | None) -> str:
-    if found is None:
-        return f"it has no {name}"
-    if wanted is None:
-        return f"it has an unexpected {name}"
-    return f"its {name} has the shape {found}, not {wanted}"
-
-
-def _modern(name: str) -> str:
-    name = name.replace(".weight_g", ".parametrizations.weight.original0")
-    return name.replace(".weight_v", ".parametrizations.weight.original1")
 
 
 def _without_implementations(fields: dict[str, Any]) -> dict[str, Any]:

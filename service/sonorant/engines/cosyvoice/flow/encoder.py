@@ -15,7 +15,7 @@ from sonorant.engines.cosyvoice.flow.layers import (
     by_head,
     side_by_side,
 )
-from sonorant.engines.cosyvoice.flow.weights import Weights
+from sonorant.engines.weights import Weights
 
 MELS = 80
 FRAMES_PER_TOKEN = 2
@@ -24,7 +24,7 @@ LOOK_AHEAD = 3
 
 class Encoder:
     def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
-        width = weights.length("encoder.after_norm.bias")
+        width = weights.rows("encoder.after_norm.bias")
         self._table = weights.take("input_embedding.weight", CODES, width)
         self._embed = _Embedding(weights, "encoder.embed", width, dtype)
         ahead, square = "encoder.pre_lookahead_layer", (width, width)
@@ -60,7 +60,7 @@ class _Layer:
     """Attention that is told how far apart rows are, then a feed-forward block."""
 
     def __init__(self, weights: Weights, name: str, width: int, dtype: torch.dtype) -> None:
-        attention, hidden = f"{name}.self_attn", weights.length(f"{name}.feed_forward.w_1.bias")
+        attention, hidden = f"{name}.self_attn", weights.rows(f"{name}.feed_forward.w_1.bias")
         self._heads = heads = weights.rows(f"{attention}.pos_bias_u")
         self._content_bias, self._distance_bias = (
             weights.take(f"{attention}.pos_bias_{part}", heads, width // heads)[:, None]

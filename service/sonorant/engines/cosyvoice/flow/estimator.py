@@ -11,7 +11,7 @@ from sonorant.engines.cosyvoice.flow.encoder import MELS
 from sonorant.engines.cosyvoice.flow.layers import CausalConv, Linear, Norm, Pass
 from sonorant.engines.cosyvoice.flow.native import native_blocks
 from sonorant.engines.cosyvoice.flow.transformer import HEAD_WIDTH, Block, TorchBlock, take_block
-from sonorant.engines.cosyvoice.flow.weights import Weights
+from sonorant.engines.weights import Weights
 
 INPUTS = 4 * MELS
 """The frame so far, the encoder's outline, the speaker and the reference's mel."""
@@ -20,7 +20,7 @@ PREFIX = "decoder.estimator"
 
 class Estimator:
     def __init__(self, weights: Weights, times: Tensor, dtype: torch.dtype, compile: bool) -> None:
-        width = weights.length(f"{PREFIX}.final_block.block.0.bias")
+        width = weights.rows(f"{PREFIX}.final_block.block.0.bias")
         heads = weights.rows(f"{PREFIX}.down_blocks.0.1.0.attn1.to_q.weight") // HEAD_WIDTH
         clock = _clock(weights, times, 4 * width)
         native = native_blocks(width, times.device, dtype) if compile else None

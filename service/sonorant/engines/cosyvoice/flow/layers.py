@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm, linear
 
-from sonorant.engines.cosyvoice.flow.weights import Weights
+from sonorant.engines.weights import Weights
 
 Trace = dict[object, Tensor]
 """What each layer keeps of one chunk. Once written it never changes, so jobs can share it."""

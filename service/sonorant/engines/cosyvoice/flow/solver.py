@@ -14,8 +14,8 @@ from torch.nn.functional import normalize, pad
 from sonorant.engines.cosyvoice.flow.encoder import FRAMES_PER_TOKEN, MELS, Encoder
 from sonorant.engines.cosyvoice.flow.estimator import Estimator
 from sonorant.engines.cosyvoice.flow.layers import Linear, Pass, Trace
-from sonorant.engines.cosyvoice.flow.weights import Weights
 from sonorant.engines.interface import Event
+from sonorant.engines.weights import Weights
 
 FILE_NAME = "flow.pt"
 SPEAKER_WIDTH = 192
@@ -46,7 +46,7 @@ class Flow:
     def __init__(
         self, path: Path, device: torch.device, dtype: torch.dtype, compile: bool = True
     ) -> None:
-        weights = Weights(path, device, "flow")
+        weights = Weights(path, device, "CosyVoice2's flow")
         times = 1 - torch.cos(torch.linspace(0, 1, STEPS + 1) * math.pi / 2)
         self._strides: list[float] = times.diff().tolist()
         self._encoder = Encoder(weights, dtype)

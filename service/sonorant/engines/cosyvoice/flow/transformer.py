@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from sonorant.engines.cosyvoice.flow.layers import Linear, Norm, Pass, by_head
-from sonorant.engines.cosyvoice.flow.weights import Weights
+from sonorant.engines.weights import Weights
 
 HEAD_WIDTH = 64
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
-from sonorant.engines.cosyvoice.flow.weights import Weights
+from sonorant.engines.weights import Weights
 
 
 class Stream:

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.functional import elu, linear
 
 from sonorant.engines.cosyvoice.flow.encoder import MELS
-from sonorant.engines.cosyvoice.flow.weights import Weights
 from sonorant.engines.cosyvoice.hift.layers import Conv, Stream, take_conv
+from sonorant.engines.weights import Weights
 
 SAMPLE_RATE = 24_000
 FRAME_SAMPLES = 480
@@ -24,7 +24,7 @@ class Pitch:
     """Always float32: the phase is a running sum of its output."""
 
     def __init__(self, weights: Weights) -> None:
-        width = weights.length("f0_predictor.condnet.0.bias")
+        width = weights.rows("f0_predictor.condnet.0.bias")
         self._convs = [
             Conv(*take_conv(weights, f"f0_predictor.condnet.{2 * index}", width, inputs, 3))
             for index, inputs in enumerate([MELS, *[width] * 4])

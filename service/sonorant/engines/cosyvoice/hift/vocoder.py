@@ -11,10 +11,10 @@ from torch.nn.functional import leaky_relu
 from sonorant.audio.clip import Samples
 from sonorant.engines.cosyvoice.flow.encoder import MELS
 from sonorant.engines.cosyvoice.flow.solver import Working
-from sonorant.engines.cosyvoice.flow.weights import Weights
 from sonorant.engines.cosyvoice.hift.layers import Conv, ResidualBlock, Stream, Upsample, take_conv
 from sonorant.engines.cosyvoice.hift.source import HARMONICS, Oscillator, Pitch
 from sonorant.engines.cosyvoice.hift.spectra import BINS, Spectra
+from sonorant.engines.weights import Weights
 
 FILE_NAME = "hift.pt"
 RATES = (8, 5, 3)
@@ -30,8 +30,8 @@ class Hift:
     """The weights. They are shared by every job, and hold nothing of any."""
 
     def __init__(self, path: Path, device: torch.device, dtype: torch.dtype) -> None:
-        weights = Weights(path, device, "vocoder")
-        width = weights.length("conv_pre.bias")
+        weights = Weights(path, device, "CosyVoice2's vocoder")
+        width = weights.rows("conv_pre.bias")
         self._device = device
         self._pitch = Pitch(weights)
         gains, offset = weights.take_layer("m_source.l_linear", 1, HARMONICS)

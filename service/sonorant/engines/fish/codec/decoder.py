@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import silu
 
 from sonorant.engines.fish.codec.layers import Conv, ConvNeXt, Stream, Upsample
-from sonorant.engines.fish.codec.weights import Weights
+from sonorant.engines.weights import Weights
 
 RATES = (8, 8, 2, 2, 2)
 RESIDUAL_TAPS = (3, 7, 11)
@@ -17,7 +17,7 @@ class Decoder:
     """Products are in `dtype`. Sums and the last layer stay float32, or rounding adds hiss."""
 
     def __init__(self, weights: Weights, width: int, dtype: torch.dtype) -> None:
-        channels = weights.length("head.conv_pre.conv.bias")
+        channels = weights.rows("head.conv_pre.conv.bias")
         self._doublings = [
             _Doubling(weights, f"quantizer.upsample.{stage}", width, dtype) for stage in range(2)
         ]

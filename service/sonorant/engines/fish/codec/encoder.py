@@ -7,7 +7,7 @@ from torch.nn.functional import pad
 
 from sonorant.engines.fish.codec.layers import Conv, ConvNeXt, Linear, Norm, Stream, weight_and_bias
 from sonorant.engines.fish.codec.spectrum import BANDS
-from sonorant.engines.fish.codec.weights import Weights
+from sonorant.engines.weights import Weights
 
 DEPTHS = (3, 3, 9, 3)
 
@@ -17,7 +17,7 @@ class Encoder:
 
     def __init__(self, weights: Weights) -> None:
         stages = [f"backbone.stages.{stage}" for stage in range(len(DEPTHS))]
-        widths = [weights.length(f"{stage}.0.gamma") for stage in stages]
+        widths = [weights.rows(f"{stage}.0.gamma") for stage in stages]
         self.width = widths[-1]
         entry = "backbone.downsample_layers"
         self._stem = Conv(*weight_and_bias(weights, f"{entry}.0.0.conv", widths[0], BANDS, 7))

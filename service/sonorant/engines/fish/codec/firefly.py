@@ -14,8 +14,8 @@ from sonorant.engines.fish.codec.encoder import Encoder
 from sonorant.engines.fish.codec.layers import Stream
 from sonorant.engines.fish.codec.quantiser import CODEBOOK_SIZE, CODEBOOKS, Quantiser
 from sonorant.engines.fish.codec.spectrum import FRAME_SAMPLES, HOP, MARGIN, SAMPLE_RATE, Spectrum
-from sonorant.engines.fish.codec.weights import Weights
 from sonorant.engines.interface import Codes, Precision
+from sonorant.engines.weights import Weights
 from sonorant.errors import InvalidInput
 
 FILE_NAME = "firefly-gan-vq-fsq-8x1024-21hz-generator.pth"
@@ -66,7 +66,8 @@ class Firefly:
 def load_codec(path: Path, device: torch.device, precision: Precision = "auto") -> Firefly:
     """`precision` is the decoder's."""
     bf16 = precision == "bf16" or (precision == "auto" and has_fast_bf16(device))
-    return Firefly(Weights(path, device), device, torch.bfloat16 if bf16 else torch.float32)
+    weights = Weights(path, device, "the Firefly codec of Fish 1.4 and 1.5")
+    return Firefly(weights, device, torch.bfloat16 if bf16 else torch.float32)
 
 
 def check_codes(codes: Codes) -> None:

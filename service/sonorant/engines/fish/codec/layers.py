@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, gelu, layer_norm, linear
 
-from sonorant.engines.fish.codec.weights import Weights
+from sonorant.engines.weights import Weights
 
 
 class Stream:

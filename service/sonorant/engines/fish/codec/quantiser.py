@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sonorant.engines.fish.codec.layers import Linear, weight_and_bias
-from sonorant.engines.fish.codec.weights import Weights
+from sonorant.engines.weights import Weights
 
 CODEBOOKS = 8
 LEVELS = (8, 5, 5, 5)
