@@ -203,6 +203,10 @@ class Done:
 Event = Audio | WordMark | Part | NeedsText | Progress | Result | Done
 
 
+class Skipped(list[Event]):
+    """The empty events of a job that a step had no time for. They are no sign of a runaway."""
+
+
 class Job(Protocol):
     """One piece of work and all of its state."""
 

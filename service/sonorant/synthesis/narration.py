@@ -1,6 +1,6 @@
 """The worker's side of a speech job: feeding it text, and stopping it if it runs away."""
 
-from sonorant.engines.interface import Audio, Done, Event, Job, NeedsText, Progress
+from sonorant.engines.interface import Audio, Done, Event, Job, NeedsText, Progress, Skipped
 from sonorant.errors import EngineFailure
 from sonorant.synthesis.script import Script
 from sonorant.text.segment import Segment
@@ -46,7 +46,8 @@ class Narration:
 
     def review(self, events: list[Event]) -> list[Event]:
         """One step's events as the listener gets them."""
-        self._charge(self.seconds_in(events))
+        if not isinstance(events, Skipped):
+            self._charge(self.seconds_in(events))
         return [self._translate(event) for event in events]
 
     def _translate(self, event: Event) -> Event:

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import torch
 
 from sonorant.engines.decoder.backend import MAX_BATCH
-from sonorant.engines.interface import Done, Event, Spec
+from sonorant.engines.interface import Done, Event, Skipped, Spec
 from sonorant.text.segment import Segment
 
 StateT = TypeVar("StateT")
@@ -82,7 +82,7 @@ class BatchingEngine(ABC, Generic[StateT]):
             on_time = not events or time.monotonic() < deadline
             if job.waiting is None and on_time:
                 events[job] = job.resume()
-        return [events.get(job, []) for job in jobs]
+        return [events.get(job, Skipped()) for job in jobs]
 
     def _advance_waiting(self, jobs: Sequence[BatchedJob[StateT]]) -> None:
         if states := [job.waiting for job in jobs if job.waiting is not None]:
