@@ -105,7 +105,7 @@ def test_progress_rises_through_a_long_text(synthesizer):
     assert seen[-1] < speech.progress == 1
 
 
-@pytest.mark.parametrize("text", ["", "   ", "?!", "🙂"])
+@pytest.mark.parametrize("text", ["", "   ", "?!", "🙂", pytest.param("🙂 " * 1000, id="emoji")])
 def test_text_with_nothing_to_say(synthesizer, text):
     with pytest.raises(InvalidInput, match="nothing to say"):
         synthesizer.speak(WAV, text)
@@ -113,6 +113,11 @@ def test_text_with_nothing_to_say(synthesizer, text):
     live.feed(text)
     live.end()
     assert frames_in(live.whole()) == 0
+
+
+def test_words_after_a_long_run_of_nothing_are_spoken(synthesizer):
+    speech = synthesizer.speak(WAV, "🙂 " * 1000 + TEXT)
+    assert frames_in(speech.whole()) == frames_in(synthesizer.speak(WAV, TEXT).whole())
 
 
 def test_a_script_that_the_model_cannot_speak_is_refused_before_any_work(synthesizer):

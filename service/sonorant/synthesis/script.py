@@ -45,9 +45,13 @@ class Script:
             self._ended = True
 
     def has_segment(self) -> bool:
+        """Whether there are words, or a pause that can be heard."""
         with self._lock:
-            self._peeked = self._peeked or self._segmenter.next_segment()
-            return self._peeked is not None
+            segment = self._peeked or self._segmenter.next_segment()
+            while segment and not (segment.words or segment.pause):
+                segment = self._segmenter.next_segment()
+            self._peeked = segment
+            return segment is not None
 
     def take(self) -> Segment | Literal["wait", "end"]:
         """Segments are cut only when asked for, so live text that has piled up is cut well."""
