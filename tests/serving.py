@@ -1,10 +1,10 @@
 """A real server on a free loopback port."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 
-from sonorant.server import Server
+from sonorant.server import Server, build_synthesizer
 from sonorant.settings import Settings
 
 
@@ -26,6 +26,17 @@ def serving(synthesizer, **settings):
     """Serve `synthesizer`, which the caller starts and closes, and yield the server's URL."""
     with make_server(synthesizer, **settings) as server:
         yield server.url
+
+
+@contextmanager
+def serving_checkpoint(folder, voices, **settings):
+    """Load a checkpoint folder on the CPU, serve it, and yield the synthesizer and the URL."""
+    options = IsolatedSettings(model=str(folder), voices=voices, device="cpu", **settings)
+    with closing(build_synthesizer(options)) as synthesizer:
+        synthesizer.start(background_work=False)
+        synthesizer.wait_until_ready()
+        with serving(synthesizer) as url:
+            yield synthesizer, url
 
 
 @contextmanager

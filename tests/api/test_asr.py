@@ -10,7 +10,6 @@ import pytest
 from sonorant.api.asr import MOST_CLIPS
 from sonorant.engines.interface import Phrase, Result, Transcript
 from tests.fakes import HEARD, fake_synthesizer, reference_wav
-from tests.serving import serving
 
 CLIP = reference_wav(seconds=2)
 SAMPLES = (np.frombuffer(CLIP[44:], "<i2") / 32768).astype("<f2").tobytes()
@@ -22,12 +21,6 @@ def synthesizer(tmp_path_factory):
         tmp_path_factory.mktemp("voices"), max_transcription_seconds=10
     ) as synthesizer:
         yield synthesizer
-
-
-@pytest.fixture(scope="module")
-def url(synthesizer):
-    with serving(synthesizer) as url:
-        yield url
 
 
 @pytest.fixture(params=["fish_audio_sdk", "fishaudio"])

@@ -3,7 +3,6 @@ from pathlib import Path
 import pytest
 
 from sonorant.api.families import ROUTES
-from tests.fakes import fake_synthesizer
 from tests.serving import calling
 
 APP = "https://app.example"
@@ -11,12 +10,6 @@ PREFLIGHT = {
     "Access-Control-Request-Method": "POST",
     "Access-Control-Request-Headers": "authorization, content-type",
 }
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
 
 
 @pytest.fixture(scope="module")

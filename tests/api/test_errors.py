@@ -7,17 +7,10 @@ from hypothesis import strategies as st
 
 from sonorant import errors
 from sonorant_client.schema import ServeTTSRequest
-from tests.fakes import fake_synthesizer
 from tests.serving import calling
 
 JSON, MSGPACK = "application/json", "application/msgpack"
 FORM, MULTIPART = "application/x-www-form-urlencoded", "multipart/form-data"
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
 
 
 @pytest.fixture(scope="module")

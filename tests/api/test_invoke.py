@@ -6,17 +6,11 @@ import pytest
 import soundfile
 
 from sonorant.synthesis.request import ReferenceAudio, SpeechRequest
-from tests.fakes import fake_synthesizer, reference_wav
+from tests.fakes import reference_wav
 from tests.serving import calling
 
 TEXT = "Hello there."
 CLIP = base64.b64encode(reference_wav()).decode()
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
 
 
 @pytest.fixture(scope="module")

@@ -5,16 +5,10 @@ import fishaudio as new
 import pytest
 from fishaudio.exceptions import APIError, AuthenticationError, WebSocketError
 
-from tests.fakes import fake_synthesizer, reference_wav, wait_until
+from tests.fakes import reference_wav, wait_until
 from tests.serving import serving
 
 OPENING, ENDING = "The first sentence is here. And ", "so is the second."
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
 
 
 @pytest.fixture(scope="module")

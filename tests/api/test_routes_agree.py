@@ -12,8 +12,7 @@ from xinference_client import RESTfulClient
 
 from sonorant.engines.interface import Sampling
 from sonorant.synthesis.request import SpeechRequest
-from tests.fakes import DEADLINE, fake_synthesizer
-from tests.serving import serving
+from tests.fakes import DEADLINE
 
 PARAGRAPH = (
     "# Day {n}\n\nDr. Lee paid $3.50 at gate {n} on 2031-03-05, at 9:05 PM. Is it **ready**? "
@@ -90,18 +89,6 @@ def live(url, piece=2000):
 
 def live_in_small_pieces(url):
     return live(url, piece=7)
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
-
-
-@pytest.fixture(scope="module")
-def url(synthesizer):
-    with serving(synthesizer) as url:
-        yield url
 
 
 @pytest.fixture(scope="module")

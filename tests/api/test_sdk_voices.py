@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from sonorant.voices.store import Details, Recording
-from tests.fakes import HEARD, fake_synthesizer, reference_wav, wait_until
+from tests.fakes import HEARD, reference_wav, wait_until
 from tests.serving import serving
 
 CLIP, OTHER_CLIP = reference_wav(), reference_wav(pitch=220)
@@ -21,12 +21,6 @@ class OldVoices:
         self.create, self.get = session.create_model, session.get_model
         self.update, self.delete = session.update_model, session.delete_model
         self.list = lambda tags=None, **options: session.list_models(tag=tags, **options)
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
 
 
 @pytest.fixture(autouse=True)

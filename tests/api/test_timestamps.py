@@ -15,18 +15,6 @@ PATH = "/v1/tts/stream/with-timestamp"
 TEXT = "🙂 Pay **$3.50** today.\u2028我有书。"
 
 
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
-
-
-@pytest.fixture(scope="module")
-def url(synthesizer):
-    with serving(synthesizer) as url:
-        yield url
-
-
 @pytest.fixture
 def tts(url):
     with fishaudio.FishAudio(api_key="any", base_url=url) as client:

@@ -5,16 +5,10 @@ import pytest
 from xinference_client import RESTfulClient
 
 from sonorant.synthesis.request import ReferenceAudio, SpeechRequest
-from tests.fakes import HEARD, fake_synthesizer, reference_wav
+from tests.fakes import HEARD, reference_wav
 from tests.serving import serving
 
 TEXT = "Hello there."
-
-
-@pytest.fixture(scope="module")
-def synthesizer(tmp_path_factory):
-    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
-        yield synthesizer
 
 
 @pytest.fixture(scope="module")

@@ -1,16 +1,13 @@
 """The small checkpoint folder, served over a real socket."""
 
-from contextlib import closing
-
 import numpy as np
 import ormsgpack
 import pytest
 from websockets.sync.client import connect
 
 import sonorant_client as sc
-from sonorant.server import build_synthesizer
 from tests.fakes import DEADLINE, reference_wav
-from tests.serving import IsolatedSettings, serving
+from tests.serving import serving_checkpoint
 
 TEXT = "Hello, friend."
 VOICE = sc.ServeReferenceAudio(audio=reference_wav(seconds=1.2), text="This is me.")
@@ -19,13 +16,8 @@ HOW = {"format": "pcm", "sample_rate": 24_000, "seed": 1, "references": [VOICE]}
 
 @pytest.fixture(scope="module")
 def url(cosyvoice_folder, tmp_path_factory):
-    voices = tmp_path_factory.mktemp("voices")
-    settings = IsolatedSettings(model=str(cosyvoice_folder), voices=voices, device="cpu")
-    with closing(build_synthesizer(settings)) as synthesizer:
-        synthesizer.start(background_work=False)
-        synthesizer.wait_until_ready()
-        with serving(synthesizer) as url:
-            yield url
+    with serving_checkpoint(cosyvoice_folder, tmp_path_factory.mktemp("voices")) as (_, url):
+        yield url
 
 
 @pytest.fixture(scope="module")

@@ -1,18 +1,17 @@
 """Small checkpoint folders, served over a real socket."""
 
 import io
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import soundfile
 
 import sonorant_client as sc
-from sonorant.server import build_synthesizer
 from tests.fakes import reference_wav, wait_until
 from tests.fish.small_checkpoint import VARIANTS, save_small_checkpoint
 from tests.fish.small_codec import RECORDED, seeded_clip, seeded_codes
-from tests.serving import IsolatedSettings, serving
+from tests.serving import serving_checkpoint
 
 TEXT = "Hello there, my friend."
 VOICE = sc.ServeReferenceAudio(audio=reference_wav(seconds=1.5), text="This is how I sound.")
@@ -29,14 +28,11 @@ on_latest = pytest.mark.parametrize("served", ["1.5"], indirect=True)
 
 @contextmanager
 def serving_folder(folder, **settings):
-    options = IsolatedSettings(
-        model=str(folder), voices=folder / "voices", device="cpu", **settings
-    )
-    with closing(build_synthesizer(options)) as synthesizer:
-        synthesizer.start(background_work=False)
-        synthesizer.wait_until_ready()
-        with serving(synthesizer) as url, sc.Client(url) as client:
-            yield synthesizer, client
+    with (
+        serving_checkpoint(folder, folder / "voices", **settings) as (synthesizer, url),
+        sc.Client(url) as client,
+    ):
+        yield synthesizer, client
 
 
 @pytest.fixture(scope="module", params=VARIANTS)

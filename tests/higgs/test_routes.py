@@ -2,16 +2,14 @@
 
 import json
 from base64 import b64decode
-from contextlib import closing
 
 import httpx
 import numpy as np
 import pytest
 
 import sonorant_client as sc
-from sonorant.server import build_synthesizer
 from tests.fakes import reference_wav
-from tests.serving import IsolatedSettings, serving
+from tests.serving import serving_checkpoint
 
 TEXT = "Hello there, my friend."
 VOICES = [
@@ -22,13 +20,8 @@ VOICES = [
 
 @pytest.fixture(scope="module")
 def url(folder, tmp_path_factory):
-    voices = tmp_path_factory.mktemp("voices")
-    settings = IsolatedSettings(model=str(folder), voices=voices, device="cpu")
-    with closing(build_synthesizer(settings)) as synthesizer:
-        synthesizer.start(background_work=False)
-        synthesizer.wait_until_ready()
-        with serving(synthesizer) as url:
-            yield url
+    with serving_checkpoint(folder, tmp_path_factory.mktemp("voices")) as (_, url):
+        yield url
 
 
 @pytest.fixture(scope="module")

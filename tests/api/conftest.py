@@ -1,0 +1,18 @@
+"""A fake model and its server. A file that needs others overrides these."""
+
+import pytest
+
+from tests.fakes import fake_synthesizer
+from tests.serving import serving
+
+
+@pytest.fixture(scope="module")
+def synthesizer(tmp_path_factory):
+    with fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer:
+        yield synthesizer
+
+
+@pytest.fixture(scope="module")
+def url(synthesizer):
+    with serving(synthesizer) as url:
+        yield url
