@@ -115,6 +115,12 @@ def test_text_with_nothing_to_say(synthesizer, text):
     assert frames_in(live.whole()) == 0
 
 
+@pytest.mark.parametrize("text", ["?! " * 60_000, "🙂 " * 1000 + "<br>"], ids=["marks", "markup"])
+def test_a_long_text_with_nothing_to_say(synthesizer, text):
+    with pytest.raises(InvalidInput, match="nothing to say"):
+        synthesizer.speak(WAV, text)
+
+
 def test_words_after_a_long_run_of_nothing_are_spoken(synthesizer):
     speech = synthesizer.speak(WAV, "🙂 " * 1000 + TEXT)
     assert frames_in(speech.whole()) == frames_in(synthesizer.speak(WAV, TEXT).whole())

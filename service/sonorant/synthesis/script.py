@@ -4,6 +4,7 @@ from threading import Lock
 from typing import Literal
 
 from sonorant.errors import InvalidInput, TooLarge
+from sonorant.text.characters import has_speech
 from sonorant.text.segment import Segment
 from sonorant.text.segmenter import Segmenter
 
@@ -20,6 +21,7 @@ class Script:
         self._taken = 0
         self._peeked: Segment | None = None
         self._ended = False
+        self._has_letters = False
 
     @property
     def ended(self) -> bool:
@@ -34,6 +36,7 @@ class Script:
             self._check_room_for(len(text))
             self._segmenter.feed(text)
             self._length += len(text)
+            self._has_letters = self._has_letters or has_speech(text)
 
     def flush(self) -> None:
         with self._lock:
@@ -49,7 +52,8 @@ class Script:
         with self._lock:
             segment = self._peeked or self._segmenter.next_segment()
             while segment and not (segment.words or segment.pause):
-                segment = self._segmenter.next_segment()
+                # Reading on through a whole text of marks would take seconds.
+                segment = self._segmenter.next_segment() if self._has_letters else None
             self._peeked = segment
             return segment is not None
 
