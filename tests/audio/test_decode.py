@@ -161,3 +161,12 @@ def test_damaged_files_decode_or_are_refused(name, length, changes):
         clip = decode(data, max_seconds=3)
         assert 0 < clip.seconds <= 3
         assert np.abs(clip.samples).max() <= 1
+
+
+def test_a_high_rate_does_not_multiply_the_memory_that_a_limit_allows():
+    file = io.BytesIO()
+    with soundfile.SoundFile(file, "w", 384_000, 1, "PCM_16", format="FLAC") as flac:
+        for _ in range(160):
+            flac.write(np.zeros(384_000, np.int16))
+    with pytest.raises(TooLarge, match="too long for its rate"):
+        decode(file.getvalue(), max_seconds=600)

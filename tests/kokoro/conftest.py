@@ -33,7 +33,7 @@ def url(parts, options, tmp_path_factory):
         lambda: load_recogniser("openai/whisper-base", "cpu"),
         Options(voices=tmp_path_factory.mktemp("voices")),
     )
-    synthesizer.start(background_work=False)
+    synthesizer.start()
     synthesizer.wait_until_ready()
     with serving(synthesizer, api_key="secret") as url:
         yield url

@@ -131,7 +131,7 @@ def test_a_tone_is_no_speaker_but_breaks_nothing(client):
 
 
 def settled(client, voice):
-    give_up = time.monotonic() + 180
+    give_up = time.monotonic() + 90
     while (state := client.voice_state(voice)).state == "refining" and time.monotonic() < give_up:
         time.sleep(0.1)
     return state
@@ -154,7 +154,9 @@ def test_refining_with_a_wrong_transcript_fails_and_says_why(client, man):
 
 
 def test_words_pair_only_with_the_same_words(client, man):
-    same, other = (recording(client.tts(text, seed=0)) for text in (SAID, TEXT))
+    same, other = (
+        recording(client.tts(text, reference_id="heron", seed=0)) for text in (SAID, TEXT)
+    )
     assert pair_by_words(same, recording(wav(man)), whole=True)
     assert not pair_by_words(other, recording(wav(man)), whole=True)
 

@@ -77,9 +77,10 @@ def test_numbers_are_read_as_a_person_would(client):
     assert re.search(r"42.*March 5.*2031.*3\.50", heard(client, audio))
 
 
-def test_french_is_detected(client):
-    audio = client.tts("Il y a 30 personnes dans la maison.", reference_id="heron", seed=0)
-    assert re.search("(30|trente) personnes", heard(client, audio, "fr").lower())
+def test_french_is_detected_unless_a_language_is_given(client):
+    detected = client.tts("Nous avons 12 chaises.", seed=0)
+    assert detected == client.tts("Nous avons douze chaises.", language="fr", seed=0)
+    assert detected != client.tts("Nous avons 12 chaises.", language="en", seed=0)
 
 
 def test_text_without_final_punctuation_ends_in_silence(client):

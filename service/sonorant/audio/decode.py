@@ -19,6 +19,9 @@ _BLOCK_FRAMES = 16_384
 _MOST_BAD_PACKETS = 3
 """A tag or a cut frame in an otherwise sound file reads as a bad packet or two."""
 
+_USUAL_RATE, _ALWAYS_ALLOWED_FRAMES = 48_000, 60_000_000
+"""A limit in seconds must bound memory too, and a tiny file can claim eight times this rate."""
+
 _EXTENSIONS = {
     "wav": ".wav", "flac": ".flac", "mp3": ".mp3", "ogg": ".ogg", "mov": ".m4a", "aac": ".aac",
     "matroska": ".webm", "aiff": ".aiff", "caf": ".caf", "amr": ".amr", "asf": ".wma",
@@ -61,6 +64,11 @@ def _join(blocks: Generator[Clip], max_seconds: float) -> Clip:
             frames += len(block.samples)
             if frames > max_seconds * block.sample_rate:
                 raise TooLarge(f"The audio is longer than the limit of {max_seconds:g} seconds.")
+            if frames > max(max_seconds * _USUAL_RATE, _ALWAYS_ALLOWED_FRAMES):
+                raise TooLarge(
+                    f"The audio is too long for its rate of {block.sample_rate:,} Hz: "
+                    f"resample it to {_USUAL_RATE:,} Hz or less."
+                )
             kept.append(block.samples)
     if not frames:
         raise InvalidInput("The audio file holds no samples.")

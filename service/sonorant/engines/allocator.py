@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -2, -3, -8
 _MEBIBYTE = 2**20
 
 
@@ -13,6 +13,8 @@ def keep_freed_memory() -> None:
         return
     libc = ctypes.CDLL(None)
     libc.malloc_trim(0)  # what loading the model left behind
+    # Or every request's thread would come to keep memory of its own.
+    libc.mallopt(_ARENA_MAX, 1)
     libc.mallopt(_MMAP_THRESHOLD, 16 * _MEBIBYTE)
     libc.mallopt(_TRIM_THRESHOLD, 128 * _MEBIBYTE)
     # A thread's arena is made of 64 MiB heaps, and keeps an empty one only with this much padding.

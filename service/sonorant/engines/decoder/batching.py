@@ -73,10 +73,11 @@ class BatchingEngine(ABC, Generic[StateT]):
 
     @torch.inference_mode()
     def step(self, jobs: Sequence[BatchedJob[StateT]]) -> list[list[Event]]:
-        deadline = time.monotonic() + STEP_SECONDS
         # Jobs that were left over catch up first, or the batch would fall apart.
         if not any(job.advanced for job in jobs):
             self._advance_waiting(jobs)
+        # Counted from here, or on a slow machine a new job would never get to read its prompt.
+        deadline = time.monotonic() + STEP_SECONDS
         events: dict[BatchedJob[StateT], list[Event]] = {}
         for job in sorted(jobs, key=lambda job: not job.advanced):
             on_time = not events or time.monotonic() < deadline
