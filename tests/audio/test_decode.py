@@ -1,9 +1,11 @@
 import contextlib
+import io
 import socket
 import struct
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
