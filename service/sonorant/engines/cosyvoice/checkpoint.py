@@ -32,5 +32,5 @@ def layer_weights(tensors: Tensors, shape: Shape) -> Iterator[LayerWeights]:
 def _fused(tensors: Tensors, layer: str, part: str, shape: Shape) -> Tensor:
     queries, keys, values = (tensors[f"{layer}.self_attn.{each}_proj.{part}"] for each in "qkv")
     # Qwen2 rotates each head's first half against its second; the decoder rotates neighbours.
-    halves = torch.cat([queries, keys]).unflatten(0, (-1, 2, shape.head_dim // 2))
+    halves = torch.unflatten(torch.cat([queries, keys]), 0, (-1, 2, shape.head_dim // 2))
     return torch.cat([halves.transpose(1, 2).flatten(0, 2), values])

@@ -173,7 +173,7 @@ def _generator(graph: _Graph) -> Named:
     for index, stage in enumerate(("first", "second")):
         weight, bias = graph.layer(f"{theirs}.ups.{index}")
         # [inputs, outputs, 2 * rate] -> [rate * outputs, 2, inputs]; the earlier row's taps first.
-        taps = weight.unflatten(2, (2, -1)).flip(2).permute(3, 1, 2, 0)
+        taps = torch.unflatten(weight, 2, (2, -1)).flip(2).permute(3, 1, 2, 0)
         yield from _pair(f"{stage}.up", taps.flatten(0, 1), bias.repeat(len(taps)))
         weight, bias = graph.layer(f"{theirs}.noise_convs.{index}")
         yield from _pair(f"{stage}.source_conv", weight.transpose(1, 2).flatten(1), bias)

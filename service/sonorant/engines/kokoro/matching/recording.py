@@ -52,7 +52,7 @@ class Recording:
         """The rows that stand out from the noise. There is always at least one."""
         quiet, loud = self._loudness.quantile(torch.tensor([0.05, 0.95])).tolist()
         threshold = min(max(loud - 30, quiet + 6), loud - 6)
-        return (self._loudness >= threshold).nonzero()[:, 0]
+        return torch.nonzero(self._loudness >= threshold)[:, 0]
 
     @cached_property
     def level(self) -> float:

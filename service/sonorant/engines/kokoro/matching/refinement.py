@@ -61,7 +61,8 @@ def refine(parts: Parts, heard: Sequence[Heard], start: Style) -> Work[Style]:
 
 def _example(parts: Parts, voice: Voice, heard: Heard) -> Work[Example | None]:
     network, random = parts.network, torch.Generator().manual_seed(0)
-    scores, blocks, whole = [], [], True
+    scores: list[Score] = []
+    blocks, whole = [], True
     for part in (part for segment in heard.transcript for part in parts.passes(segment)):
         if sum(map(len, scores)) > HEARD_SECONDS / 2 * FRAME_RATE:
             whole = False

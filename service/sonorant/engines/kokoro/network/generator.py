@@ -6,6 +6,7 @@ sixty times, and each of its rows is a spectrum that moves the waveform on by fi
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +19,9 @@ from sonorant.engines.kokoro.network.source import BINS, HOP, Source, overlap_ad
 DILATIONS = (1, 3, 5)
 FIRST_RATE, SECOND_RATE = 10, 6
 SPECTRA_PER_ROW = FIRST_RATE * SECOND_RATE
+
+_Layers = Iterable[tuple[Any, Any, Tensor]]
+"""Convolutions, norms and Snake's frequencies. A `ModuleList` forgets its modules' type."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,8 @@ class SnakeBlock(nn.Module):
     def forward(self, x: Tensor, first_row: int, wanted: Span, norms: Norms) -> Tensor:
         needed = wanted.widened(self.reach)
         x = needed.cut(x, first_row)
-        first = zip(self.convs1, self.adain1, self.alpha1, strict=True)
-        second = zip(self.convs2, self.adain2, self.alpha2, strict=True)
+        first: _Layers = zip(self.convs1, self.adain1, self.alpha1, strict=True)
+        second: _Layers = zip(self.convs2, self.adain2, self.alpha2, strict=True)
         for (conv1, norm1, alpha1), (conv2, norm2, alpha2) in zip(first, second, strict=True):
             y = conv1(x, Activation(norms.affine(norm1, x), alpha1))
             x = conv2(y, Activation(norms.affine(norm2, y), alpha2), x)
