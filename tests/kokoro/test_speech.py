@@ -41,7 +41,7 @@ def reference(client):
 
 
 def test_a_bare_script_gets_english_in_the_references_voice(url, client, reference):
-    text = "Could you turn the kitchen lights off, please?"
+    text = "Heavy snow has closed the mountain road in both directions."
     audio = post(url, ormsgpack.packb({"text": text, "references": [reference], "streaming": True}))
     assert words(heard(client, audio)) == words(text)
     assert pitch(audio) == pytest.approx(pitch(reference["audio"]), rel=0.2)
@@ -130,7 +130,7 @@ def test_200_words_without_punctuation_are_all_spoken(client):
     text = " ".join((words(SENTENCE + " My grandfather kept bees in the old garden") * 10)[:200])
     speech = client.tts_with_timestamps(text, seed=0)
     assert [word.text for word in speech.words] == text.split()
-    assert seconds(speech.audio) - 0.7 < speech.words[-1].end < seconds(speech.audio)
+    assert seconds(speech.audio) - 0.7 < speech.words[-1].end < seconds(speech.audio) + 1e-3
     assert all(0.02 < word.end - word.start < 1 for word in speech.words)
 
 

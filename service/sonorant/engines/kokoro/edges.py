@@ -27,10 +27,11 @@ def trim_start(samples: Tensor) -> tuple[Tensor, int]:
     return samples, cut
 
 
-def trim_end(samples: Tensor, pause: float) -> Tensor:
-    """End `pause` seconds after the last sound."""
+def trim_end(samples: Tensor, pause: float, at_least: int) -> Tensor:
+    """End `pause` seconds after the last sound, and no sooner than `at_least` samples."""
     loud = (samples.abs() > QUIET).nonzero()
     length = (int(loud[-1]) if len(loud) else 0) + max(round(pause * SAMPLE_RATE), FADE)
+    length = max(length, at_least)
     samples = samples[:length].clone()
     samples[-FADE:] *= torch.linspace(1, 0, min(FADE, len(samples)))
     return pad(samples, (0, length - len(samples)))

@@ -1,5 +1,6 @@
 """The job that speaks: plan each pass, then render it window by window."""
 
+import math
 import secrets
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,6 +41,7 @@ class Speaker:
         self._random = torch.Generator().manual_seed(secrets.randbits(63) if seed is None else seed)
         self._window_sizes = chain(FIRST_WINDOWS if streaming else (), repeat(WINDOW))
         self._samples_spoken = 0
+        self._marked_seconds = 0.0
 
     def run(self) -> Steps:
         while (segment := (yield [NeedsText()])) is not None:
@@ -69,7 +71,9 @@ class Speaker:
                 samples, cut = trim_start(samples)
                 events += self._marks(part, timing, window.start + cut / FRAME_SAMPLES)
             if window is windows[-1]:
-                samples = trim_end(samples, pause)
+                # The last word's mark has gone out already, and must not outlast the audio.
+                marked = math.ceil(self._marked_seconds * SAMPLE_RATE) - self._samples_spoken
+                samples = trim_end(samples, pause, at_least=marked)
             yield [*events, self._audio(samples)]
 
     def _windows(self, frames: range, last_sound: int) -> Iterator[range]:
@@ -95,6 +99,7 @@ class Speaker:
         now = self._samples_spoken / SAMPLE_RATE
         for word, sounds in part.words:
             start, end = (max(frame - first_frame, 0) / FRAME_RATE for frame in timing.of(sounds))
+            self._marked_seconds = now + end
             yield WordMark(word, now + start, now + end)
 
     def _audio(self, samples: Tensor) -> Audio:
