@@ -36,7 +36,8 @@ def listen(wav_chunks: Iterable[bytes]) -> Heard:
     """Time a stream that is requested when its first chunk is asked for."""
     asked = time.perf_counter()
     arrivals = [(time.perf_counter() - asked, chunk) for chunk in wav_chunks]
-    samples = np.frombuffer(b"".join(chunk for _, chunk in arrivals)[HEADER:], "<i2")
+    body = b"".join(chunk for _, chunk in arrivals)[HEADER:]
+    samples = np.frombuffer(body, "<i2", count=len(body) // 2)
     first_loud = int(np.flatnonzero(np.abs(samples.astype(int)) > AUDIBLE)[0])
     received = (np.cumsum([len(chunk) for _, chunk in arrivals]) - HEADER) // 2
     times = np.array([moment for moment, _ in arrivals])
