@@ -15,6 +15,7 @@ def write_samples(samples, count, events):
 library, voice = sys.argv[1:]
 espeak = ctypes.CDLL(library)
 assert espeak.espeak_Initialize(SYNCHRONOUS, 0, b".", 0) == 22_050
+espeak.espeak_ng_SetRandSeed(ctypes.c_long(1))  # or its breath noise follows the clock
 espeak.espeak_SetSynthCallback(write_samples)
 assert espeak.espeak_SetVoiceByName(voice.encode()) == 0
 espeak.espeak_SetParameter(WORDS_PER_MINUTE, 150, 0)
