@@ -20,6 +20,10 @@ class TooLarge(InvalidInput):
     """The input is past a stated limit."""
 
 
+class NoImprovement(SonorantError):
+    """Refinement ran, but its voice was no nearer the speaker than the instant one."""
+
+
 class UnknownVoice(SonorantError):
     """No voice has that id."""
 

@@ -57,13 +57,14 @@ def test_our_schema_gets_mandarin_in_the_references_voice(url, client, reference
 
 
 def test_every_built_in_voice_is_understood(client):
-    names = [name for name, (about, _) in built_in_styles().items() if "Mandarin" not in about]
+    about = {name: voice.description for name, (voice, _) in built_in_styles().items()}
+    names = [name for name in about if "Mandarin" not in about[name]]
     assert len(names) >= 6
     text = "Be careful, the floor is still wet."
     for name in names:
         audio = client.tts(text, reference_id=name, seed=0)
         assert words(transcribed(client, audio)) == words(text), name
-        assert (pitch(audio) > 140) == ("woman" in built_in_styles()[name][0]), name
+        assert (pitch(audio) > 140) == ("woman" in about[name]), name
 
 
 @pytest.mark.parametrize(

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sonorant.audio.clip import Clip, Samples
-from sonorant.text.segment import Segment, Word
+from sonorant.text.segment import Pronunciation, Segment, Word
 
 VoiceData = Mapping[str, NDArray[np.float32]]
 """A voice in a form that only the engine that made it understands."""
@@ -83,7 +83,10 @@ class Prepare:
 
 @dataclass(frozen=True)
 class Refine:
-    """Fit a style to references, slowly. The style is small enough to store as JSON."""
+    """Fit a style to references, slowly. The style is small enough to store with a voice.
+
+    The job raises `NoImprovement` if the references alone give a better voice.
+    """
 
     references: tuple[Reference, ...]
 
@@ -237,6 +240,8 @@ class Engine(Protocol[JobT]):
 class NamedVoice:
     name: str
     description: str
+    language: str | None = None
+    """The tag of the language that it speaks without an accent."""
 
 
 class SpeechEngine(Engine[JobT], Protocol[JobT]):
@@ -248,3 +253,11 @@ class SpeechEngine(Engine[JobT], Protocol[JobT]):
 
     def find_style(self, name: str) -> VoiceData | None:
         """The style of a built-in or stock voice, for `Prepare`. This may download it."""
+
+
+@runtime_checkable
+class Pronouncer(Protocol):
+    """A speech engine that reads phonemes, and can show them. Any thread may call it."""
+
+    def pronounce(self, segment: Segment) -> list[Pronunciation]:
+        """One for each word of the segment."""

@@ -17,6 +17,15 @@ class Word:
 
 
 @dataclass(frozen=True)
+class Pronunciation:
+    """How an engine that reads phonemes says one `Word`."""
+
+    phonemes: str
+    pinyin: tuple[str, ...] = ()
+    """For Mandarin: a syllable such as `hang2` for each character, before tone sandhi."""
+
+
+@dataclass(frozen=True)
 class Segment:
     """A sentence or a part of one, in one language."""
 

@@ -7,7 +7,6 @@ import torch
 from sonorant.engines.interface import (
     Event,
     LoadOptions,
-    NamedVoice,
     Prepare,
     Refine,
     Result,
@@ -22,6 +21,7 @@ from sonorant.engines.kokoro.streaming import SpeechRenderer, calibrate
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style, built_in_styles, find_stock_style
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, Steps
 from sonorant.errors import Unsupported
+from sonorant.text.segment import Pronunciation, Segment
 
 
 class Kokoro(GeneratorEngine):
@@ -35,11 +35,14 @@ class Kokoro(GeneratorEngine):
         built_in = built_in_styles()
         self._styles = {name: style for name, (_, style) in built_in.items()}
         self._matcher = VoiceMatcher(pipeline, self._styles)
-        self.voices = [NamedVoice(name, description) for name, (description, _) in built_in.items()]
+        self.voices = [voice for voice, _ in built_in.values()]
 
     def find_style(self, name: str) -> VoiceData | None:
         style = self._styles.get(name) or find_stock_style(name, self._options)
         return style.to_data() if style else None
+
+    def pronounce(self, segment: Segment) -> list[Pronunciation]:
+        return self._pipeline.phonemiser.pronounce(segment)
 
     def step(self, jobs: Sequence[GeneratorJob[None]]) -> list[list[Event]]:
         # Not inference_mode, because refinement takes gradients through tensors made here.

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from sonorant.engines.hub import fetch_file
-from sonorant.engines.interface import LoadOptions, VoiceData
+from sonorant.engines.interface import LoadOptions, NamedVoice, VoiceData
 from sonorant.engines.kokoro.envelope import EnvelopeFilter
 from sonorant.engines.kokoro.network.layers import STYLE_WIDTH, AdaINCache
 from sonorant.engines.kokoro.network.model import MAX_PHONEMES, Network
@@ -118,10 +118,13 @@ def _prosody_offsets() -> dict[str, Tensor]:
     return load_file(DATA / "prosody_offsets.safetensors")
 
 
-def built_in_styles() -> dict[str, tuple[str, Style]]:
-    """By name, with a description; the default first. `tools/choose_voices.py` makes them."""
+def built_in_styles() -> dict[str, tuple[NamedVoice, Style]]:
+    """By name, the default first. `tools/choose_voices.py` makes them."""
     entries = json.loads((DATA / "voices.json").read_bytes())
-    return {name: (entry["description"], Style.from_data(entry)) for name, entry in entries.items()}
+    return {
+        name: (NamedVoice(name, each["description"], each.get("language")), Style.from_data(each))
+        for name, each in entries.items()
+    }
 
 
 def find_stock_style(name: str, options: LoadOptions) -> Style | None:

@@ -21,7 +21,7 @@ from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
 from sonorant.engines.kokoro.g2p.mandarin import MandarinG2P
 from sonorant.engines.kokoro.g2p.symbols import join_ligatures, nearest_symbols, read_ipa
 from sonorant.errors import Unsupported
-from sonorant.text.segment import Segment, Word
+from sonorant.text.segment import Pronunciation, Segment, Word
 
 _ESPEAK_VOICES = {
     "en": "en-us", "en-gb": "en-gb-x-rp",
@@ -84,6 +84,9 @@ class Phonemiser:
         pieces = [piece for word in words for piece in word]
         written = iter(_spaced(pieces, self._read(pieces, language)))
         return ["".join(next(written) for _ in word) for word in words]
+
+    def pronounce(self, segment: Segment) -> list[Pronunciation]:
+        return [Pronunciation(phonemes.strip()) for phonemes in self.phonemise(segment)]
 
     @cached_property
     def _mandarin(self) -> MandarinG2P:
