@@ -1,13 +1,17 @@
 """The real model, loaded once, and a real server for it."""
 
+import re
+
 import pytest
 import torch
 
 from sonorant.engines.catalogue import find_model, load_recogniser
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.engine import Kokoro
+from sonorant.engines.kokoro.g2p import Phonemiser
 from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant.text.segment import Segment, Word
 from sonorant_client import Client
 from tests.support.serving import IsolatedSettings, serving
 
@@ -49,3 +53,22 @@ def client(url):
 def no_gradients():
     with torch.no_grad():
         yield
+
+
+@pytest.fixture(scope="session")
+def phonemiser():
+    phonemiser = Phonemiser()
+    phonemiser.warm_up()
+    return phonemiser
+
+
+@pytest.fixture(scope="session")
+def read(phonemiser):
+    """Phonemise text cut at its spaces, or a list of words, with IPA for some by position."""
+
+    def read(text, language="en", ipa=()):
+        texts = re.findall(r"\S+\s*", text) if isinstance(text, str) else text
+        words = tuple(Word(t, t.strip(), 0, dict(ipa).get(i)) for i, t in enumerate(texts))
+        return phonemiser.phonemise(Segment(words, language))
+
+    return read

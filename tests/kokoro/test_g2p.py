@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sonorant.engines.catalogue import find_model
-from sonorant.engines.kokoro.g2p import Phonemiser
 from sonorant.errors import Unsupported
-from sonorant.text.segment import Segment, Word
 
 KOKORO = find_model("kokoro")
 GREETINGS = {
@@ -30,32 +27,13 @@ GREETINGS = {
 
 
 @pytest.fixture(scope="module")
-def phonemiser():
-    phonemiser = Phonemiser()
-    phonemiser.warm_up()
-    return phonemiser
-
-
-@pytest.fixture(scope="module")
 def vocabulary():
     path = hf_hub_download(KOKORO.source, "tokenizer.json", revision=KOKORO.revision)
     return set(json.loads(Path(path).read_bytes())["model"]["vocab"]) - {"$"}
 
 
-@pytest.fixture(scope="module")
-def read(phonemiser):
-    """Phonemise text cut at its spaces, or a list of words, with IPA for some by position."""
-
-    def read(text, language="en", ipa=()):
-        texts = re.findall(r"\S+\s*", text) if isinstance(text, str) else text
-        words = tuple(Word(t, t.strip(), 0, dict(ipa).get(i)) for i, t in enumerate(texts))
-        return phonemiser.phonemise(Segment(words, language))
-
-    return read
-
-
-@pytest.mark.parametrize("language", KOKORO.languages)
-def test_every_language_in_the_catalogue_is_read(read, language):
+@pytest.mark.parametrize("language", GREETINGS)
+def test_each_language_is_read(read, language):
     text, expected = GREETINGS[language]
     assert "".join(read(text, language)) == expected
 
@@ -134,16 +112,6 @@ def test_the_word_before_a_users_ipa_agrees_with_its_sound(read):
     assert read("the SQL", ipa={1: "ˈsiːkwəl"}) == ["ðə ", "sˈikwəl"]
 
 
-def test_a_users_ipa_works_in_chinese(read):
-    assert read(["单", "先生", "。"], "zh", {0: "ʂa˥˩n"}) == ["ʂa↘n ", "ɕjɛ→nʂə→ŋ", "."]
-
-
-def test_a_character_without_a_reading_is_refused_unless_the_user_gives_one(read):
-    with pytest.raises(Unsupported, match=r"U\+2CEA1"):
-        read("\U0002cea1", "zh")
-    assert read("\U0002cea1", "zh", {0: "tsa˥"}) == ["ʦa→"]
-
-
 def test_ipa_with_a_stray_character_is_refused(read):
     with pytest.raises(Unsupported, match=r"U\+0037"):
         read("word", ipa={0: "w7d"})
@@ -170,41 +138,9 @@ def test_language_switches_leave_no_flags(read):
     assert "".join(read("le weekend", "fr")) == "lə wiːkˈɛnd"
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("银行", "xa↗ŋ"),
-        ("行走", "ɕi↗ŋ"),
-        ("路很长", "ꭧʰa↗ŋ"),
-        ("长大", "ꭧa↓ŋ"),
-        ("慢慢地走", " tɤ "),
-        ("我得走了", "tei↓"),
-        ("不对", "pu↗"),
-        ("一天", "i↘"),
-        ("第一天", "i→"),
-        ("女儿去学日语", "ny↓ɚ↗ ʨʰy↘ɕɥe↗ ɻɨ↘y↓"),
-    ],
-)
-def test_mandarin_readings_follow_the_phrase(read, text, expected):
-    assert expected in "".join(read(text, "zh"))
-
-
-def test_mandarin_does_not_depend_on_where_words_were_cut(read):
-    text = "我们在银行工作，很忙。"
-    by_character = read(list(text), "zh")
-    assert "".join(by_character) == read([text], "zh")[0]
-    assert by_character[3:5] == ["i↗n", "xa↗ŋ "]
-
-
-def test_latin_words_in_chinese_are_english_and_digits_are_mandarin(read):
-    assert read("我用Python写了3行", "zh") == [
-        read("我用", "zh")[0] + " pˈIθən " + read("写了三行", "zh")[0]
-    ]
-
-
 def test_an_unknown_language_is_refused(read):
-    with pytest.raises(Unsupported, match="'ja'"):
-        read("hello", "ja")
+    with pytest.raises(Unsupported, match="'de'"):
+        read("hello", "de")
 
 
 def test_threads_do_not_share_a_voice(read):
@@ -232,7 +168,7 @@ ANY_BUT_RARE_CHINESE = st.characters(exclude_categories=["Lo"])
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(
     texts=st.lists(st.text(COMMON, max_size=8) | st.text(ANY_BUT_RARE_CHINESE), max_size=8),
-    language=st.sampled_from(KOKORO.languages),
+    language=st.sampled_from(list(GREETINGS)),
 )
 def test_any_text_gives_one_string_a_word_in_the_vocabulary(read, vocabulary, texts, language):
     words = read(texts, language)
@@ -240,10 +176,6 @@ def test_any_text_gives_one_string_a_word_in_the_vocabulary(read, vocabulary, te
     assert len(words) == len(texts)
     assert set(joined) <= vocabulary
     assert joined == " ".join(joined.split())
-
-
-def test_mandarin_digits_are_read_by_value(read):
-    assert read("我有12本书", "zh") == read("我有十二本书", "zh")
 
 
 _READ_IN_A_CHILD = """

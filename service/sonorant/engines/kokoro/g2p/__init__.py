@@ -9,16 +9,17 @@ and the punctuation is then put back.
 """
 
 import re
+import threading
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import groupby
-from typing import Literal
+from dataclasses import dataclass, replace
+from importlib import import_module
+from inspect import signature
+from itertools import accumulate, groupby, pairwise
+from typing import Literal, Protocol
 
 from sonorant.engines.kokoro.g2p import english
 from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
-from sonorant.engines.kokoro.g2p.mandarin import MandarinG2P
 from sonorant.engines.kokoro.g2p.symbols import join_ligatures, nearest_symbols, read_ipa
 from sonorant.errors import Unsupported
 from sonorant.text.segment import Pronunciation, Segment, Word
@@ -27,9 +28,14 @@ _ESPEAK_VOICES = {
     "en": "en-us", "en-gb": "en-gb-x-rp",
     "es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br",
 }  # fmt: skip
+_UNSPACED = {"zh": ("mandarin", "MandarinG2P"), "ja": ("japanese", "JapaneseG2P")}
+"""The module and class of each `CharacterG2P`."""
+_CONTEXT_PIECES = 40
+"""How much of the segment on each side of a clause is its context."""
 _DEVANAGARI = re.compile("[\u0900-\u097f]")
 _CLOSING = ";:,.!?…”)"
 _HAN = re.compile("[〇\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af]")
+_KANA = re.compile("[々〆\u3041-\u3096\u3099-\u309f\u30a1-\u30fa\u30fc-\u30ff\u31f0-\u31ff]")
 
 _PUNCTUATION = {
     **{mark: mark for mark in ';:,.!?—…"()“”¡¿'},
@@ -48,7 +54,7 @@ _EQUIVALENTS = str.maketrans(
     {"’": "'", "ʼ": "'", "‐": "-", "‑": "-", "·": " ", "・": " ", "_": " "}
 )
 
-# This matches the text with each letter as "a", digit as "0" and Chinese character as "中".
+# This matches the text with each letter as "a", digit as "0" and Han or kana as "中".
 # espeak drops the end of a very long word, so such a word becomes several pieces.
 _PIECE = re.compile(
     r"""(?P<speech> 中+
@@ -69,8 +75,25 @@ class _Piece:
     """The user's IPA for this speech."""
 
 
+class CharacterG2P(Protocol):
+    """The G2P of a language that is written without spaces. One thread calls it at a time."""
+
+    def reads(self, text: str) -> bool:
+        """Whether it reads this text, which has no Chinese characters or kana, as it may digits."""
+
+    def read(self, clause: Sequence[str], before: str, after: str) -> list[Pronunciation]:
+        """One for each text, with a space after its phonemes wherever a spoken word ends.
+
+        `before` and `after` are the rest of the segment, as context.
+        """
+
+
 class Phonemiser:
     """The G2P of every language. Any thread may call it."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, CharacterG2P] = {}
+        self._locks = {language: threading.Lock() for language in _UNSPACED}
 
     def warm_up(self) -> None:
         """Load the dictionaries, which would otherwise delay the first text that needs each."""
@@ -79,59 +102,89 @@ class Phonemiser:
 
     def phonemise(self, segment: Segment) -> list[str]:
         """One string for each word, with its punctuation and the space before the next."""
-        language = _supported(segment.language)
-        words = [_pieces_of(word) for word in segment.words]
-        pieces = [piece for word in words for piece in word]
-        written = iter(_spaced(pieces, self._read(pieces, language)))
-        return ["".join(next(written) for _ in word) for word in words]
+        return [word.phonemes for word in self._read_words(segment)]
 
     def pronounce(self, segment: Segment) -> list[Pronunciation]:
-        return [Pronunciation(phonemes.strip()) for phonemes in self.phonemise(segment)]
+        return [replace(word, phonemes=word.phonemes.strip()) for word in self._read_words(segment)]
 
-    @cached_property
-    def _mandarin(self) -> MandarinG2P:
-        return MandarinG2P()
+    def _read_words(self, segment: Segment) -> list[Pronunciation]:
+        words = [_pieces_of(word) for word in segment.words]
+        pieces = [piece for word in words for piece in word]
+        readings = self._read_pieces(pieces, _supported(segment.language))
+        written = _spaced(pieces, [reading.phonemes for reading in readings])
+        return [
+            Pronunciation(
+                "".join(written[start:end]),
+                tuple(syllable for each in readings[start:end] for syllable in each.pinyin),
+            )
+            for start, end in pairwise(accumulate(map(len, words), initial=0))
+        ]
 
-    def _read(self, pieces: Sequence[_Piece], language: str) -> list[str]:
-        """The phonemes of each piece of speech, with a space wherever a spoken word ends."""
-        readings: list[str] = []
+    def _read_pieces(self, pieces: Sequence[_Piece], language: str) -> list[Pronunciation]:
+        """The phonemes of each piece, with a space wherever a spoken word ends."""
+        readings = [Pronunciation(piece.text) for piece in pieces]
         for spoken_in, run in groupby(
-            (piece for piece in pieces if piece.kind != "space"),
-            lambda piece: _language_of(piece.text, language) if piece.kind == "speech" else None,
+            (index for index, piece in enumerate(pieces) if piece.kind != "space"),
+            lambda index: self._language_of(pieces[index], language),
         ):
             if spoken_in:
-                readings += self._read_clause(list(run), spoken_in)
+                places = list(run)
+                before = pieces[max(places[0] - _CONTEXT_PIECES, 0) : places[0]]
+                after = pieces[places[-1] + 1 : places[-1] + 1 + _CONTEXT_PIECES]
+                clause = self._read_clause(
+                    [pieces[index] for index in places], _text(before), _text(after), spoken_in
+                )
+                for index, reading in zip(places, clause, strict=True):
+                    readings[index] = reading
         return readings
 
-    def _read_clause(self, clause: Sequence[_Piece], language: str) -> list[str]:
-        if language == "zh":
-            return _read_mandarin(clause, self._mandarin)
+    def _read_clause(
+        self, clause: Sequence[_Piece], before: str, after: str, language: str
+    ) -> list[Pronunciation]:
+        if language in _UNSPACED:
+            with self._locks[language]:
+                return _read_characters(clause, before, after, self._g2p(language))
         if language in ("en", "en-gb"):
             readings = _read_english(clause, language)
         else:
             readings = _read_with_espeak(clause, language)
-        return [f"{nearest_symbols(reading)} " for reading in readings]
+        return [Pronunciation(f"{nearest_symbols(reading)} ") for reading in readings]
+
+    def _language_of(self, piece: _Piece, language: str) -> str | None:
+        """A word in another script than its sentence's is read in a language with that script."""
+        if piece.kind != "speech":
+            return None
+        if language == "ja" and (_HAN.search(piece.text) or _KANA.search(piece.text)):
+            return "ja"
+        if _HAN.search(piece.text):
+            return "zh"
+        if _DEVANAGARI.search(piece.text):
+            return "hi"
+        if language in _UNSPACED:
+            with self._locks[language]:
+                return language if self._g2p(language).reads(piece.text) else "en"
+        if language == "hi" and any(map(str.isalpha, piece.text)):
+            return "en"
+        return language
+
+    def _g2p(self, language: str) -> CharacterG2P:
+        """Callers hold the language's lock."""
+        if language not in self._loaded:
+            module, name = _UNSPACED[language]
+            self._loaded[language] = getattr(import_module(f"{__name__}.{module}"), name)()
+        return self._loaded[language]
 
 
 def _supported(tag: str) -> str:
-    languages = (*_ESPEAK_VOICES, "zh")
+    languages = (*_ESPEAK_VOICES, *_UNSPACED)
     for language in (tag, tag.partition("-")[0]):
         if language in languages:
             return language
     raise Unsupported(f"Kokoro does not speak {tag!r}. It speaks {', '.join(languages)}.")
 
 
-def _language_of(text: str, language: str) -> str:
-    """A word in another script than its sentence is read in a language that uses that script."""
-    if _HAN.search(text):
-        return "zh"
-    if _DEVANAGARI.search(text):
-        return "hi"
-    if language == "zh":
-        return "zh" if MandarinG2P.reads(text) else "en"
-    if language == "hi" and any(map(str.isalpha, text)):
-        return "en"
-    return language
+def _text(pieces: Sequence[_Piece]) -> str:
+    return "".join(piece.text for piece in pieces)
 
 
 def _read_english(clause: Sequence[_Piece], language: str) -> list[str]:
@@ -161,23 +214,29 @@ def _read_with_espeak(clause: Sequence[_Piece], language: str) -> list[str]:
     ]
 
 
-def _read_mandarin(clause: Sequence[_Piece], mandarin: MandarinG2P) -> list[str]:
+def _read_characters(
+    clause: Sequence[_Piece], before: str, after: str, g2p: CharacterG2P
+) -> list[Pronunciation]:
     # The dictionary may lack a word that the user gave IPA for, so a placeholder (某) is looked up.
     texts = [piece.text if piece.phonemes is None else "某" for piece in clause]
+    if len(signature(g2p.read).parameters) == 1:
+        readings = [Pronunciation(each) for each in g2p.read(texts)]  # type: ignore
+    else:
+        readings = g2p.read(texts, before, after)
     return [
-        reading if piece.phonemes is None else f"{join_ligatures(read_ipa(piece.phonemes))} "
-        for piece, reading in zip(clause, mandarin.read(texts), strict=True)
+        reading
+        if piece.phonemes is None
+        else Pronunciation(f"{join_ligatures(read_ipa(piece.phonemes))} ")
+        for piece, reading in zip(clause, readings, strict=True)
     ]
 
 
 def _spaced(pieces: Sequence[_Piece], readings: Sequence[str]) -> list[str]:
     """Write each piece, with one space between words and none at either end."""
-    unread = iter(readings)
     written: list[str] = []
     last = None  # The latest piece that wrote anything: a space belongs to it.
     space_in_text = word_ended = False
-    for piece in pieces:
-        text = next(unread) if piece.kind == "speech" else piece.text
+    for piece, text in zip(pieces, readings, strict=True):
         if text == '"':
             text = "“" if last is None or space_in_text or written[last] in "(—:" else "”"
         written.append(text.strip())
@@ -231,7 +290,7 @@ def _cut(text: str) -> list[_Piece]:
 
 
 def _class_of(character: str) -> str:
-    if _HAN.match(character):
+    if _HAN.match(character) or _KANA.match(character):
         return "中"
     if character.isdecimal():
         return "0"
