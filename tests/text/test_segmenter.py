@@ -104,6 +104,13 @@ def test_a_complete_sentence_does_not_wait_for_the_next(sentence):
     assert splitter.pending == 0
 
 
+def test_a_segment_has_the_words_around_it_in_its_sentence():
+    first, second, third = segments_of(f"{RAMBLE} Go.")
+    assert (first.before, first.after) == ("", "and then")
+    assert (second.before, second.after) == (first.text, "")
+    assert (third.before, third.after) == ("", "")
+
+
 def test_a_number_waits_for_its_decimals():
     splitter = segmenter()
     splitter.feed("Pay $3.")

@@ -120,7 +120,7 @@ MODELS = (
         licence="Apache-2.0",
         size="82M parameters, 326 MB",
         languages=("en", "en-gb", "zh", "es", "fr", "hi", "it", "pt"),
-        capabilities=("speech", "voice matching", "refinement", "timestamps"),
+        capabilities=("speech", "voice matching", "refinement", "timestamps", "phonemes"),
         verified="real weights on CPU, against ONNX Runtime and Whisper",
         segment_sizes=SegmentSizes(first=110, longest=300, growth=4.0, whole_first_sentence=200),
         speed_range=(0.6, 1.5),

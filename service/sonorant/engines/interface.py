@@ -97,6 +97,8 @@ class Transcribe:
 
     clip: Clip
     language: str | None = None
+    prompt: str | None = None
+    """Text that comes before the clip: names and terms in it are then spelt its way."""
 
 
 @dataclass(frozen=True)
@@ -261,3 +263,6 @@ class Pronouncer(Protocol):
 
     def pronounce(self, segment: Segment) -> list[Pronunciation]:
         """One for each word of the segment."""
+
+    def accent(self, voice: VoiceData, language: str) -> str:
+        """The tag in which a prepared voice reads a language, such as `en-gb` for `en`."""

@@ -1,8 +1,12 @@
 """The worker's side of speech: feeding a job its text, and stopping it if it runs away."""
 
+from collections import deque
+from collections.abc import Iterator
+from itertools import count
 from threading import Lock
 from typing import Any, Literal
 
+from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import (
     Audio,
     Done,
@@ -17,6 +21,7 @@ from sonorant.engines.interface import (
 from sonorant.errors import EngineFailure, InvalidInput, TooLarge
 from sonorant.scheduling.task import Task
 from sonorant.text.characters import has_speech
+from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import Segment
 from sonorant.text.segmenter import Segmenter
 
@@ -34,6 +39,18 @@ def check_length(characters: int, limit: int) -> None:
         raise TooLarge(f"the text is too long: {characters} characters, and the limit is {limit}")
 
 
+def segmenter_for(
+    model: Model, language: str | None, *, normalize: bool, lexicon: Lexicon | None
+) -> Segmenter:
+    return Segmenter(
+        model.segment_sizes,
+        model.languages,
+        language=language,
+        normalize=normalize,
+        lexicon=lexicon,
+    )
+
+
 class TextBuffer:
     """Text that request threads write, and that the worker takes a segment at a time.
 
@@ -47,9 +64,11 @@ class TextBuffer:
         self._lock = Lock()
         self._length = 0
         self._taken = 0
-        self._peeked: Segment | None = None
+        self._peeked: deque[Segment] = deque()
         self._ended = False
         self._has_letters = False
+        self.strays = 0
+        """How many words of the segments taken so far were transliterated or skipped."""
 
     @property
     def ended(self) -> bool:
@@ -78,23 +97,44 @@ class TextBuffer:
     def has_segment(self) -> bool:
         """Whether there are words, or a pause that can be heard."""
         with self._lock:
-            segment = self._peeked or self._segmenter.next_segment()
+            segment = self._next()
             while segment and not (segment.words or segment.pause):
                 # Segmenting a long text of nothing but punctuation would take seconds.
                 segment = self._segmenter.next_segment() if self._has_letters else None
-            self._peeked = segment
+            if segment:
+                self._peeked.appendleft(segment)
             return segment is not None
+
+    def peek(self) -> Iterator[Segment]:
+        """The segments that can be cut now, which `take` still gives. Take none meanwhile."""
+        for index in count():
+            with self._lock:
+                if index >= len(self._peeked):
+                    if (segment := self._segmenter.next_segment()) is None:
+                        return
+                    self._peeked.append(segment)
+                segment = self._peeked[index]
+            yield segment
 
     def take(self) -> Segment | Literal["wait", "end"]:
         """Segments are cut only when asked for, so live text that has piled up is cut well."""
         with self._lock:
-            segment, self._peeked = self._peeked or self._segmenter.next_segment(), None
+            segment = self._next()
             if segment is None:
                 return "end" if self._ended else "wait"
             if segment.words:
                 last = segment.words[-1]
                 self._taken = last.start + len(last.written)
+            self.strays += len(segment.strays)
             return segment
+
+    def segments(self) -> Iterator[Segment]:
+        """Take each segment that is ready: after `end`, all that are left."""
+        while isinstance(segment := self.take(), Segment):
+            yield segment
+
+    def _next(self) -> Segment | None:
+        return self._peeked.popleft() if self._peeked else self._segmenter.next_segment()
 
     def _check_room_for(self, characters: int) -> None:
         if self._ended:

@@ -1,6 +1,9 @@
 """The unit of text that an engine speaks in one pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
+
+Stray = Literal["transliterated", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,8 @@ class Word:
     """Where `written` starts in the original text, in characters."""
     phonemes: str | None = None
     """IPA given by the user, which engines that read phonemes use in place of `spoken`."""
+    stray: Stray | None = None
+    """What was done with it, if the model cannot read it as written."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,18 @@ class Segment:
     """A lower-case tag such as `en`, `en-gb` or `zh`."""
     pause: float | None = None
     """Seconds of silence asked for after the words; None leaves that to the engine."""
+    skipped: tuple[Word, ...] = ()
+    """Stray words that are not spoken, and so are not among `words`."""
+    before: str = field(default="", compare=False)
+    """The end of what earlier segments took of its sentence, as context for homographs."""
+    after: str = field(default="", compare=False)
+    """The next two words of its sentence, if it was not cut at punctuation."""
+
+    @property
+    def strays(self) -> list[Word]:
+        """The transliterated and the skipped words, in the order of the text."""
+        strays = [*(word for word in self.words if word.stray), *self.skipped]
+        return sorted(strays, key=lambda word: word.start)
 
     @property
     def text(self) -> str:

@@ -6,6 +6,7 @@ Both raise `Starved` when asked for something that depends on text still to come
 import io
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -83,6 +84,18 @@ class Source:
         if not self._stops:
             raise Starved
         return self._stops.popleft()
+
+
+def measure(text: str) -> tuple[int, float]:
+    """How many letters and digits a whole text has outside its markup, and its seconds of pause."""
+    source = Source()
+    source.append(text)
+    letters, pauses = sum(map(str.isalnum, text)), 0.0
+    with suppress(Starved):
+        while stop := source.take_stop():
+            letters -= sum(map(str.isalnum, text[stop.start : stop.end]))
+            pauses += stop.pause or 0.0
+    return letters, pauses
 
 
 def _seconds(tag: regex.Match[str]) -> float:

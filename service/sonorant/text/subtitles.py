@@ -33,6 +33,11 @@ class Cue:
     end: float
 
 
+def subtitle_cues(text: str, words: Iterable[tuple[int, Cue]]) -> list[Cue]:
+    """The cues of a spoken text, from each word's offset in it and its times."""
+    return group_words([cue for _, cue in words])
+
+
 def group_words(words: Sequence[Cue]) -> list[Cue]:
     """Join words into cues of two lines at most, which end with sentences, clauses and pauses."""
     cues: list[Cue] = []

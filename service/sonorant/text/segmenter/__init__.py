@@ -22,6 +22,7 @@ _FEWEST_FIRST_WORDS = 4
 _MOST_FIRST_WORDS = 14
 _DETECTION_TOKENS = 14
 _MOST_DETECTION_TOKENS = 40
+_CHARACTERS_BEFORE, _WORDS_AFTER = 200, 2
 
 
 class Segmenter:
@@ -54,6 +55,7 @@ class Segmenter:
 
         self._in_sentence = False
         self._pause: float | None = None
+        self._before = ""
         self._emitted_size = 0
         """The spoken size of all the segments so far."""
 
@@ -153,12 +155,19 @@ class Segmenter:
             words[:1] = split_word(words[0], limit)
         text = self._buffer.text
         if spoken_size(text) > limit:
-            return find_cut(words, limit)
+            return self._cut(limit)
         if not self._in_sentence or self._is_first_clause(text):
             return len(words)
         if not self._emitted_size and len(words) > 1 and count_words(text) > _MOST_FIRST_WORDS:
-            return find_cut(words, limit)
+            return self._cut(limit)
         return None
+
+    def _cut(self, limit: int) -> int | None:
+        """Where to cut the sentence. A cut between words waits for the context after it."""
+        words = self._buffer.words
+        count = find_cut(words, limit)
+        has_context = len(words) - count >= _WORDS_AFTER or has_clause_mark(words[count - 1].spoken)
+        return count if has_context or not self._in_sentence else None
 
     def _emit(self, count: int) -> Segment:
         words = tuple(self._buffer.words[:count])
@@ -166,6 +175,11 @@ class Segmenter:
         pause = None
         if not self._buffer.words:
             pause, self._pause = self._pause, None
-        segment = Segment(words, self._language, pause)
+        said = "".join(word.spoken for word in words)
+        following = [] if has_clause_mark(said) else self._buffer.words[:_WORDS_AFTER]
+        after = "".join(word.spoken for word in following).strip()
+        segment = Segment(words, self._language, pause, before=self._before.strip(), after=after)
+        goes_on = self._in_sentence or self._buffer.words
+        self._before = f"{self._before}{said.rstrip()} "[-_CHARACTERS_BEFORE:] if goes_on else ""
         self._emitted_size += spoken_size(segment.text)
         return segment
