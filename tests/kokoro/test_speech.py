@@ -10,6 +10,7 @@ import numpy as np
 import ormsgpack
 import pytest
 
+from sonorant.engines.catalogue import find_model
 from sonorant.engines.kokoro.voices import built_in_styles
 from sonorant.text.segment import Segment, Word
 from sonorant_client import InvalidRequest, ServeReferenceAudio, ServeTTSRequest
@@ -56,15 +57,19 @@ def test_our_schema_gets_mandarin_in_the_references_voice(url, client, reference
     assert jiwer.cer("".join(words(MANDARIN)), "".join(words(transcript))) < 0.2
 
 
-def test_every_built_in_voice_is_understood(client):
-    about = {name: voice.description for name, (voice, _) in built_in_styles().items()}
-    names = [name for name in about if "Mandarin" not in about[name]]
-    assert len(names) >= 6
+def test_every_english_voice_is_understood(client):
+    voices = [voice for voice, _ in built_in_styles().values() if voice.language.startswith("en")]
+    assert len(voices) >= 6
     text = "Be careful, the floor is still wet."
-    for name in names:
-        audio = client.tts(text, reference_id=name, seed=0)
-        assert words(transcribed(client, audio)) == words(text), name
-        assert (pitch(audio) > 140) == ("woman" in about[name]), name
+    for voice in voices:
+        audio = client.tts(text, reference_id=voice.name, seed=0)
+        assert words(transcribed(client, audio)) == words(text), voice.name
+        assert (pitch(audio) > 140) == ("woman" in voice.description), voice.name
+
+
+def test_every_language_has_a_built_in_voice():
+    native = {voice.language for voice, _ in built_in_styles().values()}
+    assert native >= set(find_model("kokoro").languages)
 
 
 @pytest.mark.parametrize(
