@@ -1,40 +1,19 @@
-"""Mandarin G2P: jieba finds the words and pypinyin reads them.
-
-Rules then settle polyphones and tone sandhi, and pinyin becomes IPA with misaki's arrows for tones.
-"""
+"""Mandarin G2P: characters to pinyin, then tone sandhi, then IPA with misaki's tone arrows."""
 
 import re
-import warnings
 from collections.abc import Sequence
-from itertools import accumulate, islice, pairwise, takewhile
-from typing import Any
+from itertools import accumulate, pairwise, takewhile
 
-from sonorant.errors import Unsupported
+from sonorant.engines.kokoro.g2p.mandarin_dictionary import MandarinDictionary
+from sonorant.engines.kokoro.g2p.mandarin_polyphones import PolyphoneReader
 from sonorant.text.normalise import read_aloud
+from sonorant.text.segment import Pronunciation
 
 _MARKS_IN_NUMBERS = str.maketrans(".-", "点杠", ",:， ")
 
 _NUMERALS = "零〇一二三四五六七八九十"
-_COUNTS = f"{_NUMERALS}两兩几幾每"
-_DEGREES = "很太真最更较較挺越么麼多"
-_PRONOUNS = "我你您他她它咱们們"
-
-# Each pattern matches one character of a clause in which spaces stand around the words.
-_POLYPHONES = tuple(
-    (re.compile(pattern), syllable)
-    for pattern, syllable in (
-        (rf"(?<=[^{_COUNTS}这這那块塊片的] )地(?= \S)", "de5"),
-        (r"(?<=\S )得(?= \S)", "de5"),
-        (r"(?<=[长長跑走说說做写寫吃睡玩过過来來变變看听聽唱])得(?= \S)", "de5"),
-        (rf"(?<=[{_PRONOUNS}就还還也都总總] )得(?= [^了])", "dei3"),
-        (rf"(?<=[{_DEGREES}])[长長](?= )|(?<=[{_DEGREES}] )[长長](?= )", "chang2"),
-        (rf"(?<=[{_COUNTS}])只|(?<=[{_COUNTS}] )只(?= )", "zhi1"),
-        (rf"(?<=[{_COUNTS}])行(?= )|(?<=[{_COUNTS}] )行(?= )", "hang2"),
-        (r"[还還](?= ?[钱錢书書给給])", "huan2"),
-        (rf"(?<=[ {_PRONOUNS}])教(?= [{_PRONOUNS}])", "jiao1"),
-        (r"(?<= )[调調](?= ?[到成高低大小亮暗])", "tiao2"),
-    )
-)
+_ERHUA = "r5"
+"""CC-CEDICT's pinyin for 儿 as a suffix, which joins the syllable before it."""
 
 _INITIALS = {
     "b": "p", "p": "pʰ", "m": "m", "f": "f", "d": "t", "t": "tʰ", "n": "n", "l": "l",
@@ -63,51 +42,28 @@ class MandarinG2P:
     """Holds the dictionaries, which are slow to load."""
 
     def __init__(self) -> None:
-        # pypinyin loads large tables on import.
-        with warnings.catch_warnings(action="ignore"):
-            import pypinyin
-
-        self._pypinyin = pypinyin
-        self._jieba = _load_jieba()
+        self._dictionary = MandarinDictionary()
+        self._polyphones = PolyphoneReader(self._dictionary)
 
     @staticmethod
     def reads(text: str) -> bool:
         """Whether text without Chinese characters has a reading in Mandarin."""
         return re.fullmatch(r"-?\d[\d.,:-]*", text) is not None
 
-    def read(self, clause: Sequence[str]) -> list[str]:
-        """The phonemes of each text, with a space wherever a word of the whole clause ends."""
+    def read(self, clause: Sequence[str], before: str, after: str) -> list[Pronunciation]:
+        """A space ends each word of the whole clause. A character that is not known is silent."""
         texts = [
             _number_in_characters(clause, index) if self.reads(text) else text
             for index, text in enumerate(clause)
         ]
-        words = self._jieba.lcut("".join(texts))
-        phonemes: list[str] = []
-        for syllables in _correct_in_context(words, [self._pinyin(word) for word in words]):
-            phonemes += map(_syllable_to_ipa, syllables)
-            phonemes[-1] += " "
-        unread = iter(phonemes)
-        return ["".join(islice(unread, len(text))) for text in texts]
-
-    def _pinyin(self, word: str) -> list[str]:
-        return self._pypinyin.lazy_pinyin(
-            word, self._pypinyin.Style.TONE3, errors=_refuse, neutral_tone_with_five=True
-        )
-
-
-def _load_jieba() -> Any:
-    """A word segmenter with jieba's own dictionary. No other code touches jieba's internals.
-
-    The public `initialize` cannot work without a cache file, which it unmarshals unchecked and by
-    default keeps in the shared temporary folder, and it logs to stderr. This is the rest of it.
-    """
-    with warnings.catch_warnings(action="ignore"):  # Its source has invalid escape sequences.
-        import jieba
-
-    tokenizer = jieba.Tokenizer()
-    tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
-    tokenizer.initialized = True
-    return tokenizer
+        text = "".join(texts)
+        pinyin = self._polyphones.pinyin(text, before, after)
+        words = self._dictionary.cut(self._dictionary.simplified(text), guess_words=True)
+        phonemes = _to_phonemes(words, pinyin)
+        return [
+            Pronunciation("".join(phonemes[start:end]), tuple(filter(None, pinyin[start:end])))
+            for start, end in pairwise(accumulate(map(len, texts), initial=0))
+        ]
 
 
 def _number_in_characters(clause: Sequence[str], index: int) -> str:
@@ -118,20 +74,17 @@ def _number_in_characters(clause: Sequence[str], index: int) -> str:
     return (said.removesuffix(after) if count > 1 else said).translate(_MARKS_IN_NUMBERS)
 
 
-def _refuse(characters: str) -> str:
-    raise Unsupported(f"No Mandarin reading is known for U+{ord(characters[0]):04X}.")
-
-
-def _correct_in_context(words: Sequence[str], pinyin: Sequence[Sequence[str]]) -> list[list[str]]:
-    """Correct each word's numbered pinyin for its neighbours, which pypinyin cannot see."""
-    syllables = [syllable for word in pinyin for syllable in word]
-    spaced = f" {' '.join(words)} "
-    for pattern, syllable in _POLYPHONES:
-        for match in pattern.finditer(spaced):
-            syllables[match.start() - spaced.count(" ", 0, match.start())] = syllable
-    _yi_bu_sandhi(spaced, syllables)
-    bounds = pairwise(accumulate(map(len, words), initial=0))
-    return [_third_tone_sandhi(syllables[start:end]) for start, end in bounds]
+def _to_phonemes(words: Sequence[str], pinyin: Sequence[str]) -> list[str]:
+    """One string for each character."""
+    syllables = list(pinyin)
+    _yi_bu_sandhi(f" {' '.join(words)} ", syllables)
+    starts = accumulate(map(len, words), initial=0)
+    bounds = [start for start in starts if not start or syllables[start : start + 1] != [_ERHUA]]
+    return [
+        phonemes
+        for start, end in pairwise(bounds)
+        for phonemes in _word_to_ipa(_third_tone_sandhi(syllables[start:end]))
+    ]
 
 
 def _yi_bu_sandhi(spaced: str, syllables: list[str]) -> None:
@@ -148,11 +101,24 @@ def _yi_bu_sandhi(spaced: str, syllables: list[str]) -> None:
 
 def _third_tone_sandhi(word: list[str]) -> list[str]:
     """Within a word, a third tone rises before another."""
-    changed = [
-        this[:-1] + "2" if this[-1] == following[-1] == "3" else this
-        for this, following in pairwise(word)
+    return [
+        this[:-1] + "2" if this[-1:] == following[-1:] == "3" else this
+        for this, following in pairwise([*word, ""])
     ]
-    return [*changed, word[-1]]
+
+
+def _word_to_ipa(word: Sequence[str]) -> list[str]:
+    phonemes: list[str] = []
+    for syllable in word:
+        if syllable != _ERHUA:
+            phonemes.append(syllable and _syllable_to_ipa(syllable))
+        elif phonemes:
+            # The r takes the place of a final n, or of the i in ai and ei.
+            phonemes[-1] = re.sub("n$|(?<=[ae])i", "", phonemes[-1]).replace("ɛ", "a")
+            phonemes.append("ɻ")
+        else:
+            phonemes.append("ɚ")
+    return [*phonemes[:-1], phonemes[-1] + " "]
 
 
 def _syllable_to_ipa(numbered: str) -> str:
