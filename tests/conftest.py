@@ -1,8 +1,11 @@
-"""Under CI a skip is a failure, unless its exact reason is listed here."""
+"""The slow tests run first, and under CI a skip fails unless its exact reason is listed here."""
 
 import os
 
 import pytest
+
+SLOW_FOLDERS = ("cluster", "kokoro", "surface", "contract", "whisper", "native", "playground")
+"""Started first, so that no process is left to finish a long file alone."""
 
 ALLOWED_SKIPS = {
     # Only some processors have these instructions.
@@ -14,6 +17,15 @@ ALLOWED_SKIPS = {
     # A container may have no ::1.
     "no IPv6",
 }
+
+
+def pytest_configure(config):
+    # xdist would otherwise start with the files that have the most tests, which are quick ones.
+    config.option.loadscopereorder = False
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
 
 
 @pytest.hookimpl(wrapper=True)
