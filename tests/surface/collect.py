@@ -10,12 +10,14 @@ import inspect
 import json
 import os
 import re
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 from unittest.mock import patch
 
+import httpx
 import ormsgpack
 import typer
 from prometheus_client.parser import text_string_to_metric_families
@@ -44,21 +46,28 @@ PARTS_OF_MODULES = {
 }
 
 
-def collect(folder):
-    """Today's facts. A real server runs for a moment, with its files in `folder`."""
-    found = {*_python(), *_settings(), *facts.of_command("sonorant", typer.main.get_command(app))}
+@contextmanager
+def real_server(folder, *flags):
+    """Kokoro behind a key, with its files in `folder`. Its `http` sends the key."""
     for name in STOCK_VOICES:
         (folder / f"{name}.bin").write_bytes(bytes(STOCK_VOICE_BYTES))
-    serve = ["-m", "sonorant", "serve", "--api-key", KEY]
+    serve = ["-m", "sonorant", "serve", "--api-key", KEY, *flags]
     with running(serve, folder, SONORANT_STOCK_VOICES=folder) as server:
-        found.update(_routes(server.http))
         server.http.headers.update(AUTHORIZATION)
-        found.update(
-            _replies_without_a_schema(server.http),
-            _live_events(server.url),
-            _other_variables(server),
-            _metrics(server.http),  # Last, because a series has no labels until it has a sample.
-        )
+        yield server
+
+
+def collect(server):
+    """Today's facts. This adds a voice to the `real_server`."""
+    found = {*_python(), *_settings(), *facts.of_command("sonorant", typer.main.get_command(app))}
+    with httpx.Client(base_url=server.url, timeout=60, trust_env=False, verify=False) as keyless:
+        found.update(_routes(keyless))
+    found.update(
+        _replies_without_a_schema(server.http),
+        _live_events(server.url),
+        _other_variables(server),
+        _metrics(server.http),  # Last, because a series has no labels until it has a sample.
+    )
     return found
 
 
@@ -233,5 +242,5 @@ def _metrics(http):
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as temporary:
-        RELEASED.write_text(facts.dumps(collect(Path(temporary))), encoding="utf-8")
+    with TemporaryDirectory() as temporary, real_server(Path(temporary)) as server:
+        RELEASED.write_text(facts.dumps(collect(server)), encoding="utf-8")

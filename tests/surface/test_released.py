@@ -1,15 +1,78 @@
-"""What has been released may only be added to."""
+"""What has been released may only be added to. The tests share one real server."""
 
 import inspect
+import shutil
+from types import SimpleNamespace
+
+import pytest
 
 from sonorant_client import AsyncClient, Client
 from tests.surface import facts
-from tests.surface.collect import RELEASED, collect
+from tests.surface.collect import RELEASED, collect, real_server
+from tests.surface.test_released_files import FILES, TRANSCRIPTS, speech
 
 
-def test_everything_released_is_still_there(tmp_path):
+def snapshot(folder):
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for path in (folder, *folder.rglob("*"))
+    }
+
+
+@pytest.fixture(scope="module")
+def kokoro(tmp_path_factory):
+    """The real model, with the released files and copies of `narrator`, one without its style."""
+    folder = tmp_path_factory.mktemp("released")
+    voices = shutil.copytree(FILES / "voices", folder / "voices")
+    for name in ("copy", "unrefined"):
+        shutil.copytree(voices / "narrator", voices / name)
+    (voices / "unrefined" / "voice.json").unlink()
+    before = snapshot(voices)
+    with real_server(folder, "--lexicon", FILES / "lexicon.txt") as server:
+        yield SimpleNamespace(server=server, http=server.http, voices=voices, before=before)
+
+
+def test_kokoro_speaks_with_the_refined_style(kokoro):
+    refined, copy, unrefined = (
+        speech(kokoro.http, "The tide is out.", reference_id=name)
+        for name in ("narrator", "copy", "unrefined")
+    )
+    assert refined == copy
+    assert refined != unrefined
+
+
+def test_listing_and_speaking_change_no_file(kokoro):
+    assert kokoro.http.get("/model").json()["total"] == 4
+    for name in TRANSCRIPTS:
+        speech(kokoro.http, "Hello.", reference_id=name)
+    assert snapshot(kokoro.voices) == kokoro.before
+
+
+@pytest.mark.parametrize(
+    ("written", "sounds_like"),
+    [
+        ("NGINX", "engine ex"),
+        ("San Jose", "san ho zay"),
+        ("重庆", "虫庆"),
+        ("US", "United States"),
+        ("approx. ten", "roughly ten"),
+        ("SQL", "sequel"),
+        ("GIF", "jiff"),
+        ("kubectl", "cube control"),
+        ("PyPI", "pie pea eye"),
+        ("Nguyen", "win"),
+        ("C#", "see sharp"),
+        ("Siobhán", "Chevonne"),  # The lexicon gives both the same IPA.
+    ],
+)
+def test_each_form_of_lexicon_entry_is_obeyed(kokoro, written, sounds_like):
+    assert speech(kokoro.http, written) == speech(kokoro.http, sounds_like)
+
+
+def test_everything_released_is_still_there(kokoro):
+    """It adds a voice, so it comes after the test that no file changes."""
     released = facts.loads(RELEASED.read_text(encoding="utf-8"))
-    breaks = facts.breaks(released, collect(tmp_path))
+    breaks = facts.breaks(released, collect(kokoro.server))
     assert not breaks, "\n".join(breaks)
 
 
