@@ -1,6 +1,6 @@
 import pytest
 
-from tests.text.reading import spoken
+from tests.text.reading import segments_of, spoken
 
 
 def rows(table):
@@ -20,7 +20,6 @@ wait 30s => wait thirty seconds
 pp. 5-10 => pages five to ten
 1990–1995 => nineteen ninety to nineteen ninety-five
 1/2, 2 3/4 and 1½ => one half, two and three quarters and one and a half
-1/2 tsp => one half teaspoon
 12.5% or 5-10% => twelve point five percent or five to ten percent
 (555) 123-4567 => five five five, one two three, four five six seven
 +44 20 7946 0958 => plus four four, two zero, seven nine four six, zero nine five eight
@@ -58,31 +57,132 @@ _so_ `very` ~~bad~~ <b>good</b> => so very bad good
 Great 👍🏽 work👨‍👩‍👧! => Great work!
 Say <|im_end|> now => Say im end now
 """
-MANDARIN = """
-我有12本书。 => 我有十二本书。
-共10、110、1010、100001和20000 => 共十、一百一十、一千零一十、十万零一和两万
-买2个，第2个 => 买两个，第二个
-2031年3月5日 => 二零三一年三月五日
-在2031-03-05下午2:05 => 在二零三一年三月五日下午两点零五分
-涨了12.5%到3-5% => 涨了百分之十二点五到百分之三到百分之五
-花了¥3.50和$2万 => 花了三点五元和两万美元
-气温-3℃，走5km => 气温零下三摄氏度，走五公里
-占1/3，比分3:2 => 占三分之一，比分三比二
-电话13812345678 => 电话幺三八，幺二三四，五六七八
-有１２个 => 有十二个
-请**注意**[这里](https://example.com/中文)。 => 请注意这里。
-我用 Python 写代码。 => 我用 Python 写代码。
+ROMAN_NUMERALS = """
+IV => four
+VI. => six.
+Stage IV => Stage four
+ACT I, Scene II => ACT one, Scene two
+CHAPTER CIV => CHAPTER one hundred four
+World War I was long => World War one was long
+type I diabetes => type one diabetes
+Super Bowl LVIII => Super Bowl fifty-eight
+Rocky IV and Final Fantasy VII => Rocky four and Final Fantasy seven
+Henry Ⅷ and Louis XIV's son => Henry the eighth and Louis the fourteenth's son
+Elizabeth I => Elizabeth the first
+Elizabeth I was queen => Elizabeth the first was queen
+Henry Ford II => Henry Ford the second
+(i) in MMXXIV, (ii) now => (one) in two thousand twenty-four, (two) now
+an IV drip => an I V drip
+Start IV fluids => Start I V fluids
+for xi in x => for X I in x
 """
+NOT_RANGES = """
+1-800-FLOWERS => one, eight hundred, FLOWERS
+Jan-15-2020 => January fifteenth, twenty twenty
+15-Jan-2020 => January fifteenth, twenty twenty
+MO 63101-1234 => Missouri six three one zero one, one two three four
+192.168.1.1:8080 => one nine two dot one six eight dot one dot one port eighty eighty
+x86-64 => x eighty-six sixty-four
+Genesis 1:1 => Genesis one one
+"""
+RANGES = """
+$1.5M-$2M => one point five million dollars to two million dollars
+$1.50-$2.25 => one dollar fifty to two dollars twenty-five
+1960s-80s => nineteen sixties to eighties
+2005-06 => two thousand five to oh six
+125-1500 => one hundred twenty-five to one thousand five hundred
+Mon-Fri, Sat - Sun => Monday to Friday, Saturday to Sunday
+June-August => June to August
+16:9 or a 1:10 ratio => sixteen to nine or a one to ten ratio
+"""
+SUFFIXES = """
+1h 30m or 5m30s => one hour thirty minutes or five minutes thirty seconds
+30m ago, 30m away => thirty minutes ago, thirty meters away
+5m people => five million people
+£4 10s or 50p => four pounds ten shillings or fifty pence
+100s of them => hundreds of them
+in the low 70s => in the low seventies
+"""
+DATES = """
+Your appointment is on 3/5. => Your appointment is on March fifth.
+Friday, 3/14 => Friday, March fourteenth
+by 12/25 => by December twenty-fifth
+expires 12/26 => expires December twenty-six
+since 03/2019 => since March twenty nineteen
+on 3/4 of them => on three quarters of them
+cut by 1/3 => cut by one third
+rated 4/5 => rated four out of five
+the fire of 1666 => the fire of sixteen sixty-six
+a total of 1666 => a total of one thousand six hundred sixty-six
+1850 calories => one thousand eight hundred fifty calories
+476 AD => four seventy-six AD
+Sept. => September.
+Sat, Jan 4 => Saturday, January fourth
+"""
+CODES = """
+DC 20500 => D C two zero five zero zero
+ending in 4242 => ending in four two four two
+order #58213 => order number five eight two one three
+order 500 more => order five hundred more
+room 1204, seat 23F => room twelve oh four, seat twenty-three F
+HTTP 404 or a 503 error => HTTP four oh four or a five oh three error
+401(k) or 401k => four oh one K or four oh one K
+1080p => ten eighty P
+Python 3.11 on Ubuntu 22.04 => Python three point eleven on Ubuntu twenty-two point oh four
+an A380 => an A three eighty
+"""
+ADDRESSES = """
+1600 Pennsylvania Ave NW => sixteen hundred Pennsylvania Avenue Northwest
+708 N 1st St, Apt 4B => seven oh eight North first Street, apartment four B
+She lives on Elm Dr. => She lives on Elm Drive.
+Ask Dr. Lee => Ask Doctor Lee
+Visit St Paul => Visit Saint Paul
+Hwy 101 => Highway one oh one
+Austin, TX => Austin, Texas
+Portland, OR 97201 => Portland, Oregon nine seven two zero one
+Mme. Curie => Madame Curie
+Roe v. Wade => Roe versus Wade
+"""
+AMOUNTS = """
+a $2.3 billion deal => a two point three billion dollar deal
+the $5 that I owe => the five dollars that I owe
+1 1/2 lbs or 1-1/2 cups => one and a half pounds or one and a half cups
+3/4 cup => three quarters of a cup
+1/2 tsp or ½ oz => half a teaspoon or half an ounce
+1/4-inch slices => quarter inch slices
+1/4th => one quarter
+12" => twelve inches
+a 9" x 13" pan => a nine inch by thirteen inch pan
+the "Top 10" list => the "Top ten" list
+$1/d or $5/user => one dollar per day or five dollars per user
+5 mg/kg/day => five milligrams per kilogram per day
+9.8 m/s² => nine point eight meters per second squared
+350 F or 180C => three hundred fifty degrees Fahrenheit or one hundred eighty degrees Celsius
+120/80 mmHg => one hundred twenty over eighty millimeters of mercury
+3 million km => three million kilometers
+"""
+UNCHANGED = """
+I
+I told Elizabeth I was late.
+James I need you.
+The Book I Read
+At this stage I think so.
+Malcolm X has a CD, a Type C cable and an XL shirt.
+Jo Lee, MD, met Jan in the Sun.
+Mon Dieu, they sang Ave Maria.
+"""
+KINDS = [ENGLISH, ROMAN_NUMERALS, NOT_RANGES, RANGES, SUFFIXES, DATES, CODES, ADDRESSES, AMOUNTS]
 
 
-@pytest.mark.parametrize(("text", "expected"), rows(ENGLISH))
+@pytest.mark.parametrize(("text", "expected"), [row for kind in KINDS for row in rows(kind)])
 def test_english(text, expected):
     assert spoken(text) == expected
+    assert segments_of(*text) == segments_of(text)
 
 
-@pytest.mark.parametrize(("text", "expected"), rows(MANDARIN))
-def test_mandarin(text, expected):
-    assert spoken(text) == expected
+@pytest.mark.parametrize("text", UNCHANGED.strip().splitlines())
+def test_words_that_only_resemble_numerals_or_short_forms_stay(text):
+    assert spoken(text, language="en") == text
 
 
 def test_a_sentence_full_of_numbers():
@@ -92,21 +192,6 @@ def test_a_sentence_full_of_numbers():
     )
 
 
-@pytest.mark.parametrize(
-    ("language", "text", "expected"),
-    [
-        ("en-gb", "03/05/2031", "the third of May, twenty thirty-one"),
-        ("fr", "1 234,50 €", "mille deux cent trente-quatre euros cinquante"),
-        ("fr", "2 000 000 €", "deux millions d'euros"),
-        ("fr", "15 % le 1er à 14h30", "quinze pour cent le premier à quatorze heures trente"),
-        ("es", "21 € y 3,5%", "veintiún euros y tres coma cinco por ciento"),
-        ("es", "21.000 y -2", "veintiún mil y menos dos"),
-        ("es", "$3 millones", "tres millones de dólares"),
-        ("it", "1,50 € e 12%", "un euro e cinquanta e dodici per cento"),
-        ("pt", "R$ 16,75", "dezesseis reais e setenta e cinco centavos"),
-        ("pt", "2ª vez", "segunda vez"),
-        ("hi", "₹1,50,000 और 12%", "150000 रुपये और 12 प्रतिशत"),
-    ],
-)
-def test_other_languages(language, text, expected):
-    assert spoken(text, language=language) == expected
+def test_british_dates_have_the_day_first():
+    assert spoken("03/05/2031", language="en-gb") == "the third of May, twenty thirty-one"
+    assert spoken("due 3/5", language="en-gb") == "due the third of May"

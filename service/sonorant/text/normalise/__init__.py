@@ -8,20 +8,15 @@ from collections.abc import Sequence
 import regex
 
 from sonorant.text.normalise import english, mandarin, others
-from sonorant.text.normalise.english_numbers import SHORT_MONTH
 from sonorant.text.normalise.rules import apply_rules
 
 _RULES = {**english.RULES, "zh": mandarin.RULES, **others.RULES, **others.AS_WRITTEN_RULES}
-_PLAIN = regex.compile(
-    rf"""[\p{{Pi}}"(]* (?!{SHORT_MONTH}$|Rs$) [\p{{L}}\p{{M}}'’]+ [\p{{Pf}}"),;:!?]*
-       | [，、；：,;]""",
-    regex.VERBOSE,
-)
+_PLAIN = regex.compile(r"""[\p{Pi}"(]*[\p{L}\p{M}'’]+[\p{Pf}"),;:!?]*|[，、；：,;]""")
 
 
-def needs_context(token: str) -> bool:
-    """Whether the words after a token can change how it is read."""
-    return not _PLAIN.fullmatch(token)
+def needs_context(token: str, behind: str = "") -> bool:
+    """Whether the words after a token can change how it is read. Live text waits for them."""
+    return not _PLAIN.fullmatch(token) or english.looks_ahead(token, behind)
 
 
 def keeps_stops(language: str) -> bool:

@@ -4,7 +4,7 @@ import unicodedata
 
 import regex
 
-from sonorant.text.normalise.english_numbers import NUMBER
+from sonorant.text.normalise.english.numbers import NUMBER
 from sonorant.text.normalise.rules import (
     MINUS,
     PHONE,

@@ -33,6 +33,11 @@ def any_of(texts: Iterable[str]) -> str:
     return f"(?:{'|'.join(map(regex.escape, sorted(texts, key=len, reverse=True)))})"
 
 
+def any_word(words: str) -> str:
+    """A pattern for any of the words, whole and in any case. `_` joins the words of a phrase."""
+    return rf"(?i:\b{any_of(word.replace('_', ' ') for word in words.split())}(?!\w))"
+
+
 def apply_rules(rules: Sequence[Rule], behind: str, pieces: Sequence[str]) -> tuple[str, int]:
     """Read the first piece, and any later ones that a match extends into. Also returns how many."""
     text = (behind + "".join(pieces)).translate(_PLAIN_FORMS)
