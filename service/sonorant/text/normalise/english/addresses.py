@@ -23,8 +23,7 @@ _STATES = {
     "NY": "New York", "RI": "Rhode Island", "TN": "Tennessee", "TX": "Texas", "UT": "Utah",
     "VT": "Vermont", "WA": "Washington", "WI": "Wisconsin", "WV": "West Virginia", "WY": "Wyoming",
 }  # fmt: skip
-_STATES_BEFORE_A_STATE = any_of([*_ALL_STATES, *_ALL_STATES.values(), "D.C."])
-_ZIP = {
+_STATES_BEFORE_A_ZIP = {
     "AL": "Alabama", "AR": "Arkansas", "CO": "Colorado", "CT": "Connecticut", "DE": "Delaware",
     "HI": "Hawaii", "ID": "Idaho", "IN": "Indiana", "LA": "Louisiana", "MA": "Massachusetts",
     "MD": "Maryland", "ME": "Maine", "MI": "Michigan", "MS": "Mississippi", "MT": "Montana",
@@ -41,6 +40,7 @@ _NAME = r"(?: \b\p{Lu}[\p{L}'’]+ | \b\d+(?:st|nd|rd|th) )"
 _STREET = rf"""(?: \b{any_of([*_ALL_STREETS, *_ALL_STREETS.values(), "Way", "Plaza"])}\b )"""
 _NAMED_STREET = rf"(?: (?:{_NAME}[ ]){{1,3}} (?!(?:St|Dr)\.?[ ]\p{{Lu}}\p{{Ll}}) {_STREET} )"
 _POINT = any_of(_COMPASS)
+_STATE = any_of([*_ALL_STATES, *_ALL_STATES.values(), "D.C."])
 _ZIP = rf"\d{{5}} (?:-\d{{4}})? {NUMBER_END}"
 
 _STREET_RULES = [
