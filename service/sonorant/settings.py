@@ -78,6 +78,12 @@ class Settings(BaseSettings):
     voices: Path = Path("references")
     fallback_voice: str | None = None
     lexicon: Path | None = None
+    refine_voices: bool = False
+    """Refine every voice that is added, whether or not the request asks for it."""
+    refinement_cache: Path | None = None
+    """None is a folder beside the converted weights."""
+    refinement_cache_bytes: NonNegativeInt = 256 * _MIB
+    """0 keeps nothing on disk."""
 
     max_text_length: NonNegativeInt = 200_000
     """In characters; 0 is no limit."""
@@ -136,7 +142,7 @@ class Settings(BaseSettings):
                 raise ValueError(f"{origin!r} is neither an origin like https://example.com nor *")
         return origins
 
-    @field_validator("voices", "lexicon")
+    @field_validator("voices", "lexicon", "refinement_cache")
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()

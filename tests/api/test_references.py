@@ -146,7 +146,7 @@ def test_refinement_reports_progress_while_the_voice_speaks(http, synthesizer):
 
 def test_a_failed_refinement_says_why_and_can_be_started_again(http, synthesizer):
     synthesizer.engine.refinement_error = RuntimeError("diverged")
-    add(http, "me", refine="true")
+    add(http, "me", reference_wav(150), refine="true")  # CLIP's refinement may be cached.
     assert wait_until(lambda: state(http, "me")["error"])
     assert state(http, "me")["state"] == "failed"
     synthesizer.engine.refinement_error = None

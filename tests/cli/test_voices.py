@@ -1,7 +1,14 @@
 from pathlib import Path
 
+import pytest
+
 from sonorant.voices.store import VoiceStore
 from tests.support.fakes import HEARD
+
+
+@pytest.fixture(autouse=True)
+def own_cache(clean_slate, monkeypatch):
+    monkeypatch.setenv("SONORANT_REFINEMENT_CACHE", "refinements")
 
 
 def stored(voice_id):

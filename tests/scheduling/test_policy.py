@@ -4,7 +4,7 @@ from collections import deque
 
 import pytest
 
-from sonorant.scheduling.policy import HEADROOM, Deadline, next_batch
+from sonorant.scheduling.policy import BACKGROUND_WAIT, HEADROOM, Deadline, next_batch
 
 STEP = 0.15
 
@@ -42,7 +42,7 @@ class Job:
 def simulate(*jobs):
     now = 0.0
     while unfinished := [job for job in jobs if job.steps]:
-        batch = next_batch(job for job in unfinished if job.at <= now)
+        batch = next_batch((job for job in unfinished if job.at <= now), now)
         if not batch:
             now = min(job.at for job in unfinished)
             continue
@@ -130,27 +130,61 @@ def test_a_stream_that_runs_dry_as_it_opens_gives_way_at_once():
     assert reply.first_audio < 4 * STEP
 
 
-def test_background_work_runs_only_when_nothing_else_can():
-    refinement, chapter = Job(silent(50), background=True), Job(speech(20), at=1.0)
+def test_background_work_ends_during_a_chapter_and_takes_little_from_it():
+    refinement, chapter = Job(silent(400), background=True), Job(speech(200))
+    simulate(refinement, chapter)
+    assert refinement.finished < chapter.finished
+    assert 400 * STEP / refinement.finished < 0.25
+    assert chapter.underrun == 0
+
+
+def test_background_work_ends_although_short_replies_always_wait():
+    refinement = Job(silent(100), background=True)
+    replies = [Job([(0.1, 0.0), (0.1, 0.4), (STEP, 1.5)], at=0.35 * n) for n in range(300)]
+    simulate(refinement, *replies)
+    assert refinement.finished < replies[-1].at
+    assert not any(reply.underrun for reply in replies)
+
+
+@pytest.mark.parametrize("at", [0.0, 0.3, 2.5])
+@pytest.mark.parametrize(("count", "rtf"), [(1, 0.2), (1, 0.6), (2, 0.3), (3, 0.2), (6, 0.1)])
+def test_background_work_makes_no_stream_underrun_even_near_capacity(count, rtf, at):
+    def underruns(*others):
+        streams = [Job(speech(15, rtf=rtf), at=3 + 8.0 * n) for n in range(count)]
+        simulate(*streams, *others)
+        return [stream.underrun for stream in streams]
+
+    assert underruns() == [0] * count
+    assert underruns(Job(silent(2000), at=at, background=True)) == [0] * count
+
+
+def test_background_work_waits_while_a_stream_is_behind():
+    refinement, chapter = Job(silent(50), background=True), Job(speech(20, rtf=1.0), at=1.0)
     simulate(refinement, chapter)
     assert not [t for t in refinement.stepped_at if chapter.at + STEP < t < chapter.finished]
     assert refinement.stepped_at[0] < chapter.at < chapter.finished < refinement.finished
 
 
+def test_a_new_reference_is_hardly_held_up_by_background_work():
+    refinement, preparation = Job(silent(100), background=True), Job(silent(3), at=3.01)
+    simulate(refinement, preparation)
+    assert preparation.finished - preparation.at < STEP + BACKGROUND_WAIT
+
+
 def test_waiting_earns_no_priority():
     resumed, waiting_longer = Job(speech(1)), Job(speech(1), at=9.0)
     resumed.deadline.resumed(10.0)
-    assert next_batch([resumed, waiting_longer]) == [waiting_longer]
+    assert next_batch([resumed, waiting_longer], 10.0) == [waiting_longer]
 
 
 def test_a_job_that_cannot_run_is_skipped():
     blocked, refinement = Job(speech(1)), Job(silent(1), background=True)
     blocked.runnable = False
-    assert next_batch([blocked, refinement]) == [refinement]
-    assert next_batch([blocked]) == []
+    assert next_batch([blocked, refinement], 0.0) == [refinement]
+    assert next_batch([blocked], 0.0) == []
 
 
 def test_a_batch_is_the_most_urgent_jobs_of_one_group():
     a, b, c = (Job(speech(1), at=at, group="speech", max_batch=2) for at in (3.0, 1.0, 2.0))
     other = Job(speech(1), at=1.5)
-    assert next_batch([a, b, c, other]) == [b, c]
+    assert next_batch([a, b, c, other], 3.0) == [b, c]

@@ -13,6 +13,7 @@ import wave
 import zlib
 from dataclasses import dataclass, field, replace
 from itertools import cycle
+from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -48,6 +49,8 @@ STOCK_VOICE = "af_stock"
 """Found by name, but not listed among the built-in voices."""
 HEARD = "These are the words that were heard."
 """What the fake recogniser hears in any audio."""
+STYLE_SIZE = 40_000
+"""The numbers in a refined style. Like Kokoro's, they are exact in float16."""
 DEADLINE = 20
 
 
@@ -175,7 +178,9 @@ class FakeEngine(GeneratorEngine):
             yield [Progress(0.5)]
         if self.refinement_error:
             raise self.refinement_error
-        yield [Progress(1.0), Result(_voice("refined", _heard_in(spec.references)))]
+        style = _voice("refined", _heard_in(spec.references))
+        norms = np.random.default_rng(timbre(style)).normal(size=STYLE_SIZE).astype(np.float16)
+        yield [Progress(1.0), Result(style | {"norms": norms.astype(np.float32)})]
 
     def _speak(self, spec):
         utterance = SpeakLog(spec)
@@ -280,6 +285,7 @@ class FakeSynthesizer(Synthesizer):
         self.engine = engine or FakeEngine()
         self.recogniser = FakeRecogniser()
         self.load_gate = Gate()
+        limits.setdefault("refinement_cache", Path(voices_folder, ".refinements"))
         settings = IsolatedSettings(voices=voices_folder, **limits)
         super().__init__(model, self._load, self.recogniser.load, settings, observer)
 

@@ -107,8 +107,9 @@ def test_a_cache_hit_decodes_nothing(synthesizer, monkeypatch):
     assert (say(synthesizer, ANNA), say(synthesizer, voice_id="boris")) == first
 
 
-def test_the_least_recently_used_voice_is_dropped(synthesizer, monkeypatch):
+def test_the_least_recently_used_voice_is_dropped(serve, monkeypatch):
     monkeypatch.setattr(resolver, "CACHED_VOICES", 2)
+    synthesizer = serve(background_work=False)
     for reference in (ANNA, BORIS, ANNA, CARA, ANNA, BORIS):
         say(synthesizer, reference)
     assert matched(synthesizer) == [[ANNA.text], [BORIS.text], [CARA.text], [BORIS.text]]

@@ -5,9 +5,11 @@ import io
 import numpy as np
 import soundfile
 
+from sonorant.voices.outcome import Outcome
 from sonorant.voices.store import Recording
 
 STYLE = {"style": np.linspace(-1, 1, 6, dtype=np.float32).reshape(2, 3) / 7}
+REFINED = Outcome(STYLE)
 
 
 def sound(hertz=200, format="WAV"):

@@ -4,7 +4,7 @@ import pytest
 
 from sonorant.errors import InvalidInput, Unavailable
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
-from sonorant.voices.resolver import VoiceCache
+from sonorant.voices.cache import SharedCache
 from tests.support.fakes import wait_until
 
 VOICE = {"timbre": 1}
@@ -12,7 +12,7 @@ VOICE = {"timbre": 1}
 
 @pytest.fixture
 def cache():
-    return VoiceCache()
+    return SharedCache(2)
 
 
 @pytest.fixture
@@ -21,14 +21,14 @@ def lead(cache):
 
     def lead(prepare, caller=FOREGROUND):
         leader = pool.submit(cache.get, "key", prepare, caller)
-        return leader, wait_until(lambda: cache._preparing.get("key"))
+        return leader, wait_until(lambda: cache._working.get("key"))
 
     with ThreadPoolExecutor(1) as pool:
         yield lead
 
 
 def wait_for_a_follower(cache):
-    wait_until(lambda: cache._preparing["key"].followers)
+    wait_until(lambda: cache._working["key"].followers)
 
 
 def test_background_work_becomes_urgent_when_a_request_waits_for_it(cache, lead):

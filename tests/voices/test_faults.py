@@ -13,7 +13,7 @@ import pytest
 
 from sonorant.errors import StorageError
 from sonorant.voices.store import Details, VoiceStore
-from tests.voices.folders import FIRST, SECOND, STYLE, drop_in, ids, tree
+from tests.voices.folders import FIRST, REFINED, SECOND, drop_in, ids, tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 
@@ -22,7 +22,7 @@ WRITES = {
     "rename": lambda store: store.rename("ann", "new"),
     "delete": lambda store: store.delete("ann"),
     "update": lambda store: store.update("ann", Details(title="Anne")),
-    "save_style": lambda store: store.save_style(store.get("ann"), "kokoro", STYLE),
+    "save_outcome": lambda store: store.save_outcome(store.get("ann"), "kokoro", REFINED),
 }
 NEEDS_SPACE = {"mkdir", "write", "flush", "fsync", "replace"}
 CHANGES_DISK = NEEDS_SPACE | {"open", "rename", "unlink", "rmdir", "ftruncate", "flock"}

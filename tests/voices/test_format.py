@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from sonorant.errors import InvalidInput, StorageError
+from sonorant.voices.outcome import Outcome
 from sonorant.voices.store import Details, VoiceStore
-from tests.voices.folders import STYLE, drop_in, ids, tree
+from tests.voices.folders import REFINED, drop_in, ids, tree
 
 # Every later release must open this voice as it stands. Do not edit it.
 VERSION_1 = {
@@ -43,7 +44,7 @@ def test_version_1_opens(store, encoding):
     assert voice.details == Details("Zoé", "Reads the news.", ("calm", "news"), "unlist")
     assert voice.wants_refinement
     expected = np.array([[0.5, -1], [0.25, 0.002]], np.float32)
-    np.testing.assert_array_equal(voice.styles["kokoro"]["style"], expected, strict=True)
+    np.testing.assert_array_equal(store.style(voice, "kokoro")["style"], expected, strict=True)
 
 
 def test_a_rewrite_keeps_unknown_keys(store):
@@ -82,7 +83,7 @@ def test_a_newer_or_broken_file_is_reported_and_never_overwritten(store, content
         lambda: store.get("zoe"),
         lambda: store.update("zoe", Details()),
         lambda: store.request_refinement("zoe"),
-        lambda: store.save_style(voice, "kokoro", STYLE),
+        lambda: store.save_outcome(voice, "kokoro", REFINED),
     ):
         with pytest.raises(StorageError, match=f"'zoe'.*voice.json.*{cause}"):
             act()
@@ -95,5 +96,5 @@ def test_a_newer_or_broken_file_is_reported_and_never_overwritten(store, content
 def test_a_style_that_diverged_is_not_stored(store):
     before = tree(store.folder)
     with pytest.raises(InvalidInput, match="finite"):
-        store.save_style(store.get("zoe"), "kokoro", {"style": np.float32([np.nan])})
+        store.save_outcome(store.get("zoe"), "kokoro", Outcome({"style": np.float32([np.nan])}))
     assert tree(store.folder) == before

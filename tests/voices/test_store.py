@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sonorant.errors import InvalidInput, StorageError, Unavailable, UnknownVoice, VoiceExists
 from sonorant.voices import disk
 from sonorant.voices.store import Details, Recording, VoiceStore
-from tests.voices.folders import FIRST, SECOND, STYLE, drop_in, ids, sound, tree
+from tests.voices.folders import FIRST, REFINED, SECOND, STYLE, drop_in, ids, sound, tree
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_an_unknown_id_finds_and_writes_nothing(store, tmp_path, voice_id):
 
 
 def test_rename_keeps_everything_and_delete_leaves_nothing(store):
-    store.save_style(store.add("ann", [FIRST], Details(title="Ann")), "kokoro", STYLE)
+    store.save_outcome(store.add("ann", [FIRST], Details(title="Ann")), "kokoro", REFINED)
     before = store.get("ann")
     store.rename("ann", "Ann")
     after = store.get("Ann")
@@ -202,7 +202,7 @@ def test_a_folder_name_that_is_not_unicode_is_reported_in_unicode(store):
 )
 def test_a_change_by_hand_changes_the_fingerprint_and_drops_styles(store, change):
     plain = store.add("ann", [FIRST])
-    assert store.save_style(plain, "kokoro", STYLE)
+    assert store.save_outcome(plain, "kokoro", REFINED)
     refined = store.get("ann")
     drop_in(store.folder / "ann", change)
     for name in change:  # As if the edit came a tick of the disk's clock later.
@@ -210,7 +210,7 @@ def test_a_change_by_hand_changes_the_fingerprint_and_drops_styles(store, change
     changed = store.get("ann")
     assert len({plain.fingerprint, refined.fingerprint, changed.fingerprint}) == 3
     assert changed.styles == {}
-    assert not store.save_style(refined, "kokoro", STYLE)
+    assert not store.save_outcome(refined, "kokoro", REFINED)
     assert store.get("ann").styles == {}
 
 
@@ -221,18 +221,19 @@ def test_refinement_survives_new_details_and_a_copy(store, tmp_path):
     assert voice.wants_refinement
     details = Details("Ann", "Calm.\nLow.", ("warm", "温暖"), "public")
     assert store.update("ann", details).fingerprint == voice.fingerprint
-    assert store.save_style(voice, "kokoro", STYLE)
+    assert store.save_outcome(voice, "kokoro", REFINED)
     shutil.copytree(store.folder / "ann", tmp_path / "new/anna", copy_function=shutil.copyfile)
     (tmp_path / "new/anna/sample-1.lab").write_bytes(b"The first\r\nclip.\r\n")
     copy = VoiceStore(tmp_path / "new").get("anna")
+    style = VoiceStore(tmp_path / "new").style(copy, "kokoro")
     assert (copy.details, copy.wants_refinement) == (details, False)
-    np.testing.assert_array_equal(copy.styles["kokoro"]["style"], STYLE["style"], strict=True)
+    np.testing.assert_array_equal(style["style"], STYLE["style"], strict=True)
 
 
 def test_a_style_for_a_deleted_voice_does_not_bring_it_back(store):
     voice = store.add("ann", [FIRST])
     store.delete("ann")
-    assert not store.save_style(voice, "kokoro", STYLE)
+    assert not store.save_outcome(voice, "kokoro", REFINED)
     assert tree(store.folder) == {}
 
 
@@ -243,7 +244,7 @@ def test_stores_that_share_a_folder_lose_no_write(store):
             won = bool(own.add("ann", [Recording(FIRST.audio, str(number))]))
         except VoiceExists:
             won = False
-        assert own.save_style(own.get("ann"), f"model-{number}", STYLE)
+        assert own.save_outcome(own.get("ann"), f"model-{number}", REFINED)
         return won
 
     with ThreadPoolExecutor(8) as pool:

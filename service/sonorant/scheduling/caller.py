@@ -1,4 +1,4 @@
-"""Cancellation and priority, as one object that goes wherever a request's work goes."""
+"""Cancellation, priority and progress, as one object that goes wherever a request's work goes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,12 +14,14 @@ _POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Caller:
-    """Whoever waits for some work. Both questions are asked again and again while it runs."""
+    """Whoever waits for some work. Its two questions are asked again and again while it runs."""
 
     gone: Callable[[], bool] = lambda: False
     """Whether the work is no longer wanted, as when a client hangs up. Asked by the waiter."""
     background: Callable[[], bool] = lambda: False
-    """Whether the work should run only when nothing else can. Asked by the worker."""
+    """Whether the work should give way to all that is not. Asked by the worker."""
+    progress: Callable[[float], None] = lambda fraction: None
+    """Told how much of a refinement is done, from 0 to 1, on the waiter's thread."""
 
     def wait(self, poll: Callable[[float], T | None]) -> T:
         """Repeat `poll(timeout)` until its answer is true, or raise once the caller has gone.

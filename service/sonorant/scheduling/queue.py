@@ -124,7 +124,7 @@ class JobQueue:
     def next_work(self) -> tuple[list[Task], list[Task]] | None:
         """Wait for ended tasks to free or a batch to step. None once the queue is closed."""
         with self._lock:
-            while not (batch := next_batch(self._tasks)) and not self._ended:
+            while not (batch := next_batch(self._tasks, time.monotonic())) and not self._ended:
                 if self._closed:
                     return None
                 self._work_arrived.wait()

@@ -1,7 +1,7 @@
 """The files in one voice's folder.
 
 The recordings are as Fish keeps them: audio files, each with a `.lab` of the same stem. Beside
-them, `voice.json` holds the voice's details and refined styles.
+them, `voice.json` holds the voice's details, and a file for each model its refined style.
 """
 
 import hashlib
@@ -9,10 +9,10 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 import soundfile
@@ -24,6 +24,7 @@ from sonorant.engines.interface import VoiceData
 from sonorant.errors import InvalidInput
 from sonorant.text.files import decode_text
 from sonorant.voices.ids import caseless
+from sonorant.voices.outcome import SUFFIX
 
 MAX_RECORDING_SECONDS = 600
 _KEPT_AS_UPLOADED = (".wav", ".flac", ".mp3")
@@ -33,6 +34,7 @@ _UNSPACED_BREAK = re.compile(f"(?<={_UNSPACED})\n(?={_UNSPACED})")
 
 METADATA_FILE = "voice.json"
 VERSION = 1
+_OUTCOME_PREFIX = "refined-"
 
 Visibility = Literal["public", "unlist", "private"]
 
@@ -69,8 +71,30 @@ def find_recordings(folder: Path) -> tuple[RecordingFile, ...]:
 
 def content_digest(files: Sequence[RecordingFile]) -> str:
     """Names the sound and words of recordings, whatever their files' names, order and dates."""
-    lines = sorted(f"{_sha256(f.path.read_bytes())} {_sha256(f.text.encode())}\n" for f in files)
+    return _digest((file.path.read_bytes(), file.text) for file in files)
+
+
+def digest_as_stored(recordings: Sequence[Recording]) -> str:
+    """The `content_digest` that recordings have, or would have once they were stored."""
+    return _digest((_as_stored(each.audio), _one_line(each.text)) for each in recordings)
+
+
+def _digest(recordings: Iterable[tuple[bytes, str]]) -> str:
+    lines = sorted(
+        f"{_sha256(audio)} {_sha256(text.encode(errors='surrogatepass'))}\n"
+        for audio, text in recordings
+    )
     return _sha256("".join(lines).encode())
+
+
+def outcome_path(folder: Path, model_name: str) -> Path:
+    return folder / f"{_OUTCOME_PREFIX}{model_name}{SUFFIX}"
+
+
+def find_outcomes(folder: Path) -> dict[str, Path]:
+    """The files that refinement has left, by model name."""
+    paths = sorted(folder.glob(outcome_path(folder, "*").name))
+    return {path.stem.removeprefix(_OUTCOME_PREFIX): path for path in paths}
 
 
 def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:
@@ -98,6 +122,10 @@ def _portable(audio: bytes) -> tuple[str, bytes]:
     flac = io.BytesIO()
     soundfile.write(flac, clip.samples, clip.sample_rate, format="FLAC", subtype="PCM_24")
     return ".flac", flac.getvalue()
+
+
+def _as_stored(audio: bytes) -> bytes:
+    return audio if file_extension(audio) in _KEPT_AS_UPLOADED else _portable(audio)[1]
 
 
 def _pairs(folder: Path) -> Iterator[tuple[Path, Path | None]]:
@@ -128,12 +156,15 @@ def _describe(audio: Path, transcript: Path | None) -> RecordingFile:
 
 
 def _read_transcript(path: Path) -> str:
-    """The words on one line. Chinese and Japanese lines are joined without a space."""
     try:
-        lines = decode_text(path.read_bytes()).splitlines()
+        return _one_line(decode_text(path.read_bytes()))
     except InvalidInput as error:
         raise InvalidInput(f"{path.name!r}: {error}") from None
-    text = "\n".join(filter(None, map(str.strip, lines)))
+
+
+def _one_line(transcript: str) -> str:
+    """Chinese and Japanese lines are joined without a space."""
+    text = "\n".join(filter(None, map(str.strip, transcript.splitlines())))
     return " ".join(_UNSPACED_BREAK.sub("", text).split())
 
 
@@ -150,6 +181,8 @@ class Details:
 
 
 class Style(BaseModel):
+    """A style inside `voice.json`, where the first release kept them. None is written now."""
+
     model_config = ConfigDict(extra="allow")
 
     fitted_to: str
@@ -164,13 +197,6 @@ class Style(BaseModel):
             if array.dtype.kind not in "if" or not (abs(array) <= np.finfo(np.float32).max).all():
                 raise ValueError(f"{name!r} is not an array of finite numbers")
         return arrays
-
-    @classmethod
-    def of(cls, data: VoiceData, fitted_to: str) -> Self:
-        try:
-            return cls(fitted_to=fitted_to, arrays={k: v.tolist() for k, v in data.items()})
-        except ValidationError as error:
-            raise InvalidInput(f"the style cannot be stored: {_first_fault(error)}") from None
 
     def data(self) -> VoiceData:
         return {name: np.array(values, dtype=np.float32) for name, values in self.arrays.items()}

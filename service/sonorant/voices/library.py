@@ -5,15 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from queue import SimpleQueue
 from threading import Event, Lock, Thread
-from typing import Any, Literal
+from typing import Literal
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.catalogue import Model
-from sonorant.engines.interface import Engine, NamedVoice, Refine
-from sonorant.errors import SonorantError, StorageError, TooLarge, Unavailable, UnknownVoice
+from sonorant.engines.interface import NamedVoice
+from sonorant.errors import (
+    NoImprovement,
+    SonorantError,
+    StorageError,
+    TooLarge,
+    Unavailable,
+    UnknownVoice,
+)
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.task import Task
+from sonorant.voices.fitting import StyleFitter
 from sonorant.voices.ids import new_id, quoted
 from sonorant.voices.references import ReferenceReader
 from sonorant.voices.resolver import VoiceResolver
@@ -41,13 +48,9 @@ class Refiner:
     `serve` runs on a background thread of its own; any thread may call the rest.
     """
 
-    def __init__(
-        self, model_name: str, queue: JobQueue, store: VoiceStore, reader: ReferenceReader
-    ) -> None:
+    def __init__(self, model_name: str, store: VoiceStore) -> None:
         self._model_name = model_name
-        self._queue = queue
         self._store = store
-        self._reader = reader
         self._wanted = Event()
         self._closed = False
         self._begun: dict[tuple[str, str], Refinement] = {}
@@ -56,6 +59,8 @@ class Refiner:
     def status(self, voice: StoredVoice) -> Refinement:
         if voice.wants_refinement:
             return self._begun.get(_key(voice), Refinement("queued"))
+        if self._model_name in voice.not_refined:
+            return Refinement("failed", error=voice.not_refined[self._model_name])
         return Refinement("done", 1.0) if self._model_name in voice.styles else Refinement("none")
 
     def request(self, voice_id: str) -> StoredVoice:
@@ -72,29 +77,38 @@ class Refiner:
         self._closed = True
         self.wake()
 
-    def serve(self, engine: Engine[Any], on_refined: Callable[[str], None]) -> None:
+    def serve(self, fitter: StyleFitter, on_refined: Callable[[str], None]) -> None:
         """Refine the voices that ask for it, one at a time, until closed."""
         while not self._closed:
             if voice := self._next():
-                self._attempt(engine, voice, on_refined)
+                self._attempt(fitter, voice, on_refined)
             else:
                 self._wanted.wait()
                 self._wanted.clear()
 
     def refine(
-        self, engine: Engine[Any], voice: StoredVoice, on_progress: Callable[[float], None]
+        self, fitter: StyleFitter, voice: StoredVoice, on_progress: Callable[[float], None]
     ) -> None:
-        changed = VoiceChanged(f"voice {quoted(voice.id)} changed while it was being refined")
+        """Raises `NoImprovement` once that outcome is saved."""
+        changed = Event()
 
         def report(fraction: float) -> None:
             if not self._unchanged(voice):
-                raise changed
+                changed.set()
             on_progress(fraction)
 
-        spec = Refine(self._reader.read(self._store.recordings(voice), BACKGROUND))
-        style = self._queue.submit([Task(engine, spec)], BACKGROUND).result(report)
-        if not self._store.save_style(voice, self._model_name, style):
-            raise changed
+        caller = Caller(changed.is_set, BACKGROUND.background, report)
+        # To ask again after being told no is to ask for another try, and not for the cached no.
+        afresh = self._model_name in voice.not_refined
+        try:
+            outcome = fitter.fit(self._store.recordings(voice), caller, afresh=afresh)
+        except Unavailable:
+            if not changed.is_set():
+                raise
+        if changed.is_set() or not self._store.save_outcome(voice, self._model_name, outcome):
+            raise VoiceChanged(f"voice {quoted(voice.id)} changed while it was being refined")
+        if outcome.reason is not None:
+            raise NoImprovement(outcome.reason)
 
     def _next(self) -> StoredVoice | None:
         try:
@@ -105,17 +119,19 @@ class Refiner:
         return next((voice for voice in voices if self.status(voice).state == "queued"), None)
 
     def _attempt(
-        self, engine: Engine[Any], voice: StoredVoice, on_refined: Callable[[str], None]
+        self, fitter: StyleFitter, voice: StoredVoice, on_refined: Callable[[str], None]
     ) -> None:
         def note(fraction: float) -> None:
             self._begun[_key(voice)] = Refinement("running", fraction)
 
         note(0.0)
         try:
-            self.refine(engine, voice, note)
+            self.refine(fitter, voice, note)
             on_refined(voice.id)
         except (VoiceChanged, UnknownVoice):
             pass  # If it is still wanted, under any id, the next look at the store finds it.
+        except NoImprovement as error:
+            logger.info("Voice %s was not refined: %s", quoted(voice.id), error)
         except SonorantError as error:
             if not self._closed:
                 logger.warning("Refining voice %s failed: %s", quoted(voice.id), error)
@@ -125,7 +141,7 @@ class Refiner:
 
     def _unchanged(self, voice: StoredVoice) -> bool:
         try:
-            return self._store.get(voice.id).fingerprint == voice.fingerprint
+            return self._store.get(voice.id).files == voice.files
         except UnknownVoice:
             return False
 
@@ -157,8 +173,10 @@ class VoiceLibrary:
         self._ready = ready
         self._max_voices = max_voices
         self._adding = Lock()
-        self._refiner = Refiner(model.name, queue, store, reader)
+        self._refiner = Refiner(model.name, store)
         self._to_prepare: SimpleQueue[str | None] = SimpleQueue()
+        if reader.settings.refine_voices:
+            self._require_refinement()
 
     def built_in(self) -> Sequence[NamedVoice]:
         """The default first."""
@@ -194,7 +212,7 @@ class VoiceLibrary:
             self._check_room()
             voice = self._store.add(voice_id, checked, details or Details())
         self._to_prepare.put(voice.id)
-        return self.refine(voice.id) if refine else voice
+        return self.refine(voice.id) if refine or self._reader.settings.refine_voices else voice
 
     def rename(self, old: str, new: str) -> None:
         self._store.rename(old, new)
@@ -214,7 +232,7 @@ class VoiceLibrary:
 
     def refine_now(self, voice_id: str, on_progress: Callable[[float], None]) -> None:
         self._require_refinement()
-        self._refiner.refine(self._ready().engine, self.get(voice_id), on_progress)
+        self._refiner.refine(self._ready().fitter, self.get(voice_id), on_progress)
         self._to_prepare.put(voice_id)
 
     def refinement(self, voice: StoredVoice) -> Refinement:
@@ -223,7 +241,7 @@ class VoiceLibrary:
     def start_background_work(self, resolver: VoiceResolver) -> None:
         Thread(target=self._prepare_ahead, args=[resolver], daemon=True).start()
         if "refinement" in self._model.capabilities:
-            arguments = resolver.engine, self._to_prepare.put
+            arguments = resolver.fitter, self._to_prepare.put
             Thread(target=self._refiner.serve, args=arguments, daemon=True).start()
 
     def close(self) -> None:

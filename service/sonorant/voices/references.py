@@ -40,20 +40,20 @@ class ReferenceReader:
         lexicon: Lexicon | None,
         transcribe: Callable[[Clip, Caller], Transcript],
     ) -> None:
-        self._model = model
-        self._settings = settings
+        self.model = model
+        self.settings = settings
         self._lexicon = lexicon
         self._transcribe = transcribe
 
     def check_sizes(self, recordings: Sequence[Recording]) -> None:
         """The limits on uploads that need no decoding. A stored folder is not held to them."""
-        if len(recordings) > (limit := self._settings.max_references):
+        if len(recordings) > (limit := self.settings.max_references):
             raise TooLarge(f"there are {len(recordings)} references, and the limit is {limit}")
         if any(len(recording.text) > MAX_TRANSCRIPT_LENGTH for recording in recordings):
             raise TooLarge(f"a reference's text is over {MAX_TRANSCRIPT_LENGTH} characters")
 
     def decode(self, recordings: Sequence[Recording]) -> list[Clip]:
-        limit = self._settings.max_reference_seconds
+        limit = self.settings.max_reference_seconds
         clips: list[Clip] = []
         for number, recording in enumerate(recordings, start=1):
             with naming(f"reference {number}") if len(recordings) > 1 else nullcontext():
@@ -69,11 +69,21 @@ class ReferenceReader:
             for recording, clip in zip(recordings, self.decode(recordings), strict=True)
         )
 
+    def with_transcripts(
+        self, recordings: Sequence[Recording], caller: Caller
+    ) -> Sequence[Recording]:
+        if all(recording.text.strip() for recording in recordings):
+            return recordings
+        return [
+            Recording(recording.audio, recording.text.strip() or self.transcribe(clip, caller))
+            for recording, clip in zip(recordings, self.decode(recordings), strict=True)
+        ]
+
     def transcribe(self, clip: Clip, caller: Caller) -> str:
         return self._transcribe(clip, caller).text.strip()
 
     def _segments(self, text: str) -> tuple[Segment, ...]:
-        model = self._model
+        model = self.model
         segmenter = Segmenter(model.segment_sizes, model.languages, lexicon=self._lexicon)
         try:
             segmenter.feed(text)

@@ -18,14 +18,16 @@ from sonorant.voices.folder import (
     Metadata,
     Recording,
     RecordingFile,
-    Style,
     as_files,
     content_digest,
+    find_outcomes,
     find_recordings,
     holds_audio,
+    outcome_path,
     read_metadata,
 )
 from sonorant.voices.ids import canonical, caseless, new_id, quoted, readable
+from sonorant.voices.outcome import Header, Outcome, encode_outcome, read_header, read_outcome
 
 __all__ = ["Details", "Recording", "StoredVoice", "VoiceStore"]
 
@@ -43,8 +45,13 @@ class StoredVoice:
     fingerprint: str = ""
     """Changes when a recording, a transcript or a style does."""
     details: Details = _NO_DETAILS
-    styles: Mapping[str, VoiceData] = field(default_factory=dict, compare=False)
-    """By model name: the refined styles that were fitted to the present recordings."""
+    styles: Mapping[str, VoiceData | None] = field(default_factory=dict, compare=False)
+    """By model name: the styles that were fitted to the present recordings.
+
+    None stands for one in a file of its own, which only `VoiceStore.style` reads.
+    """
+    not_refined: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """By model name: why the last refinement left no new style."""
     wants_refinement: bool = False
     files: tuple[RecordingFile, ...] = ()
     problem: str | None = None
@@ -71,6 +78,12 @@ class VoiceStore:
     def recordings(self, voice: StoredVoice) -> Sequence[Recording]:
         with _reading(self._locate(voice.id)):
             return [file.read() for file in voice.files]
+
+    def style(self, voice: StoredVoice, model_name: str) -> VoiceData | None:
+        if model_name not in voice.styles:
+            return None
+        with _reading(folder := self._locate(voice.id)):
+            return voice.styles[model_name] or read_outcome(outcome_path(folder, model_name)).style
 
     def add(
         self, voice_id: str, recordings: Sequence[Recording], details: Details = _NO_DETAILS
@@ -110,14 +123,22 @@ class VoiceStore:
                 metadata.wants_refinement = True
             return self._read(folder)
 
-    def save_style(self, voice: StoredVoice, model_name: str, style: VoiceData) -> bool:
-        """Keep a refined style. False if the voice has since changed, moved or gone."""
+    def save_outcome(self, voice: StoredVoice, model_name: str, outcome: Outcome) -> bool:
+        """Keep what a refinement came to. False if the voice has since changed, moved or gone."""
         with suppress(UnknownVoice), self._changing(voice.id, "save the style of") as folder:
-            if self._read(folder).files == voice.files:
+            present = self._read(folder)
+            if present.files != voice.files:
+                return False
+            path = outcome_path(folder, model_name)
+            if outcome.style is None and model_name in present.styles:
+                with suppress(InvalidInput, FileNotFoundError):  # An earlier style is not lost.
+                    if read_header(path).fitted_to == self._digest(voice.files):
+                        outcome = Outcome(read_outcome(path).style, outcome.reason)
+            disk.replace_file(path, encode_outcome(outcome, self._digest(voice.files)))
+            if present.wants_refinement:
                 with _editing(folder) as metadata:
-                    metadata.styles[model_name] = Style.of(style, self._digest(voice.files))
                     metadata.wants_refinement = False
-                return True
+            return True
         return False
 
     def _names(self) -> Sequence[str]:
@@ -147,23 +168,37 @@ class VoiceStore:
             if readable(folder.name) != folder.name:
                 raise InvalidInput("its folder's name is not UTF-8; rename the folder")
             metadata, described = _metadata(folder)
-            styles = {
+            inline = {
                 model: style
                 for model, style in metadata.styles.items()
                 if style.fitted_to == self._digest(files)
             }
-        content = [(f.stamp, f.text) for f in files], {m: s.arrays for m, s in styles.items()}
-        changes = [described, *(max(file.modified, file.text_modified) for file in files)]
+            paths = find_outcomes(folder)
+            headers = {m: h for m, path in paths.items() if (h := self._header(path, files))}
+            changes = [described, *(path.stat().st_mtime for path in paths.values())]
+        checksums = {model: header.checksum for model, header in headers.items() if header.checksum}
+        arrays = {model: style.arrays for model, style in inline.items()}
+        content = [(file.stamp, file.text) for file in files], arrays, checksums
+        changes += [max(file.modified, file.text_modified) for file in files]
         return StoredVoice(
             id=canonical(folder.name),
             created=datetime.fromtimestamp(min(file.modified for file in files), UTC),
             updated=datetime.fromtimestamp(max(changes), UTC),
             fingerprint=hashlib.sha256(repr(content).encode()).hexdigest(),
             details=metadata.details,
-            styles={model: style.data() for model, style in styles.items()},
+            styles={m: style.data() for m, style in inline.items()} | dict.fromkeys(checksums),
+            not_refined={m: h.reason for m, h in headers.items() if h.reason is not None},
             wants_refinement=metadata.wants_refinement,
             files=files,
         )
+
+    def _header(self, path: Path, files: tuple[RecordingFile, ...]) -> Header | None:
+        """None if it is of other recordings. A damaged file only leaves the voice unrefined."""
+        try:
+            header = read_header(path)
+        except InvalidInput as error:
+            return Header(self._digest(files), None, str(error))
+        return header if header.fitted_to == self._digest(files) else None
 
     def _read_or_report(self, folder: Path) -> StoredVoice:
         try:
