@@ -1,7 +1,8 @@
 import pytest
 
 from sonorant.errors import Unsupported
-from tests.text.reading import segmenter, segments_of, spoken
+from sonorant.text.languages import LanguageDetector, foreign_language, language_name
+from tests.text.reading import LANGUAGES, MORE_LANGUAGES, segmenter, segments_of, spoken
 
 
 def languages_of(text, **options):
@@ -17,6 +18,10 @@ def languages_of(text, **options):
         ("es", "Tengo 12 sillas."),
         ("es", "¿Cuánto cuesta?"),
         ("es", "El tren sale a las 9."),
+        ("es", "Luz encendida."),
+        ("es", "Puerta abierta."),
+        ("pt", "Luz acesa."),
+        ("it", "Luce accesa."),
         ("it", "Abbiamo 12 sedie."),
         ("it", "Il treno parte alle 9."),
         ("pt", "Nós temos 12 cadeiras."),
@@ -27,6 +32,9 @@ def languages_of(text, **options):
         ("en", "12"),
         ("en", "No."),
         ("en", "Pay 5 euros."),
+        ("en", "Los Angeles."),
+        ("en", "Buenos Aires"),
+        ("en", "Tortilla, salsa, guacamole."),
         ("en", "Los Angeles, 5 PM."),
         ("en", "Order 2 chili con carne."),
         ("en", "Visit la.example.com/de/la"),
@@ -74,23 +82,43 @@ def test_an_unknown_language_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("text", "script"),
+    ("name", "text"),
     [
-        ("Привет", "Cyrillic"),
-        ("今日はどう", "Japanese"),
-        ("안녕", "Korean"),
-        ("مرحبا", "Arabic"),
-        ("Γειά", "Greek"),
+        ("German", "Das Licht im Wohnzimmer ist eingeschaltet."),
+        ("German", "DAS LICHT IM WOHNZIMMER IST EINGESCHALTET."),
+        ("Dutch", "Het licht in de keuken is aan."),
+        ("Polish", "Światło w kuchni jest włączone."),
+        ("Swedish", "Lampan i köket är tänd."),
+        ("Turkish", "Mutfağın ışığı şimdi açıldı."),
     ],
 )
-def test_a_script_that_the_model_cannot_read_is_named(text, script):
-    with pytest.raises(Unsupported, match=f"{script}.*en, en-gb, zh"):
-        segments_of(*f"Hello {text}")
+def test_a_language_that_the_model_lacks_is_named(name, text):
+    language = foreign_language(text, LANGUAGES)
+    assert language_name(language) == name
+    assert foreign_language(text, (*MORE_LANGUAGES, language)) is None
 
 
-def test_chinese_needs_a_model_that_speaks_it():
-    with pytest.raises(Unsupported, match="Chinese"):
-        segmenter(languages=("en",)).feed("你好")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "你好。",
+        "Gesundheit!",
+        "Try bún chả, bánh mì, phở, gỏi cuốn.",
+        "He said: ich bin ein Berliner und das ist gut.",
+        "Wojciech Szczęsny, Jürgen Müller, Søren Kierkegaard",
+        "Er, um, ja, hmm, ah, na, ne.",
+        "sudo apt install nginx",
+        "www.das-licht-ist-eingeschaltet.de/und/nicht/aus",
+        "La luz del salón está encendida.",
+    ],
+)
+def test_names_quotations_and_the_models_own_languages_are_not_foreign(text):
+    assert foreign_language(text, LANGUAGES) is None
+
+
+def test_a_face_is_not_japanese():
+    assert LanguageDetector(MORE_LANGUAGES).detect(r"Sure ¯\_(ツ)_/¯") == "en"
 
 
 def test_one_greek_letter_is_a_symbol():
