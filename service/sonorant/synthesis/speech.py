@@ -1,7 +1,6 @@
 """The request thread's side of speech: from the engine's samples to the bytes asked for."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from sonorant.audio.clip import Samples
 from sonorant.audio.encode import Encoder
@@ -12,7 +11,7 @@ from sonorant.scheduling.queue import Handle
 from sonorant.synthesis.protocol import SpeechStream
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.utterance import Utterance
-from sonorant.text.source import Source, Starved
+from sonorant.text.source import measure
 
 _LETTERS_A_SECOND = 20
 """Faster than any voice speaks, so that a text refused by this estimate would not have fitted."""
@@ -83,13 +82,7 @@ class Speech(SpeechStream):
 
 def least_seconds(text: str, speed: float) -> float:
     """A lower bound on how long the text takes to say, for refusing a long one at once."""
-    source = Source()
-    source.append(text)
-    letters, pauses = sum(map(str.isalnum, text)), 0.0
-    with suppress(Starved):
-        while stop := source.take_stop():
-            letters -= sum(map(str.isalnum, text[stop.start : stop.end]))
-            pauses += stop.pause or 0.0
+    letters, pauses = measure(text)
     # A higher speed may shorten the pauses too, but a lower one need not lengthen them.
     return letters / _LETTERS_A_SECOND / speed + pauses / max(1.0, speed)
 
