@@ -83,6 +83,8 @@ Jan-15-2020 => January fifteenth, twenty twenty
 MO 63101-1234 => Missouri six three one zero one, one two three four
 192.168.1.1:8080 => one nine two dot one six eight dot one dot one port eighty eighty
 x86-64 => x eighty-six sixty-four
+a 30-60-90 plan => a thirty, sixty, ninety plan
+64-6221541 => six four, six two two one five four one
 Genesis 1:1 => Genesis one one
 """
 RANGES = """
@@ -92,6 +94,8 @@ $1.50-$2.25 => one dollar fifty to two dollars twenty-five
 2005-06 => two thousand five to oh six
 125-1500 => one hundred twenty-five to one thousand five hundred
 Mon-Fri, Sat - Sun => Monday to Friday, Saturday to Sunday
+1990-present => nineteen ninety to present
+5-7 June => the fifth to the seventh of June
 June-August => June to August
 16:9 or a 1:10 ratio => sixteen to nine or a one to ten ratio
 """
@@ -100,6 +104,8 @@ SUFFIXES = """
 30m ago, 30m away => thirty minutes ago, thirty meters away
 5m people => five million people
 £4 10s or 50p => four pounds ten shillings or fifty pence
+00:05:32 => five minutes thirty-two seconds
+the 49ers => the forty-niners
 100s of them => hundreds of them
 in the low 70s => in the low seventies
 """
@@ -115,6 +121,8 @@ rated 4/5 => rated four out of five
 the fire of 1666 => the fire of sixteen sixty-six
 a total of 1666 => a total of one thousand six hundred sixty-six
 1850 calories => one thousand eight hundred fifty calories
+the 1666 fire => the sixteen sixty-six fire
+1497: Cabot lands => fourteen ninety-seven: Cabot lands
 476 AD => four seventy-six AD
 Sept. => September.
 Sat, Jan 4 => Saturday, January fourth
@@ -129,7 +137,12 @@ HTTP 404 or a 503 error => HTTP four oh four or a five oh three error
 401(k) or 401k => four oh one K or four oh one K
 1080p => ten eighty P
 Python 3.11 on Ubuntu 22.04 => Python three point eleven on Ubuntu twenty-two point oh four
-an A380 => an A three eighty
+an A380, flight UA 1549 => an A three eighty, flight UA fifteen forty-nine
+1920x1080 => nineteen twenty by ten eighty
+020 7946 0958 => zero two zero, seven nine four six, zero nine five eight
+Text STOP to 22395 => Text STOP to two two three nine five
+#FF99C0 => hash F F nine nine C zero
+Godot 3.x => Godot three dot x
 """
 ADDRESSES = """
 1600 Pennsylvania Ave NW => sixteen hundred Pennsylvania Avenue Northwest
@@ -159,7 +172,20 @@ $1/d or $5/user => one dollar per day or five dollars per user
 9.8 m/s² => nine point eight meters per second squared
 350 F or 180C => three hundred fifty degrees Fahrenheit or one hundred eighty degrees Celsius
 120/80 mmHg => one hundred twenty over eighty millimeters of mercury
+₹1,50,000 => one hundred fifty thousand rupees
+2,000,000,000,000,000,000 => two quintillion
+4.6/5 => four point six out of five
+4 g/24h => four grams per twenty-four hours
+1 tablet q6h => one tablet every six hours
 3 million km => three million kilometers
+"""
+FORMULAS = """
+4x^2 + 6x - 24 => four X squared plus six X minus twenty-four
+n = 2m + 1 => n equals two M plus one
+(n-1) or UTC-8 => (n minus one) or UTC minus eight
+6 × 10²³ or 10^-5 => six times ten to the power of twenty-three or ten to the power of minus five
+3x faster => three times faster
+Settings > General => Settings, General
 """
 UNCHANGED = """
 I
@@ -171,7 +197,10 @@ Malcolm X has a CD, a Type C cable and an XL shirt.
 Jo Lee, MD, met Jan in the Sun.
 Mon Dieu, they sang Ave Maria.
 """
-KINDS = [ENGLISH, ROMAN_NUMERALS, NOT_RANGES, RANGES, SUFFIXES, DATES, CODES, ADDRESSES, AMOUNTS]
+KINDS = [
+    ENGLISH, ROMAN_NUMERALS, NOT_RANGES, RANGES, SUFFIXES,
+    DATES, CODES, ADDRESSES, AMOUNTS, FORMULAS,
+]  # fmt: skip
 
 
 @pytest.mark.parametrize(("text", "expected"), [row for kind in KINDS for row in rows(kind)])

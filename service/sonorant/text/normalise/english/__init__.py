@@ -10,22 +10,33 @@ from sonorant.text.normalise.english import (
     short_forms,
     symbols,
 )
-from sonorant.text.normalise.rules import Rule
+from sonorant.text.normalise.rules import Rule, any_of, rule
 
-_AMBIGUOUS_WORDS = frozenset[str]().union(
-    *(module.AMBIGUOUS_WORDS for module in (addresses, amounts, dates, short_forms, symbols))
+_KNOWN_WORDS = frozenset(
+    word
+    for module in (addresses, amounts, dates, roman, short_forms, symbols)
+    for word in module.WORDS
+    if word.isalpha()
 )
+"""The words that some rule may change. A module lists its own in `WORDS`."""
+_ORDINARY_WORD = rule(
+    rf"(?!{any_of(_KNOWN_WORDS)}\b) (?:[A-Za-z][a-z]+|a) ,? (?![^ ])", lambda m: m[0]
+)
+"""Most words are these, and this saves trying every other rule on them."""
 
 
 def looks_ahead(token: str, behind: str) -> bool:
     """Whether a token that is only a word has a rule that depends on the words after it."""
     word = token.lstrip('"“‘(')
-    return word in _AMBIGUOUS_WORDS or roman.looks_ahead(word, behind)
+    if word.rstrip(",:") in dates.WORDS:  # Sat, Jan 4
+        return True
+    return word in _KNOWN_WORDS or roman.looks_ahead(word, behind)
 
 
 def _rules(*, british: bool) -> list[Rule]:
     """The first rule that matches wins, so those that need the most evidence come first."""
     return [
+        _ORDINARY_WORD,
         codes.WEB_ADDRESS_RULE,
         *dates.rules(day_first=british),
         *addresses.RULES,

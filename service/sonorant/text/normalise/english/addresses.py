@@ -34,7 +34,7 @@ _STATES_BEFORE_A_ZIP = {
 _ALL_STREETS = _STREETS | _STREETS_AFTER_A_NAME
 _ALL_STATES = _STATES | _STATES_BEFORE_A_ZIP
 
-AMBIGUOUS_WORDS = frozenset({"St", "Dr", "Ave", *_COMPASS, *_ALL_STATES})
+WORDS = frozenset({*_ALL_STREETS, *_COMPASS, *_ALL_STATES})
 
 _NAME = r"(?: \b\p{Lu}[\p{L}'’]+ | \b\d+(?:st|nd|rd|th) )"
 _STREET = rf"""(?: \b{any_of([*_ALL_STREETS, *_ALL_STREETS.values(), "Way", "Plaza"])}\b )"""
@@ -45,7 +45,7 @@ _ZIP = rf"\d{{5}} (?:-\d{{4}})? {NUMBER_END}"
 
 _STREET_RULES = [
     rule(
-        rf"(?<![\w.,]) \d{{3,5}} (?=[A-D]?[ ](?:{_POINT}\.?[ ])?{_NAMED_STREET})",
+        rf"(?<![\w.,]) \d{{3,5}} (?=[A-D]?,?[ ](?:{_POINT}\.?[ ])?{_NAMED_STREET})",
         lambda m: in_pairs(m[0]),
     ),
     rule(rf"\b ({any_of(_STREETS)}) \b (?![ ]Maria) \.?", lambda m: _STREETS[m[1]]),

@@ -61,7 +61,8 @@ _UNITS = {
     "sq mi": "square mile~", "sq km": "square kilometer~", "sq m": "square meter~",
     "sq. ft": "square foot|square feet", "sqft": "square foot|square feet", "ha": "hectare~",
     "fl. oz": "fluid ounce~", "wk": "week~", "wks": "week~", "mo": "month~", "mos": "month~",
-    "pts": "point~", "pcs": "piece~", "MP": "megapixel~", "PB": "petabyte~", "kms": "kilometer~",
+    "pkg": "package~", "pts": "point~", "pcs": "piece~", "MP": "megapixel~", "PB": "petabyte~",
+    "kms": "kilometer~",
     "kgs": "kilogram~", "KG": "kilogram~", "Kg": "kilogram~", "mbps": "megabit~ per second",
     "º": "degree~", "ºC": "degree~ Celsius", "ºF": "degree~ Fahrenheit",
     "°N": "degree~ north", "°S": "degree~ south", "°E": "degree~ east", "°W": "degree~ west",
@@ -74,8 +75,7 @@ _PERIODS = "second minute hour day night week month year person serving"
 _DIVISORS = _UNITS | {"d": "day"} | {word: word for word in _PERIODS.split()}
 _POWERS = {"²": "square ", "2": "square ", "³": "cubic ", "3": "cubic ", None: ""}
 
-AMBIGUOUS_WORDS = frozenset(name for name in _CURRENCIES if name.isalpha())
-"""Each is a currency only if a number follows."""
+WORDS = frozenset({*_CURRENCIES, *_UNITS})
 
 _CURRENCY = f"(?P<currency>{any_of(_CURRENCIES)})"
 _SCALE = rf"(?: (?P<scale>{any_of(_SCALES)} | [ ](?i:thousand|[mb]illion|trillion)) \b )?"
@@ -143,7 +143,9 @@ def _say_measure(match: Match, name: str) -> str:
     unit = _inflect(name, one=True)
     if describes:
         return f"{said.removeprefix('one ')} {unit}"
-    return f"{'half' if said == 'one half' else said + ' of'} {with_article(unit)}"
+    if said == "one half":
+        return f"half {with_article(unit)}"
+    return f"{said.replace('one quarter', 'a quarter')} of {with_article(unit)}"
 
 
 def _say_unit(match: Match) -> str:
@@ -177,11 +179,14 @@ _MONEY = [
     ),
     rule(rf"(?P<amount>{NUMBER}) {_SCALE} [ ]? {_CURRENCY} (?![ ]?\d|\w)", _say_money),
     # Shillings and pence: £4 10s., 2s. 6d.
-    _unit_in_context(r"(?<=£[ ]?\d+,?[ ]\d\d?) s\b | s\. (?=[ ]?\d\d?d\b)", "shilling~"),
+    _unit_in_context(
+        r"(?<=(?:£[ ]?\d+|\d[ ]pounds),?[ ]\d\d?) s\b | s\. (?=[ ]?\d\d?d\b)", "shilling~"
+    ),
     _unit_in_context(r"(?<=\ds\.[ ]?\d\d?) d\b", "penny|pence"),
     _unit_in_context(r"(?<=(?<![\d.,])[1-9]\d?) p\b", "penny|pence"),
 ]
 _COUNTED_IN_MILLIONS = any_word("people users customers subscribers viewers views copies years")
+_DIMENSION = r"(?: [x×][ ]?\d | (?:long|wide|tall|high|deep|thick)\b )"
 _MEASURES = [
     rule(
         r"""(?<![\w.]) (?= \d+d[ ]?\d+h | \d+h[ ]?\d+m | \d+m[ ]?\d+s )
@@ -195,8 +200,9 @@ _MEASURES = [
         lambda m: f"{number(m[1])} foot {number(m[2])}",
     ),
     _unit_in_context(rf"""(?<!\d{{3}}) {_OUTSIDE_QUOTES} ["”] (?![^\Wx])""", "inch|inches"),
-    _unit_in_context(r"in\b | [ ]in (?=\)|[ ](?:[x×]|long|wide|tall|thick)\b)", "inch|inches"),
-    _unit_in_context(r"['’] (?=[ ]?(?:[x×]|long|wide|tall|high|deep)\b)", "foot|feet"),
+    _unit_in_context(rf"in\b | [ ]in (?=\)|\.[ ]\p{{Ll}}|[ ]{_DIMENSION})", "inch|inches"),
+    _unit_in_context(r"[ ]c (?=\.?[ ]\p{Ll}{3})", "cup~"),
+    _unit_in_context(rf"['’] (?=[ ]?{_DIMENSION})", "foot|feet"),
     _unit_in_context(r"(?<=\b\d{2,3}(?:\.\d)?) [ ]? F (?![\w'’]|[-.]\w)", _UNITS["°F"]),
     _unit_in_context(r"(?<=\b\d{2,3}(?:\.\d)?) [ ]? C (?![\w'’+\#]|[-.]\w)", _UNITS["°C"]),
     rule(
@@ -210,9 +216,9 @@ _MEASURES = [
         lambda m: f"{number(m[1])} {_SCALES[m[2]]}",
     ),
     rule(
-        rf"""(?=\p{{L}}) (?<=(?:illion|thousand|hundred)[ ]) (?=\w\w) ({any_of(_UNITS)})
-             {_UNIT_END}""",
-        lambda m: _inflect(_UNITS[m[1]], one=False),
+        rf"""(?=\p{{L}}{{2}}) (?: (?<=(?:illion|thousand|hundred)[ ]) | (?<!\w) (?=..[²³]) )
+             (?P<unit>{any_of(_UNITS)}) (?P<power>[²³])? {_UNIT_END}""",
+        lambda m: _POWERS[m["power"]] + _inflect(_UNITS[m["unit"]], one=False),
     ),
 ]
 _RATES = [
@@ -221,6 +227,7 @@ _RATES = [
              (?P<unit>{any_of(_DIVISORS)}) (?P<power>[²³23])? {_UNIT_END}""",
         _say_rate,
     ),
+    rule(r"/ (?<=\d[ ]?\p{L}{1,3}/) (?=\d+[ ]?(?:h|hrs?|m[lL]|g)\b)", " per "),
     rule(r"/ (?<=\p{Sc}[\d.,]+[kKM]?[ ]?/) (?=[ ]?\p{Ll})", " per "),
 ]
 RULES = [*_MONEY, *_MEASURES, *_RATES]

@@ -23,7 +23,8 @@ _DIGIT_BY_DIGIT = any_word(
     "call dial code pin passcode password OTP ID zip extension ext ext. CVV digits"
 )
 _DIGIT_BY_DIGIT_IF_LONG = any_word(
-    "order account ticket invoice confirmation reference tracking booking case policy serial phone"
+    """order account ticket invoice confirmation reference tracking booking case policy serial phone
+    license licence claim member routing"""
 )
 _CARD_ENDING = any_word("ending ending_in ends_in ending_with ends_with")
 _IN_PAIRS = any_word(
@@ -65,13 +66,24 @@ def _say_lettered(match: Match) -> str:
     return f"{in_pairs(match['number'])} {match['letter'].upper()}"
 
 
+def _say_colour(match: Match) -> str:
+    return "hash " + " ".join(digits(each) if each.isdigit() else each for each in match[1].upper())
+
+
 WEB_ADDRESS_RULE = address_rule(_WEB_MARKS, short_number)
 
 _TELEPHONES = [
     rule(PHONE, _say_groups),
+    rule(r"(?: 0\d{2,4} (?:[ ]\d{3,6}){1,2} | \d{3}[ ]\d{3}[ ]\d{4} ) (?![\w,]\d|\w)", _say_groups),
+    rule(r"\d{5,6} \b (?<=\b[Tt]ext[ ]\p{Lu}+[ ]to[ ]\d+)", _say_groups),
     rule(rf"(?:1-)? {_TOLL_FREE} - (?=\p{{Lu}}{{2}})", lambda m: f"{_say_groups(m)}, "),
     rule(
-        r"(?!\d\d[05]-[1-9]\d[05]0) (?:\d{3}-\d{4} | \d{5}-\d{4} | \d+(?:-\d+){2,}) (?!\d)",
+        r"[1-9]\d? (?:-[1-9]\d?){2,}+ (?!-?\d)",  # A 30-60-90 plan, or 10-2-1 in the league.
+        lambda m: ", ".join(map(number, m[0].split("-"))),
+    ),
+    rule(
+        r"""(?!\d\d[05]-[1-9]\d[05]0)
+            (?: \d{3}-\d{4} | \d{5}-\d{4} | \d+(?:-\d+){2,} | \d{1,3}-\d{5,}+(?<!00) ) (?!\d)""",
         _say_groups,
     ),
 ]
@@ -103,7 +115,12 @@ _LABELLED = [
              \d{{3,}}+ (?![.,-]\d)""",
         lambda m: digits(m[0]),
     ),
-    rule(rf": (?<={_SCRIPTURE}[ ]\d+:) (?=\d)", " "),
+    rule(r"\# ((?=\w*\d)(?=\w*[A-Fa-f])[\dA-Fa-f]{6} | [A-F]{6}) \b", _say_colour),
+    rule(rf": (?: (?<={_SCRIPTURE}[ ]\d+:) (?=\d) | (?<=\d:) (?=\d\d?[-–]\d\d?\b(?!:)) )", " "),
+    rule(
+        r"(\d{3,4}) [x×] (\d{3,4}) \b",  # The size of a screen or a picture.
+        lambda m: f"{in_pairs(m[1])} by {in_pairs(m[2])}",
+    ),
 ]
 RULES = [*_TELEPHONES, *_VERSIONS_AND_HOSTS, *_LABELLED]
 
@@ -113,5 +130,6 @@ MODEL_NUMBER_RULES = [
         rf"\d{{3}} (?: (?<=(?:\p{{L}}(?<!\dx)|\p{{Lu}}-)...) {NUMBER_END} | (?=\p{{Lu}}\b) )",
         lambda m: in_pairs(m[0]),
     ),
+    rule(rf"\d{{3,4}} (?<=\b\p{{Lu}}{{2,3}}[ ]\d+) {NUMBER_END}", lambda m: in_pairs(m[0])),
 ]
-"""Digits joined to letters, as in A380 and 221B. Units and years claim theirs first."""
+"""Digits with letters, as in A380, 221B and CS 101. Units and years claim theirs first."""

@@ -28,15 +28,13 @@ _SHORT_WEEKDAYS = {day[:3]: day for day in _WEEKDAYS} | {
 _SHORT_NAMES = _SHORT_MONTHS | _SHORT_WEEKDAYS
 _MONTH_NUMBERS = {month[:3].lower(): index for index, month in enumerate(_MONTHS, 1)}
 
-AMBIGUOUS_WORDS = frozenset(
-    {"Jan", "Mar", "Jun", *filter(str.isupper, _SHORT_MONTHS)}
-    | {day + mark for day in ("Mon", "Wed", "Sat", "Sun") for mark in ("", ",", ":")}
-)
+WORDS = frozenset(_SHORT_NAMES)
+_AMBIGUOUS = {"Jan", "Mar", "Jun", "Mon", "Wed", "Sat", "Sun", *filter(str.isupper, _SHORT_MONTHS)}
 """These are also names or words, so they are expanded only beside the rest of a date."""
 
 _MONTH_NAMES = [*_MONTHS, *map(str.upper, _MONTHS), *_SHORT_MONTHS]
-_MONTH = rf"(?: \b(?:{any_of(_MONTH_NAMES)}\b|{any_of(_SHORT_MONTHS)}\.) )"
-_WEEKDAY = rf"(?: \b(?:{any_of([*_WEEKDAYS, *_SHORT_WEEKDAYS])}\b|{any_of(_SHORT_WEEKDAYS)}\.) )"
+_MONTH = rf"(?: \b{any_of(_MONTH_NAMES)}\b \.? )"
+_WEEKDAY = rf"(?: \b{any_of([*_WEEKDAYS, *_SHORT_WEEKDAYS])}\b \.? )"
 _MONTH_NUMBER = r"(?:1[0-2]|0?[1-9])"
 _DAY_NUMBER = r"(?:3[01]|[12]\d|0?[1-9])"
 _DAY = rf"(?P<day>{_DAY_NUMBER}) (?:st|nd|rd|th)? (?![\w%]|[.,:]\d)"
@@ -104,7 +102,11 @@ def _date_rules(day_first: bool) -> list[Rule]:
             rf"(?=\d) (?<={_MONTH}[ ](?:\d\d?[ ]?[-–][ ]?)?) {_DAY}",
             lambda m: "the " * day_first + ordinal(int(m["day"])),
         ),
-        rule(rf"(?P<the>(?<=\b[Tt]he[ ]))? {_DAY} (?=[ ]{_MONTH})", _say_day_of),
+        rule(
+            rf"""(?P<the>(?<=\b[Tt]he[ ]))? {_DAY}
+                 (?= (?P<until>[-–]\d\d?(?:st|nd|rd|th)?)? [ ]{_MONTH} )""",
+            _say_day,
+        ),
     ]
 
 
@@ -124,8 +126,9 @@ def _say_date(match: Match, *, day_first: bool) -> str:
     return date
 
 
-def _say_day_of(match: Match) -> str:
-    return f"{'the ' * (match['the'] is None)}{ordinal(int(match['day']))} of"
+def _say_day(match: Match) -> str:
+    said = "the " * (match["the"] is None) + ordinal(int(match["day"]))
+    return said if match["until"] else f"{said} of"
 
 
 def _say_time(match: Match) -> str:
@@ -143,12 +146,17 @@ def _say_time(match: Match) -> str:
     return " ".join(parts)
 
 
+def _say_minutes_and_seconds(match: Match) -> str:
+    parts = ((int(match[1]), "minute"), (int(match[2]), "second"))
+    return " ".join(f"{cardinal(value)} {unit}{'s' * (value != 1)}" for value, unit in parts)
+
+
 def _short_name(pattern: str) -> Rule:
     return rule(rf"\b {pattern} (?:\.|(?!['’]))", lambda m: _SHORT_NAMES[m["name"]])
 
 
 _NAME_RULES = [
-    _short_name(rf"(?P<name>{any_of(sorted(_SHORT_NAMES.keys() - AMBIGUOUS_WORDS))}) \b"),
+    _short_name(rf"(?P<name>{any_of(sorted(_SHORT_NAMES.keys() - _AMBIGUOUS))}) \b"),
     _short_name(
         rf"""(?P<name>{any_of(_SHORT_MONTHS)}) \b
              (?: (?= \.?[ ]\d | \.?{_LISTED}{_MONTH} )
@@ -164,6 +172,8 @@ _NAME_RULES = [
 ]
 _TIME_RULES = [
     rule(r"T (?<=\d-\d\dT) (?=\d\d:)", " at "),
+    rule(r"0(\d)00 (?=[ ]?(?:hours|hrs)\b)", lambda m: f"oh {number(m[1])} hundred"),
+    rule(r"(?<![T\d][ ]?) 00: (\d\d) : (\d\d) (?![\dZ])", _say_minutes_and_seconds),
     rule(r"Z\b (?<=:\d\dZ)", " UTC"),
     rule(
         rf"""(?P<hour>2[0-4]|[01]?\d) : (?P<minute>[0-5]\d) (?::(?P<second>[0-5]\d))? (?!\d)
@@ -191,8 +201,11 @@ YEAR_RULES = [
                | (?<= (?:{_BEFORE_A_YEAR}|{_MONTH}(?:[ ]\d\d?(?:st|nd|rd|th)?)?,?) [ -]
                     | \b1\d{{3}}[ ]?[-–][ ]? ) [12]\d{{3}}
                | (?<= (?<!{_AMOUNT_OF}[ ]) {_BEFORE_A_YEAR_OR_AMOUNT}[ ] | \( ) 1\d{{3}}
-                 (?![ ](?!{FUNCTION_WORD})\p{{L}})
+                 (?![ ](?!{FUNCTION_WORD})\p{{L}} | [ ](?:to|and)[ ]\d+[ ]{_COUNTED})
+               | (?<=\b[Tt]he[ ]) 1\d\d[1-9] (?![ ]\p{{Ll}}+s\b)
+               | (?<=\bA\.?D\.?[ ]) [1-9]\d\d
                | 1\d{{3}} (?=[ ]?[-–][ ]?1\d\d[1-9]\b)
+               | (?<=^[ ]?) 1\d{{3}} (?=:|[ ][-–—])
                | [1-9]\d{{2,3}} (?=[ ]{_ERA}) )
              {NUMBER_END} (?![ ]{_COUNTED})""",
         lambda m: year(m[0]),

@@ -7,7 +7,9 @@ from num2words import num2words
 
 from sonorant.text.normalise.rules import any_word, is_code, rule
 
-NUMBER = r"(?> (?:\d{1,3}(?:,\d{3})+(?!\d)|\d+) (?:\.\d+)? | (?<![\w.])\.\d+ )"
+_GROUPED = r"(?: \d{1,3}(?:,\d{3})+ | \d\d?(?:,\d\d){1,3},\d{3} ) (?!\d)"
+"""In thousands, or as in India: 1,50,000."""
+NUMBER = rf"(?> (?:{_GROUPED}|\d+) (?:\.\d+)? | (?<![\w.])\.\d+ )"
 NUMBER_END = r"(?!\w|[.,]\d)"
 SIMPLE_FRACTION = r"(?: [1-9][/⁄](?:[2-9]|1[02]|100) | [1-6]?\d[/⁄](?:16|32|64) ) (?![\d/]|\.\d)"
 FRACTION = rf"""(?<!/) (?: (?P<whole>\d{{1,3}}) (?:[ -]|[ ]and[ ]|(?!\d)) )?
@@ -20,6 +22,8 @@ FUNCTION_WORD = any_word(
 )
 """A number before one of these does not count it or describe it."""
 
+_MOST_COMMAS = 11
+"""A long number with commas is an amount, up to the decillions."""
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 
 
@@ -38,7 +42,8 @@ def digits(text: str) -> str:
 def number(text: str) -> str:
     """Anything that `NUMBER` matches."""
     whole, _, decimals = text.replace(",", "").partition(".")
-    said = digits(whole) if is_code(whole) or not whole else cardinal(int(whole))
+    counted = whole and (not is_code(whole) or 1 < text.count(",") <= _MOST_COMMAS)
+    said = cardinal(int(whole)) if counted else digits(whole)
     return f"{said} point {digits(decimals)}".strip() if decimals else said
 
 
@@ -90,7 +95,8 @@ _SCORED = any_word("rated rating score scored scores grade gave_it give_it")
 
 RULES = [
     rule(
-        rf"""(?=\d) (?: (?<={_SCORED}(?:[ ](?:of|is|an?)|:)?[ ]) | (?=[\d./]+[ ]stars) )
+        rf"""(?=\d) (?: (?<={_SCORED}(?:[ ](?:of|is|an?)|:)?[ ]) | (?=[\d./]+[ ]stars)
+                      | (?=(?:\d\.\d/5|\d\.\d/10|(?:[2-9]|10)/10)(?![\w/]|\.\d|[ ]of\b)) )
              ({NUMBER}) / (\d+)""",
         lambda m: f"{number(m[1])} out of {number(m[2])}",
     ),
@@ -103,6 +109,7 @@ RULES = [
         rf"(?<!\w) ({NUMBER}) [eE] ([-+]?) (\d{{1,3}}) \b",
         lambda m: f"{number(m[1])} times ten to the {'minus ' * (m[2] == '-')}{number(m[3])}",
     ),
+    rule(r"(\d[69]) ers\b", lambda m: number(m[1]).removesuffix("e") + "ers"),  # The 49ers.
     rule(r"\d{7,}+ (?<!000) (?!\.\d)", lambda m: digits(m[0])),
     rule(NUMBER, lambda m: number(m[0])),
 ]

@@ -47,6 +47,8 @@ _PHRASE_END = r"(?= [^\w ] | [ ]?$ | [ ](?:of\b|and\b|[(–—-]) )"
 _NOT_AN_INITIAL = r"(?![VX]\.[ ]\p{Lu})"
 _START = r"(?<=^[ ]?)"
 
+WORDS = frozenset({"ii", "iii", "vii", "viii"})
+
 _NUMERAL = regex.compile(r"[IVXL]+")
 _BEFORE_THE_NUMERAL_I = regex.compile(rf"(?r)^ ?|(?:{_DIVISION}|{_RANK}|{_MONARCH}) ?")
 

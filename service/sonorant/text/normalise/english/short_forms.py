@@ -1,5 +1,6 @@
 """Abbreviations and the words that they stand for."""
 
+from sonorant.text.normalise.english.numbers import number
 from sonorant.text.normalise.rules import any_of, rule
 
 _ANYWHERE = {
@@ -27,6 +28,8 @@ _ANYWHERE = {
     "w/": "with", "w/o": "without", "c/o": "care of", "and/or": "and or",
     "N/A": "not applicable", "n/a": "not applicable",
     "24/7": "twenty-four seven", "50/50": "fifty-fifty", "9/11": "nine eleven",
+    "20/20": "twenty-twenty", "24/7/365": "twenty-four seven, three sixty-five",
+    "Bldg.": "Building", "Bldg": "Building", "ppl": "people",
     "tbsp": "tablespoon", "Tbsp": "tablespoon", "tsp": "teaspoon", "lbs": "pounds",
     "km/h": "kilometers per hour", "mph": "miles per hour",
     "°C": "degrees Celsius", "°F": "degrees Fahrenheit",
@@ -41,12 +44,14 @@ _BEFORE_NUMBERS = {
     "Vol.": "volume", "vol.": "volume", "Vols.": "volumes", "Pt.": "part", "Op.": "opus",
     "Ch.": "chapter", "ch.": "chapter", "Chap.": "chapter", "Sec.": "section", "Art.": "article",
     "p.": "page", "pg.": "page", "pp.": "pages", "para.": "paragraph",
-    "ca.": "circa", "c.": "circa", "~": "about",
+    "ca.": "circa", "c.": "circa", "~": "about", "§§": "sections",
+    "min.": "minimum", "max.": "maximum", "Min.": "Minimum", "Max.": "Maximum",
     "ext.": "extension", "Ext.": "extension", "Tel.": "telephone", "tel.": "telephone",
     "Apt.": "apartment", "Apt": "apartment", "Ste.": "suite", "Ste": "suite", "Rm.": "room",
 }  # fmt: skip
+_AFTER_ORDINALS = {"ed": "edition", "fl": "floor"}
 
-AMBIGUOUS_WORDS = frozenset(filter(str.isalpha, _BEFORE_NUMBERS))
+WORDS = frozenset({*_ANYWHERE, *_BEFORE_NUMBERS})
 
 RULES = [
     rule(
@@ -54,6 +59,8 @@ RULES = [
         lambda m: _BEFORE_NUMBERS[m[1]],
     ),
     rule(rf"(?<!\w) ({any_of(_ANYWHERE)}) (?![\w'’]|/\w)", lambda m: _ANYWHERE[m[1]]),
+    rule(r"(?<=\d(?:st|nd|rd|th)[ ]) (ed|[Ff]l) \.", lambda m: _AFTER_ORDINALS[m[1].lower()]),
+    rule(r"q (\d\d?) h\b", lambda m: f"every {number(m[1])} hour{'s' * (m[1] != '1')}"),
     rule(r"St\b\.? (?=[ ]\p{Lu}) | ST\. (?=[ ]\p{Lu})", "Saint"),
     rule(r"St\.", "Street"),
     rule(r"v\. (?<=\p{Lu}[\w.]+[ ]v\.) (?=[ ]\p{Lu})", "versus"),

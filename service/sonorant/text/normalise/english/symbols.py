@@ -1,6 +1,17 @@
 """Symbols, and the marks between numbers."""
 
-from sonorant.text.normalise.rules import MINUS, RANGE, SUBTRACTION, TIMES, rule, symbol_rules
+import unicodedata
+
+from sonorant.text.normalise.english.numbers import number
+from sonorant.text.normalise.rules import (
+    MINUS,
+    RANGE,
+    SUBTRACTION,
+    TIMES,
+    Match,
+    rule,
+    symbol_rules,
+)
 
 _SYMBOLS = {
     "&": "and", "@": "at", "%": "percent", "+": "plus", "=": "equals", "==": "equals",
@@ -12,36 +23,67 @@ _SYMBOLS = {
     "§": "section", "$": "dollars", "€": "euros", "£": "pounds", "¥": "yen", "₹": "rupees",
 }  # fmt: skip
 
-_IN_A_CODE = r"(?<= \p{L} (?<!\dx|\b[Qv]|\bmid|\d-inch) -? \d+ )"
-"""After the digits of a name, as in x86-64 or GPT-4-32k."""
+_POWERS = {"2": "squared", "3": "cubed"}
 
-
-AMBIGUOUS_WORDS = frozenset({"x"})
+WORDS = frozenset({"x"})
 """Between two numbers it is a sign."""
 
+_IN_A_NAME = r"(?<= \p{L} (?<!\dx|\b[Qv]|\bmid) -? \d+ )"
+"""After the digits of a name, as in x86-64 or GPT-4-32k."""
+_VARIABLE = r"(?<![\p{L}'’]) [b-z] (?![\p{L}'’])"
 
-OPERATOR_RULES = [
+
+def _say_power(match: Match) -> str:
+    exponent = unicodedata.normalize("NFKC", match["exponent"])
+    said = "minus " * bool(match["minus"]) + number(exponent)
+    named = None if match["minus"] else _POWERS.get(exponent)
+    return f" {named or 'to the power of ' + said}"
+
+
+_FORMULAS = [
     rule(SUBTRACTION, " minus "),
-    rule(rf"(?=-\d) {_IN_A_CODE} -", " "),
+    rule(
+        rf"""- (?: (?<=(?:{_VARIABLE}|\^\d|[²³])[ ]-) (?=[ ](?:[\d(]|{_VARIABLE}))
+                 | (?<=\({_VARIABLE}-) (?=\d+\))
+                 | (?<=\b(?:UTC|GMT)-) (?=\d) )""",
+        " minus ",
+    ),
+    # In algebra these letters are variables, and not "thousand", "meters" or "times".
+    rule(
+        r"(\d{1,3}) ([kmx]) \b (?: (?=[ ]?[+^²³][ ]?\w|[ ]=) | (?<=[+][ ]\w+|[-=][ ]\d+x) )",
+        lambda m: f"{number(m[1])} {m[2].upper()}",
+    ),
+    rule(r"\^ (?<=[\w)]\^) (?P<minus>-)? (?P<exponent>\d++) (?!\.\d)", _say_power),
+    rule(r"\^ (?<=[\w)]\^) (?=[-(]?\w)", " to the power of "),
+    rule(r"(?<=[\d)]|\b\p{L}) (?P<minus>⁻)? (?P<exponent>[⁰¹²³⁴-⁹]+)", _say_power),
+]
+_RANGES = [
+    rule(rf"(?=-\d) {_IN_A_NAME} -", " "),
     rule(RANGE, " to "),
-    # A range whose ends both have a suffix: $1.5M-$2M, 1960s-80s, 1st-3rd.
+    # Both ends have a suffix: $1.5M-$2M, 1960s-80s, 1st-3rd.
     rule(
         r"""[-–] (?<= (?<![\p{L}\d]) \d+ (?:\p{L}{1,3}|°[CF]) [ ]? . )
             (?= [ ]? \p{Sc}? [\d.,]+ (?:\p{L}{1,3}\b|°) )""",
         " to ",
     ),
+    rule(r"[-–] (?<=\d(?:th|s)?[ ]?.) (?=[ ]?(?i:present|early|mid|late)\b)", " to "),
+]
+OPERATOR_RULES = [
+    *_FORMULAS,
+    *_RANGES,
     rule(MINUS, " minus "),
-    rule(TIMES + r"(?=[ ]?[\d.]{1,20}[ ]?=) | (?<=\d[ ]?) \* (?=[ ]?\d)", " times "),
+    rule(TIMES + r"(?=[ ]?[\d.]{1,20}[ ]?[=^]) | (?<=\d[ ]?) \* (?=[ ]?\d)", " times "),
     rule(
-        rf"""(?!x(?<=\b0x)) {TIMES} | x (?<=\d(?:["”'’]|[ ]?(?:in|ft|[cm]?m))[ ]?x) (?=[ ]?\d)""",
+        rf"""(?!x(?<=\b0x)) {TIMES} | (?<=\d) × (?=\d++(?<!×10)(?![ ]?=))
+           | [x×] (?<=\d(?:["”'’]|[ ]?(?:in|ft|[cm]?m))[ ]?.) (?=[ ]?\d)""",
         " by ",
     ),
     rule(r"(?<=\d) x\b", " times"),
     rule(r"(?<=\d) : (?=\d)", " to "),
     rule(r"(?<=\d) , (?=\d)", ", "),
     rule(r"(?<=\d[ ]?) / (?=[ ]?\d)", " over "),
-    rule(r"(?<=[\w)]) \^ 2 (?!\w|\.\d)", " squared"),
-    rule(r"(?<=[\w)]) \^ (?=[-(]?\w)", " to the power of "),
-    rule(r"\# (?=\p{L})", " hashtag "),
+    rule(r"\. (?: (?<=\d\.)(?=\p{L}\b(?!\.\p{L})) | (?<=\b\p{Lu}\.)(?=\d) )", " dot "),  # 3.x, M.2
+    rule(r"""> (?<=\p{L}{2}["”]?[ ]>) (?=[ ]["“]?\p{Lu}\p{Ll})""", ","),  # Settings > General
+    rule(r"\# (?=\d*\p{L}{2}|\p{L})", " hashtag "),
 ]
 RULES = symbol_rules(_SYMBOLS)
