@@ -44,6 +44,9 @@ class Kokoro(GeneratorEngine):
     def pronounce(self, segment: Segment) -> list[Pronunciation]:
         return self._pipeline.phonemiser.pronounce(segment)
 
+    def accent(self, voice: VoiceData, language: str) -> str:
+        return Style.from_data(voice).accent(language)
+
     def step(self, jobs: Sequence[GeneratorJob[None]]) -> list[list[Event]]:
         # Not inference_mode, because refinement takes gradients through tensors made here.
         with torch.no_grad():

@@ -102,8 +102,7 @@ class SpeechRenderer:
 
     def speak(self, segment: Segment) -> Iterator[list[Event]]:
         """The events of each step of one segment."""
-        if self._voice.style.british and segment.language == "en":
-            segment = replace(segment, language="en-gb")
+        segment = replace(segment, language=self._voice.style.accent(segment.language))
         chunks = self._pipeline.chunks(segment)
         for chunk in chunks:
             pause = segment.pause if chunk is chunks[-1] else None

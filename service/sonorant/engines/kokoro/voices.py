@@ -57,6 +57,9 @@ class Style:
         offsets = _prosody_offsets()
         return self.prosody + offsets["by_length"][phonemes - 1] + mandarin * offsets["mandarin"]
 
+    def accent(self, language: str) -> str:
+        return "en-gb" if self.british and language == "en" else language
+
     def to_data(self) -> VoiceData:
         accent = {"british": np.ones(1, np.float32)} if self.british else {}
         return {"timbre": self.timbre.numpy(), "prosody": self.prosody.numpy(), **accent}
