@@ -17,6 +17,7 @@ from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
 from sonorant_client.schema import (
+    Reading,
     ServeChatRequest,
     ServeResponse,
     ServeStreamResponse,
@@ -86,6 +87,12 @@ class AsyncClient:
     ) -> AsyncGenerator[TimedSpeech, None]:
         """Like `stream`, with each word's times arriving no later than its audio."""
         return self._timed(build_request(text, options, streaming=True))
+
+    async def reading(
+        self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]
+    ) -> Reading:
+        """The words and phonemes that `tts` would speak, without any audio."""
+        return await self._result(_calls.reading(build_request(text, options, streaming=False)))
 
     async def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
         """What an audio file says."""
@@ -169,6 +176,7 @@ class AsyncClient:
     async def _chunks(self, call: Call[T]) -> AsyncGenerator[bytes, None]:
         response = await self._send(call.request(self._http), self._max_retries)
         async with aclosing(response):
+            call.check(response.headers)
             with _http.receiving():
                 async for chunk in response.aiter_bytes():
                     yield chunk

@@ -4,13 +4,16 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
+from urllib.parse import unquote
 
 import httpx
 import ormsgpack
 from pydantic import BaseModel
 
+from sonorant_client import _http
 from sonorant_client.errors import ServerError
 from sonorant_client.schema import (
+    Reading,
     ServeASRRequest,
     ServeChatRequest,
     ServeResponse,
@@ -30,9 +33,16 @@ class Call(Generic[T]):
     path: str
     arguments: dict[str, Any]
     parse: Callable[[bytes], T]
+    refining: bool = False
 
     def request(self, http: httpx.Client | httpx.AsyncClient) -> httpx.Request:
-        return http.build_request(self.method, self.path, **self.arguments)
+        read = _http.read_timeout(http, refining=self.refining)
+        timeout = httpx.Timeout(**http.timeout.as_dict() | {"read": read})
+        return http.build_request(self.method, self.path, timeout=timeout, **self.arguments)
+
+    def check(self, headers: httpx.Headers) -> None:
+        if self.refining:
+            _http.check_refinement(unquote(headers.get("X-Refinement", "")))
 
     def result(self, body: bytes) -> T:
         try:
@@ -43,11 +53,15 @@ class Call(Generic[T]):
 
 
 def tts(request: ServeTTSRequest) -> Call[bytes]:
-    return Call("POST", "/v1/tts", _msgpack(request), bytes)
+    return Call("POST", "/v1/tts", _msgpack(request), bytes, request.refine)
 
 
 def tts_with_timestamps(request: ServeTTSRequest) -> Call[bytes]:
-    return Call("POST", "/v1/tts/stream/with-timestamp", _msgpack(request), bytes)
+    return Call("POST", "/v1/tts/stream/with-timestamp", _msgpack(request), bytes, request.refine)
+
+
+def reading(request: ServeTTSRequest) -> Call[Reading]:
+    return Call("POST", "/v1/reading", _msgpack(request), Reading.model_validate_json)
 
 
 def transcribe(audio: bytes, language: str | None) -> Call[Transcription]:

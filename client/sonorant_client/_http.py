@@ -3,6 +3,7 @@
 import os
 import random
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import httpx
 
 from sonorant_client import errors
+from sonorant_client.schema import REFINED
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 DEFAULT_TIMEOUT = 600.0
@@ -18,6 +20,7 @@ DEFAULT_RETRIES = 3
 _CONNECT_SECONDS = 10.0
 _LONGEST_RETRY_SECONDS = 30.0
 _POLL_SECONDS = 0.2
+_REFINEMENT_SECONDS = 3600.0
 
 
 def client_arguments(base_url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
@@ -43,6 +46,18 @@ def _server_url(text: str) -> httpx.URL:
     if url.scheme not in ("http", "https") or not url.host:
         raise ValueError(f"{text!r} is not a URL like {DEFAULT_URL}")
     return url
+
+
+def read_timeout(http: httpx.Client | httpx.AsyncClient, *, refining: bool) -> float | None:
+    """The server is silent while it refines a voice, and other voices may be ahead of this one."""
+    limit = http.timeout.read
+    return max(limit, _REFINEMENT_SECONDS) if refining and limit is not None else limit
+
+
+def check_refinement(outcome: str | None) -> None:
+    if outcome != REFINED:
+        cause = outcome or "the server is too old to know `refine`"
+        warnings.warn(f"the voice was not refined: {cause}", errors.NotRefinedWarning, stacklevel=2)
 
 
 @contextmanager

@@ -35,6 +35,7 @@ def speak(
 ) -> Generator[bytes, None, None]:
     failures: list[BaseException] = []
     ended = threading.Event()
+    timeout = _http.read_timeout(http, refining=request.refine)
 
     def send(message: bytes) -> None:
         with suppress(ConnectionClosed):  # the receiver finds out why
@@ -59,7 +60,7 @@ def speak(
         threading.Thread(target=send_texts, name="sonorant-live", daemon=True).start()
         try:
             with _receiving(failures):
-                while (audio := _audio_of(socket.recv(http.timeout.read))) is not None:
+                while (audio := _audio_of(socket.recv(timeout), request)) is not None:
                     if audio:
                         yield audio
         finally:
@@ -73,6 +74,7 @@ async def speak_async(
     texts: AsyncIterable[str | Flush] | Iterable[str | Flush],
 ) -> AsyncGenerator[bytes, None]:
     failures: list[BaseException] = []
+    timeout = _http.read_timeout(http, refining=request.refine)
 
     async def send(message: bytes) -> None:
         with suppress(ConnectionClosed):
@@ -92,14 +94,14 @@ async def speak_async(
             await socket.close()
 
     async def receive() -> str | bytes:
-        return await asyncio.wait_for(socket.recv(), http.timeout.read)
+        return await asyncio.wait_for(socket.recv(), timeout)
 
     socket = await _connect_async(http, max_retries)
     async with socket:
         sender = asyncio.create_task(send_texts())
         try:
             with _receiving(failures):
-                while (audio := _audio_of(await receive())) is not None:
+                while (audio := _audio_of(await receive(), request)) is not None:
                     if audio:
                         yield audio
         finally:
@@ -177,13 +179,15 @@ def _messages(text: object) -> Iterator[bytes]:
         raise TypeError(f"a piece of live text is a str or a Flush(), not {type(text).__name__}")
 
 
-def _audio_of(message: str | bytes) -> bytes | None:
+def _audio_of(message: str | bytes, request: ServeTTSRequest) -> bytes | None:
     """The audio in a message from the server, or None at the end of the speech."""
     event = ormsgpack.unpackb(message.encode() if isinstance(message, str) else message)
     if event["event"] != "finish":
         return bytes(event.get("audio", b""))
     if event["reason"] == "error":
         raise _http.api_error(event.get("statusCode", 500), event.get("message", "speech failed"))
+    if request.refine:
+        _http.check_refinement(event.get("refinement"))
     return None
 
 

@@ -11,6 +11,7 @@ class SpeechOptions(TypedDict, total=False):
 
     references: Sequence[ServeReferenceAudio]
     reference_id: str | None
+    refine: bool
     language: str | None
     normalize: bool
     speed: float

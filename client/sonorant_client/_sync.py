@@ -17,6 +17,7 @@ from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
 from sonorant_client.schema import (
+    Reading,
     ServeChatRequest,
     ServeResponse,
     ServeStreamResponse,
@@ -86,6 +87,10 @@ class Client:
     ) -> Generator[TimedSpeech, None, None]:
         """Like `stream`, with each word's times arriving no later than its audio."""
         return self._timed(build_request(text, options, streaming=True))
+
+    def reading(self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]) -> Reading:
+        """The words and phonemes that `tts` would speak, without any audio."""
+        return self._result(_calls.reading(build_request(text, options, streaming=False)))
 
     def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
         """What an audio file says."""
@@ -165,6 +170,7 @@ class Client:
     def _chunks(self, call: Call[T]) -> Generator[bytes, None, None]:
         response = self._send(call.request(self._http), self._max_retries)
         with closing(response), _http.receiving():
+            call.check(response.headers)
             yield from response.iter_bytes()
 
     def _send(self, request: httpx.Request, max_retries: int) -> httpx.Response:

@@ -47,3 +47,7 @@ class ServerError(APIError):
 
 class Unavailable(ServerError):
     """The server is still busy or starting, after every retry."""
+
+
+class NotRefinedWarning(UserWarning):
+    """A request asked for `refine`, and was spoken in the instant voice. The message says why."""

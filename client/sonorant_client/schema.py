@@ -19,6 +19,8 @@ from pydantic import (
 )
 
 AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac"]
+REFINED = "refined"
+"""What a request with `refine` is told if all went well. Any other answer says why it did not."""
 
 
 def _from_base64(value: object) -> object:
@@ -108,6 +110,8 @@ class ServeTTSRequest(_WireModel):
     """Recordings of one voice, used together. To a model with dialogue, each is a speaker."""
     reference_id: _Name = None
     """The id of a voice. It wins over `references`."""
+    refine: bool = False
+    """Adapt the model to the references or the stored voice first. Minutes, the first time."""
     language: _Name = None
     """The language of the text, such as `en` or `zh`. Detected if left out."""
     normalize: bool = True
@@ -282,6 +286,47 @@ class TimestampEvent(_Reply):
     """Counts the events from 0."""
     chunk_audio_offset_sec: float = 0.0
     """Always 0, since every time counts from the start of the audio."""
+
+
+class ReadWord(_Reply):
+    """A word of the request's text, and how it is read."""
+
+    text: str
+    """The word as written."""
+    offset: int
+    """Where it starts in the request's text, in Unicode code points."""
+    spoken: str
+    """The words that are said for it: `three dollars fifty` for `$3.50`."""
+    phonemes: str | None
+    """In the model's own symbols. Null if the model reads text, not phonemes."""
+    pinyin: list[str] | None = None
+    """Only on Mandarin words: a syllable such as `hang2` for each character, before tone sandhi."""
+
+
+class ReadSegment(_Reply):
+    """A sentence or a part of one, which the model is given at once."""
+
+    language: str
+    words: list[ReadWord]
+    """Empty if the segment is only a pause."""
+    pause: float | None = None
+    """Seconds of silence that the text asks for after the words. Null leaves it to the model."""
+
+
+class StrayWord(_Reply):
+    """A word in a script that the model cannot read."""
+
+    text: str
+    offset: int
+    spoken: str
+    """Its transliteration, or empty if it is skipped."""
+
+
+class Reading(_Reply):
+    """How a text would be spoken."""
+
+    segments: list[ReadSegment]
+    strays: list[StrayWord] = []
 
 
 class VoiceState(_Reply):

@@ -27,7 +27,7 @@ BUILT_IN = ["ada", "heron", "osprey"]
 class BirdEngine(FakeEngine):
     """It has some of the voices that stand in for OpenAI's, and lacks others."""
 
-    voices = tuple(NamedVoice(name, "A voice") for name in BUILT_IN)
+    voices = tuple(NamedVoice(name, "A voice", "en") for name in BUILT_IN)
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +212,7 @@ def test_stored_voices_are_listed_only_with_the_key(http):
     def listed(**headers):
         return http.get("/v1/audio/voices", headers=headers)
 
-    built_in = [{"id": name, "name": name} for name in BUILT_IN]
+    built_in = [{"id": name, "name": name, "language": "en"} for name in BUILT_IN]
     stored = [{"id": "onyx", "name": "onyx"}, {"id": "v1", "name": "Grandma"}]
     assert listed().json() == {"voices": built_in}
     assert listed(Authorization="Bearer key").json() == {"voices": built_in + stored}

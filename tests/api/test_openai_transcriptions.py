@@ -8,14 +8,13 @@ import pytest
 import soundfile
 from openai.types.audio import TranscriptionVerbose
 
-from tests.support.fakes import HEARD, fake_synthesizer, reference_wav
+from tests.support.fakes import HEARD, reference_wav
 from tests.support.serving import serving
 
 
 @pytest.fixture(scope="module")
-def transcribe(tmp_path_factory):
+def transcribe(synthesizer):
     with (
-        fake_synthesizer(tmp_path_factory.mktemp("voices")) as synthesizer,
         serving(synthesizer, api_key="key") as url,
         openai.OpenAI(base_url=url + "/v1", api_key="key", max_retries=0) as client,
     ):
@@ -25,6 +24,13 @@ def transcribe(tmp_path_factory):
 
 def test_json_is_the_default(transcribe):
     assert transcribe(prompt="Names: Ada.", temperature=0.2).to_dict() == {"text": HEARD}
+
+
+def test_the_end_of_the_prompt_reaches_the_recogniser(transcribe, synthesizer):
+    transcribe(prompt="So. " * 10_000 + "Names: Ada.")
+    transcribe()
+    prompted, plain = (spec.prompt for spec in synthesizer.recogniser.asked[-2:])
+    assert (prompted.endswith("So. Names: Ada."), len(prompted), plain) == (True, 4096, None)
 
 
 @pytest.mark.parametrize(

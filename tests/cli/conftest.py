@@ -18,6 +18,7 @@ def clean_slate(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("SONORANT_", "FISH_")) or name in ("FORCE_COLOR", "TTY_COMPATIBLE"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("SONORANT_REFINEMENT_CACHE", str(tmp_path / "refinements"))
     monkeypatch.chdir(tmp_path)
     (tmp_path / "me.wav").write_bytes(reference_wav())
 

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pytest
 import soundfile
+from typer.testing import CliRunner
 
 from sonorant.audio.decode import decode
+from sonorant.cli import app
 from sonorant.engines import catalogue
+from sonorant.errors import NoImprovement
 from tests.support.fakes import FAKE_MODEL, SECONDS_PER_WORD, fake_synthesizer, reference_wav
 from tests.support.serving import serving
 
@@ -113,7 +116,6 @@ def test_a_model_without_timestamps_speaks_but_refuses_subtitles(run, fail, here
     ("arguments", "cause"),
     [
         ([], "nothing to say"),
-        (["?!"], "nothing to say"),
         (["Привет"], "Cyrillic"),
         (["caf\udce9"], "valid"),
         (["Hi.", "--file", "junk.wav"], "not both"),
@@ -129,6 +131,8 @@ def test_a_model_without_timestamps_speaks_but_refuses_subtitles(run, fail, here
         (["Hi.", "--reference", "empty.wav"], "empty.wav: the file is empty"),
         (["Hi.", "--reference", "me.wav", "--voice", "ada"], "not both"),
         (["Hi.", "--reference-text", "Hi."], "for each --reference"),
+        (["Hi.", "--refine"], "needs --reference"),
+        (["Hi.", "--refine", "--voice", "me", "--model", "cosyvoice2"], "can: kokoro"),
         (["Hi.", "--speed", "9"], "--speed"),
         (["Hi.", "--speed", "nan"], "--speed"),
         (["Hi.", "--sample-rate", "5"], "sample rate"),
@@ -159,3 +163,51 @@ def test_a_failure_half_way_keeps_the_old_output(fail, place):
     fail("say", LONG_TEXT, "-o", "out.wav", "--subtitles", "out.srt", *place.flags)
     assert files() == ["me.wav", "out.wav"]
     assert Path("out.wav").read_bytes() == b"old"
+
+
+def test_a_dry_run_prints_the_reading_and_writes_nothing(run, place):
+    text = 'Pay $3.50 today. <break time="2s"/> 我有12本书。'
+    result = run("say", text, "--dry-run", "-o", "out.wav", *place.flags)
+    assert result.stdout.splitlines()[:6] == [
+        "[en] Pay three dollars fifty today.",
+        "    Pay     Pay",
+        "    $3.50   three dollars fifty",
+        "    today.  today.",
+        "[pause 2 s]",
+        "[zh] 我有十二本书。",
+    ]
+    assert (result.stderr, files()) == ("", ["me.wav"])
+    assert text not in place.engine.spoken
+
+
+def test_a_dry_run_loads_no_model_that_has_no_phonemes_to_show(run, here):
+    assert "two" in run("say", "2", "--dry-run", "--model", "higgs-audio-v2").stdout
+    assert here.loads == []
+
+
+def test_a_dry_run_prints_no_control_characters(run):
+    printed = run("say", "[a\x1b]0;title\x07b](https://example.com) c\x9bd", "--dry-run").stdout
+    assert printed.replace("\n", "").isprintable()
+
+
+def test_speech_needs_an_output():
+    result = CliRunner().invoke(app, ["say", TEXT])
+    assert (result.exit_code, "--output" in result.stderr) == (2, True)
+
+
+def test_refine_shows_progress_and_speaks_in_the_refined_voice(run, place):
+    say = ["say", TEXT, "--reference", "me.wav", "--seed", "1", *place.flags]
+    run(*say, "-o", "instant.wav")
+    assert "Refining" in run(*say, "-o", "first.wav", "--refine", env=TERMINAL).stderr
+    assert run(*say, "-o", "again.wav", "--refine").output == ""
+    assert len(place.engine.refined) == 1
+    instant, first, again = (Path(f"{n}.wav").read_bytes() for n in ("instant", "first", "again"))
+    assert instant != first == again
+
+
+@pytest.mark.parametrize("audio", ["out.wav", "out.flac"])
+def test_refine_says_why_the_instant_voice_stayed(run, place, audio):
+    place.engine.refinement_error = NoImprovement("it came no nearer")
+    result = run("say", TEXT, "-o", audio, "--reference", "me.wav", "--refine", *place.flags)
+    assert result.stderr == "Warning: the voice was not refined: it came no nearer\n"
+    assert soundfile.info(audio).duration == pytest.approx(5 * SECONDS_PER_WORD)

@@ -10,6 +10,7 @@ import pytest
 import soundfile
 
 import sonorant_client as sc
+from sonorant.voices.store import Recording
 from tests.support.fakes import DEADLINE, HEARD, fake_synthesizer, reference_wav, wait_until
 from tests.support.serving import serving
 
@@ -166,3 +167,28 @@ def test_async_live_reads_an_async_iterable(url, synthesizer):
 
     asyncio.run(converse())
     assert synthesizer.engine.spoken == ["One moment and done."]
+
+
+def test_a_reading(client):
+    (segment,) = client.reading("Pay $3.50 today.", language="en-GB").segments
+    assert segment.language == "en-gb"
+    assert segment.words[1] == sc.ReadWord(
+        text="$3.50", offset=4, spoken="three dollars fifty", phonemes=None
+    )
+
+
+@pytest.mark.filterwarnings("error::sonorant_client.NotRefinedWarning")
+@pytest.mark.parametrize("method", ["stream", "live"])
+def test_refinement_may_outlast_the_timeout(connect, url, synthesizer, monkeypatch, method):
+    client = connect(url, "secret", timeout=0.1)
+    pitch = 100 + len(synthesizer.engine.refined)  # A new speaker, who is in no cache.
+    synthesizer.voices.add("me", [Recording(reference_wav(pitch), "Hello.")])
+    monkeypatch.setattr(synthesizer.engine, "hold_refinement", True)
+    threading.Timer(0.3, setattr, [synthesizer.engine, "hold_refinement", False]).start()
+    assert b"".join(getattr(client, method)(TEXT, reference_id="me", refine=True))
+
+
+def test_a_voice_that_was_not_refined_is_a_warning(client):
+    for method in (client.stream, client.live, client.stream_with_timestamps):
+        with pytest.warns(sc.NotRefinedWarning, match="not refined: a built-in voice has no"):
+            assert list(method(TEXT, reference_id="ben", refine=True))

@@ -96,6 +96,15 @@ def test_live_text_and_timestamps_are_too(client, alone):
     assert client.tts_with_timestamps(TEXT, seed=1) == alone.tts_with_timestamps(TEXT, seed=1)
 
 
+def test_so_are_readings_and_refinement_on_request(client, alone):
+    assert client.reading(TEXT) == alone.reading(TEXT)
+    options = {"seed": 1, "references": [{"audio": reference_wav(90), "text": "Hello."}]}
+    refined = client.tts(TEXT, refine=True, **options)
+    assert refined == alone.tts(TEXT, refine=True, **options) != client.tts(TEXT, **options)
+    with pytest.warns(sc.NotRefinedWarning, match="built-in voice"):
+        client.tts(TEXT, refine=True, reference_id="ben")
+
+
 def test_recognition_codes_chat_and_openai(client):
     assert client.transcribe(reference_wav()).text == HEARD
     codes = client.encode_audio(reference_wav(seconds=1))

@@ -1,16 +1,24 @@
 """Pure translations between the wire schema and the service's types. The CLI uses them too."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Sampling, WordMark
 from sonorant.synthesis import protocol
+from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
+from sonorant.text.segment import Pronunciation, Word
 from sonorant.voices.store import Recording
 from sonorant_client.schema import (
+    REFINED,
     Phrase,
+    Reading,
+    ReadSegment,
+    ReadWord,
     ServeChatRequest,
     ServeTTSRequest,
+    StrayWord,
     TimedWord,
     Transcription,
 )
@@ -39,7 +47,13 @@ def speech_request(body: ServeTTSRequest) -> SpeechRequest:
         format=body.format,
         sample_rate=body.sample_rate,
         bitrate={"mp3": body.mp3_bitrate, "opus": body.opus_bitrate}.get(body.format),
+        refine=body.refine,
     )
+
+
+def refinement_outcome(speech: protocol.SpeechStream) -> str:
+    """What a request with `refine` is told."""
+    return speech.not_refined or REFINED
 
 
 def sampling(body: ServeTTSRequest | ServeChatRequest) -> Sampling:
@@ -55,6 +69,38 @@ def require_timestamps(model: Model) -> None:
 def timed_word(mark: WordMark) -> TimedWord:
     start, end = round(mark.start, 3), round(mark.end, 3)
     return TimedWord(text=mark.word.written, offset=mark.word.start, start=start, end=end)
+
+
+def reading(segments: Sequence[PronouncedSegment]) -> Reading:
+    return Reading(
+        segments=[
+            _read_segment(each) for each in segments if each.segment.words or each.segment.pause
+        ],
+        strays=[
+            StrayWord(text=word.written, offset=word.start, spoken=word.spoken.strip())
+            for each in segments
+            for word in each.segment.strays
+        ],
+    )
+
+
+def _read_segment(pronounced: PronouncedSegment) -> ReadSegment:
+    segment = pronounced.segment
+    pronunciations = pronounced.pronunciations or [None] * len(segment.words)
+    words = list(map(_read_word, segment.words, pronunciations))
+    return ReadSegment(language=segment.language, words=words, pause=segment.pause)
+
+
+def _read_word(word: Word, pronunciation: Pronunciation | None) -> ReadWord:
+    read = ReadWord(
+        text=word.written,
+        offset=word.start,
+        spoken=word.spoken.strip(),
+        phonemes=pronunciation.phonemes if pronunciation else None,
+    )
+    if pronunciation and pronunciation.pinyin:
+        read.pinyin = list(pronunciation.pinyin)
+    return read
 
 
 def transcription(result: protocol.Transcription) -> Transcription:

@@ -1,25 +1,31 @@
 """`sonorant say`: speech into a file, from a model in this process or from a server."""
 
+import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from itertools import chain
+from contextlib import closing, contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
 from pydantic import ValidationError
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
-from sonorant.api.translation import require_timestamps, speech_request, timed_word
+from sonorant.api.translation import reading, require_timestamps, speech_request, timed_word
 from sonorant.audio.encode import complete, open_encoder
 from sonorant.cli import inputs, options
-from sonorant.cli.terminal import first_problem, progress_bar
+from sonorant.cli.reading import show_reading, warn_of_strays
+from sonorant.cli.terminal import first_problem, progress_bar, warn
 from sonorant.errors import InvalidInput
+from sonorant.scheduling.caller import Caller
+from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.synthesizer import Synthesizer
-from sonorant.text.subtitles import Cue, format_subtitles, group_words
+from sonorant.text.subtitles import Cue, format_subtitles, subtitle_cues
 from sonorant_client import (
+    APIError,
     Client,
     InvalidRequest,
     NotFound,
+    NotRefinedWarning,
     ServeTTSRequest,
     TimedSpeech,
     TimedWord,
@@ -33,9 +39,9 @@ _HEADER_BYTES = 64
 
 def say(
     output: Annotated[
-        Path,
+        Path | None,
         Option("--output", "-o", metavar="FILE", help="A .wav, .mp3, .opus, .flac, .aac or .pcm."),
-    ],
+    ] = None,
     text: Annotated[str | None, Argument(help="What to say.", show_default=False)] = None,
     file: Annotated[
         Path | None, Option("--file", "-f", metavar="FILE", help="A text file to say.")
@@ -48,6 +54,9 @@ def say(
         list[str] | None,
         Option(metavar="TEXT", help="What each clip says.  [default: its .lab, or transcribed]"),
     ] = None,
+    refine: Annotated[
+        bool, Option("--refine", help="Fit the voice more closely first: minutes, but only once.")
+    ] = False,
     language: options.Language = None,
     instructions: Annotated[
         str | None, Option(metavar="TEXT", help="How to speak, for models that follow it.")
@@ -58,6 +67,9 @@ def say(
     subtitles: Annotated[
         Path | None, Option(metavar="FILE", help="Also write an .srt or a .vtt.")
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print how the text is read, and make no audio.")
+    ] = False,
     url: options.Url = None,
     api_key: options.ApiKey = None,
     lexicon: options.Lexicon = None,
@@ -73,15 +85,20 @@ def say(
 
     The text is the argument, or --file, or else standard input.
     """
+    if output is None and not dry_run:
+        raise BadParameter("name a file to write, or give --dry-run", param_hint="--output")
     clips = reference or []
     if voice and clips:
         raise InvalidInput("give --voice or --reference, not both")
+    if refine and not (voice or clips):
+        raise InvalidInput("--refine needs --reference, or a stored voice as --voice")
     _keep_inputs([output, subtitles], [file, lexicon, *clips])
     request = _request(
         output,
         references=inputs.references(clips, reference_text or []),
         text=inputs.text_to_speak(text, file),
         reference_id=voice,
+        refine=refine,
         language=language,
         instructions=instructions,
         prosody={"speed": speed},
@@ -91,8 +108,11 @@ def say(
     local: dict[str, object] = {"lexicon": lexicon, "voices": voices, "model": model}
     local |= {"device": device, "precision": precision, "quantize": quantize}
     local |= {"compile": compile, "threads": threads}
+    if dry_run or output is None:
+        _print_reading(request, url, api_key, local)
+        return
     # Opening the outputs first finds a bad path before the work, not after it.
-    with _subtitled(subtitles) as words, audio_file(output, request.format) as audio:
+    with _subtitled(subtitles, request.text) as words, audio_file(output, request.format) as audio:
         if url is not None:
             with options.client_for(url, api_key, **local) as client:
                 words += _speak_remotely(client, request, audio, timed=subtitles is not None)
@@ -106,9 +126,31 @@ def say(
             words += _speak_here(synthesizer, request, audio)
 
 
-def _request(output: Path, **fields: Any) -> ServeTTSRequest:
+def _print_reading(
+    request: ServeTTSRequest, url: str | None, api_key: str | None, local: dict[str, object]
+) -> None:
+    if url is not None:
+        with options.client_for(url, api_key, **local) as client:
+            show_reading(client.reading(request))
+        return
+    with closing(Synthesizer.from_settings(options.settings_from(**local))) as synthesizer:
+        text = synthesizer.check_text(spoken := speech_request(request), request.text)
+        if "phonemes" in synthesizer.model.capabilities:
+            _load(synthesizer)
+            segments = synthesizer.read(spoken, request.text)
+        else:  # The model has nothing to add, and may be gigabytes.
+            segments = list(map(PronouncedSegment, text.segments()))
+    show_reading(reading(segments))
+
+
+def _load(synthesizer: Synthesizer) -> None:
+    synthesizer.start(background_work=False)
+    synthesizer.wait_until_ready()
+
+
+def _request(output: Path | None, **fields: Any) -> ServeTTSRequest:
     try:
-        return ServeTTSRequest(format=format_of(output), **fields)
+        return ServeTTSRequest(format=format_of(output) if output else "wav", **fields)
     except ValidationError as error:
         name, problem = first_problem(error)
         raise InvalidInput(f"{options.flag(name)}: {problem}") from None
@@ -124,7 +166,7 @@ def _keep_inputs(written: Iterable[Path | None], read: Iterable[Path | None]) ->
 
 
 @contextmanager
-def _subtitled(path: Path | None) -> Iterator[list[TimedWord]]:
+def _subtitled(path: Path | None, text: str) -> Iterator[list[TimedWord]]:
     """A list to fill with words, which are written to `path` if the block ends well."""
     words: list[TimedWord] = []
     if path is None:
@@ -135,23 +177,27 @@ def _subtitled(path: Path | None) -> Iterator[list[TimedWord]]:
         raise InvalidInput(f"{path.name!r} names no subtitle format: end it in .srt or .vtt")
     with whole_file(path) as file:
         yield words
-        cues = group_words([Cue(word.text, word.start, word.end) for word in words])
-        file.write(format_subtitles(cues, kind).encode())
+        timed = [(word.offset, Cue(word.text, word.start, word.end)) for word in words]
+        file.write(format_subtitles(subtitle_cues(text, timed), kind).encode())
 
 
 def _speak_here(
     synthesizer: Synthesizer, request: ServeTTSRequest, file: BinaryIO
 ) -> list[TimedWord]:
     # What can be refused without a model is refused before one loads.
-    synthesizer.check_text(spoken := speech_request(request), request.text)
+    text = synthesizer.check_text(spoken := speech_request(request), request.text)
     open_encoder(spoken.format, spoken.sample_rate, spoken.bitrate)
-    synthesizer.start(background_work=False)
-    synthesizer.wait_until_ready()
+    if request.refine:
+        synthesizer.model.require("refinement", "refine voices")
+    if _may_have_strays(request.text):
+        warn_of_strays(reading(list(map(PronouncedSegment, text.segments()))).strays)
+    _load(synthesizer)
+    with progress_bar("Refining", wanted=request.refine) as report:
+        speech = synthesizer.speak(spoken, request.text, caller=Caller(progress=report))
+    if speech.not_refined:
+        warn(f"the voice was not refined: {speech.not_refined}")
     header = b""
-    with (
-        synthesizer.speak(spoken, request.text) as speech,
-        progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report,
-    ):
+    with speech, progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report:
         for chunk in speech.chunks():
             header += chunk[: _HEADER_BYTES - len(header)]
             file.write(chunk)
@@ -165,9 +211,13 @@ def _speak_here(
 def _speak_remotely(
     client: Client, request: ServeTTSRequest, file: BinaryIO, *, timed: bool
 ) -> list[TimedWord]:
+    if _may_have_strays(request.text):
+        with suppress(APIError):  # An older server has no readings; other errors will come again.
+            warn_of_strays(client.reading(request.text, language=request.language).strays)
+    pieces = (_pieces_after_refining if request.refine else _pieces)(client, request, timed)
     words: list[TimedWord] = []
     with progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report:
-        for piece in _pieces(client, request, timed):
+        for piece in pieces:
             file.write(piece.audio)
             words += piece.words
             if piece.words:
@@ -175,18 +225,36 @@ def _speak_remotely(
     return words
 
 
+def _may_have_strays(text: str) -> bool:
+    return not text.isascii()
+
+
+def _pieces_after_refining(
+    client: Client, request: ServeTTSRequest, timed: bool
+) -> Iterator[TimedSpeech]:
+    """The server sends nothing while it refines, so the bar only pulses, until the first piece."""
+    with warnings.catch_warnings(record=True) as caught, progress_bar("Refining"):
+        warnings.simplefilter("always", NotRefinedWarning)
+        pieces = _pieces(client, request, timed)
+        first = list(islice(pieces, 1))
+    for warning in caught:
+        warn(str(warning.message))
+    return chain(first, pieces)
+
+
 def _pieces(client: Client, request: ServeTTSRequest, timed: bool) -> Iterator[TimedSpeech]:
     if request.format == "flac":  # only the server knows the length that goes in its header
-        whole = (
-            client.tts_with_timestamps(request) if timed else TimedSpeech(client.tts(request), [])
-        )
-        return iter([whole])
+        yield client.tts_with_timestamps(request) if timed else TimedSpeech(client.tts(request), [])
+        return
     if timed or len(request.text) >= LONG_TEXT:
         # The words' offsets also show how far a long text has come, if the model times them.
         try:
             pieces = client.stream_with_timestamps(request)
-            return chain([next(pieces)], pieces)
+            first = next(pieces)
         except (InvalidRequest, NotFound):
             if timed:
                 raise
-    return (TimedSpeech(chunk, []) for chunk in client.stream(request))
+        else:
+            yield from chain([first], pieces)
+            return
+    yield from (TimedSpeech(chunk, []) for chunk in client.stream(request))

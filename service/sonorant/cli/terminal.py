@@ -1,4 +1,4 @@
-"""What the commands show beside their results: errors and progress, both on standard error."""
+"""What the commands show beside their results: errors, warnings and progress, on standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -43,6 +43,15 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)
+
+
+def warn(message: str) -> None:
+    typer.echo(f"Warning: {printable(message)}", err=True)
+
+
+def printable(text: str) -> str:
+    """On one line, and without the control characters that a terminal would obey."""
+    return "".join(filter(str.isprintable, " ".join(text.split())))
 
 
 def first_problem(error: ValidationError) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Chat, Codes, NamedVoice, Part, Transcript, Usage, WordMark
 from sonorant.scheduling.caller import FOREGROUND, Caller
 from sonorant.scheduling.queue import STOPPING
+from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.voices.library import Refinement
 from sonorant.voices.store import Details, Recording, StoredVoice
@@ -57,6 +58,8 @@ class SpeechStream(Protocol):
     """The share of the text whose audio has been read."""
     usage: Usage
     """Known once all has been read, if the model counts tokens."""
+    not_refined: str | None
+    """Why the voice is not a refined one, if the request asked for that."""
 
     def chunks(self) -> Iterator[bytes]:
         """The encoded stream, in pieces that are never empty."""
@@ -148,9 +151,20 @@ class SpeechService(Protocol):
     def open(self, request: SpeechRequest, *, caller: Caller = FOREGROUND) -> SpeechStream:
         """Begin speech whose text comes later, through `feed`, `flush` and `end`."""
 
+    def read(
+        self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
+    ) -> list[PronouncedSegment]:
+        """What `speak` would say, without making its audio."""
+
     def transcribe(
-        self, audio: bytes | Clip, language: str | None = None, *, caller: Caller = FOREGROUND
-    ) -> Transcription: ...
+        self,
+        audio: bytes | Clip,
+        language: str | None = None,
+        prompt: str | None = None,
+        *,
+        caller: Caller = FOREGROUND,
+    ) -> Transcription:
+        """Names and terms in `prompt` guide the spelling."""
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         """Each audio file as the tokens of the model's codec."""

@@ -15,6 +15,8 @@ from sonorant.scheduling.task import Task
 from sonorant.scheduling.worker import load_or_explain
 
 SAMPLE_RATE = 16_000
+_PROMPT_CHARACTERS = 4096
+"""Whisper uses only the end of a prompt, and a long one would hold the worker to be tokenised."""
 
 
 class Recogniser:
@@ -26,11 +28,15 @@ class Recogniser:
         self._lock = Lock()
         self._loading: Future[Engine[Any]] | None = None
 
-    def transcribe(self, clip: Clip, caller: Caller, language: str | None = None) -> Transcript:
+    def transcribe(
+        self, clip: Clip, caller: Caller, language: str | None = None, prompt: str | None = None
+    ) -> Transcript:
         if not has_speech(clip):
             return Transcript("", None, ())
+        prompt = prompt and prompt[-_PROMPT_CHARACTERS:]
         # Resampled here, because an hour of audio would be one very long step on the worker.
-        task = Task(self._engine(caller), Transcribe(clip.resampled(SAMPLE_RATE), language))
+        spec = Transcribe(clip.resampled(SAMPLE_RATE), language, prompt)
+        task = Task(self._engine(caller), spec)
         transcript: Transcript = self._queue.submit([task], caller).result()
         return transcript
 

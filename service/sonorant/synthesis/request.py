@@ -19,7 +19,7 @@ class SpeechRequest:
     """How to speak. The text comes separately, because it may arrive in pieces."""
 
     voice_id: str | None = None
-    """Wins over `references`. With neither, the default voice speaks."""
+    """Wins over `references`. With neither, a built-in voice of the text's language speaks."""
     references: tuple[Recording, ...] = ()
     language: str | None = None
     normalize: bool = True
@@ -32,6 +32,12 @@ class SpeechRequest:
     sample_rate: int = 44_100
     bitrate: int | None = None
     """Bits a second, for the lossy formats."""
+    refine: bool = False
+    """Wait for the voice to be refined before speaking."""
+
+    @property
+    def has_voice(self) -> bool:
+        return bool(self.voice_id) or any(reference.audio for reference in self.references)
 
     def __post_init__(self) -> None:
         if not MIN_SPEED <= self.speed <= MAX_SPEED:

@@ -1,6 +1,8 @@
 """The request thread's side of speech: from the engine's samples to the bytes asked for."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sonorant.audio.clip import Samples
 from sonorant.audio.encode import Encoder
@@ -8,10 +10,13 @@ from sonorant.audio.shaping import Shaper
 from sonorant.engines.interface import Audio, Done, Progress, Usage, WordMark
 from sonorant.errors import TooLarge
 from sonorant.scheduling.queue import Handle
+from sonorant.synthesis.native_voice import PendingVoice
 from sonorant.synthesis.protocol import SpeechStream
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.utterance import Utterance
 from sonorant.text.source import measure
+
+logger = logging.getLogger(__name__)
 
 _LETTERS_A_SECOND = 20
 """Faster than any voice speaks, so that a text refused by this estimate would not have fitted."""
@@ -28,6 +33,8 @@ class Speech(SpeechStream):
         shaper: Shaper,
         encoder: Encoder,
         max_seconds: float,
+        not_refined: str | None,
+        pending_voice: PendingVoice | None,
     ) -> None:
         self.format = request.format
         self.sample_rate = encoder.sample_rate
@@ -35,6 +42,8 @@ class Speech(SpeechStream):
         self.marks = []
         self.progress = 0.0
         self.usage = Usage()
+        self.not_refined = not_refined
+        self._pending_voice = pending_voice
         self._text = utterance.text
         self._handle = handle
         self._shaper = shaper
@@ -43,7 +52,7 @@ class Speech(SpeechStream):
         self._tempo = request.speed / utterance.speed
 
     def chunks(self) -> Iterator[bytes]:
-        with self._handle:
+        with self._handle, self._logging_strays():
             for _, event in self._handle.events():
                 match event:
                     case Audio(samples) if chunk := self._encode(self._shaper.push(samples)):
@@ -61,18 +70,31 @@ class Speech(SpeechStream):
 
     def feed(self, text: str) -> None:
         self._text.feed(text)
-        self._handle.text_arrived()
+        self._wake()
 
     def flush(self) -> None:
         self._text.flush()
-        self._handle.text_arrived()
+        self._wake()
 
     def end(self) -> None:
         self._text.end()
-        self._handle.text_arrived()
+        self._wake()
 
     def close(self) -> None:
         self._handle.close()
+
+    @contextmanager
+    def _logging_strays(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if count := self._text.strays:
+                message = "Stray words, transliterated or skipped: %d"
+                logger.info(message, count, extra={"fields": {"stray_words": count}})
+
+    def _wake(self) -> None:
+        if self._pending_voice is None or self._pending_voice.choose():
+            self._handle.text_arrived()
 
     def _encode(self, samples: Samples) -> bytes:
         self.frames += len(samples)

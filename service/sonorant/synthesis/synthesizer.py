@@ -18,6 +18,8 @@ from sonorant.scheduling.observer import Observer
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.worker import Worker, load_or_explain
 from sonorant.settings import Settings
+from sonorant.synthesis.dry_run import PronouncedSegment, dry_run
+from sonorant.synthesis.native_voice import PendingVoice
 from sonorant.synthesis.protocol import UNHEALTHY, Ending, Health, SpeechService, Transcription
 from sonorant.synthesis.recogniser import Recogniser
 from sonorant.synthesis.request import SEEDS, SpeechRequest
@@ -30,12 +32,12 @@ from sonorant.synthesis.tokens import (
     encode_files,
     sample_replies,
 )
-from sonorant.synthesis.utterance import TextBuffer, Utterance
+from sonorant.synthesis.utterance import TextBuffer, Utterance, segmenter_for
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segmenter import Segmenter
 from sonorant.voices.library import VoiceLibrary
 from sonorant.voices.references import ReferenceReader
-from sonorant.voices.resolver import VoiceResolver
+from sonorant.voices.resolver import Refined, VoiceResolver
 from sonorant.voices.store import VoiceStore
 
 WARM_UP_TEXT = "The server is warming up. In about 2 seconds, it will be ready to speak."
@@ -130,8 +132,23 @@ class Synthesizer(SpeechService):
         text = TextBuffer(self._segmenter(request), *limits)
         return self._submit(resolver, request, text, caller)
 
+    def read(
+        self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
+    ) -> list[PronouncedSegment]:
+        resolver = self._ready()
+        buffer = self.check_text(request, text)
+        with self._queue.admit():
+            # Only a named voice can change a reading, by its accent, so no upload is decoded.
+            voice = resolver.resolve(request.voice_id, (), caller)
+            return dry_run(self._queue, resolver.engine, voice, buffer, caller)
+
     def transcribe(
-        self, audio: bytes | Clip, language: str | None = None, *, caller: Caller = FOREGROUND
+        self,
+        audio: bytes | Clip,
+        language: str | None = None,
+        prompt: str | None = None,
+        *,
+        caller: Caller = FOREGROUND,
     ) -> Transcription:
         self._ready()
         limit = self.settings.max_transcription_seconds
@@ -139,7 +156,8 @@ class Synthesizer(SpeechService):
             clip = audio if isinstance(audio, Clip) else decode(audio, max_seconds=limit)
             if clip.seconds > limit:
                 raise TooLarge(f"the audio is longer than the limit of {limit:g} s")
-            return Transcription(self._recogniser.transcribe(clip, caller, language), clip.seconds)
+            transcript = self._recogniser.transcribe(clip, caller, language, prompt)
+            return Transcription(transcript, clip.seconds)
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         self.model.require("codec", "turn audio into codes")
@@ -168,12 +186,8 @@ class Synthesizer(SpeechService):
         return self._warm.result()
 
     def _segmenter(self, request: SpeechRequest) -> Segmenter:
-        return Segmenter(
-            self.model.segment_sizes,
-            self.model.languages,
-            language=request.language,
-            normalize=request.normalize,
-            lexicon=self._lexicon,
+        return segmenter_for(
+            self.model, request.language, normalize=request.normalize, lexicon=self._lexicon
         )
 
     def _submit(
@@ -191,11 +205,17 @@ class Synthesizer(SpeechService):
             encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
             rates = resolver.engine.sample_rate, encoder.sample_rate
             shaper = Shaper(*rates, tempo=request.speed / speed, volume_db=request.volume_db)
-            voice = resolver.resolve(request.voice_id, request.references, caller)
+            voice, not_refined = _voice_for(request, resolver, caller)
             spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
             utterance = Utterance(resolver.engine, spec, text)
+            pending = None
+            if not request.has_voice and any(each.language for each in resolver.engine.voices):
+                pending = PendingVoice(resolver, utterance, caller)
+                pending.choose()
             handle = self._queue.submit([utterance], caller, slot)
-        return Speech(request, utterance, handle, shaper, encoder, max_seconds)
+        return Speech(
+            request, utterance, handle, shaper, encoder, max_seconds, not_refined, pending
+        )
 
     def _start_up(self, background_work: bool) -> None:
         try:
@@ -222,3 +242,9 @@ class Synthesizer(SpeechService):
         text.end()
         self._submit(resolver, request, text, FOREGROUND).whole()
         return resolver
+
+
+def _voice_for(request: SpeechRequest, resolver: VoiceResolver, caller: Caller) -> Refined:
+    if request.refine:
+        return resolver.resolve_refined(request.voice_id, request.references, caller)
+    return Refined(resolver.resolve(request.voice_id, request.references, caller))

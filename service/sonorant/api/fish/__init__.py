@@ -1,12 +1,13 @@
 """The routes of Fish Speech's server and of Fish Audio's hosted API."""
 
-from sonorant.api.fish import asr, live, references, sdk_voices, tokens, tts
+from sonorant.api.fish import asr, live, reading, references, sdk_voices, tokens, tts
 from sonorant.api.http.routing import Route
 
 ROUTES = (
     Route("POST", "/v1/tts", tts.tts),
     Route("GET", "/v1/tts/live", live.live),
     Route("POST", "/v1/tts/stream/with-timestamp", tts.with_timestamps),
+    Route("POST", "/v1/reading", reading.read),
     Route("POST", "/v1/references/add", references.add, uploads=("audio",)),
     Route("GET", "/v1/references/list", references.list_ids),
     Route("DELETE", "/v1/references/delete", references.delete),

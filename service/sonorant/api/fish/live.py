@@ -16,7 +16,7 @@ from sonorant.api.http import access, context
 from sonorant.api.http.bodies import check_msgpack
 from sonorant.api.http.context import AppState, Peer, SocketClosed, WebSocket
 from sonorant.api.http.errors import explain
-from sonorant.api.translation import speech_request
+from sonorant.api.translation import refinement_outcome, speech_request
 from sonorant.errors import InvalidInput, TooLarge, Unavailable
 from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.queue import STOPPING
@@ -207,12 +207,15 @@ class LiveSession:
 
     def _speak(self, live_request: LiveRequest) -> None:
         request = live_request.speech_request
+        self._sent_at = math.inf  # The wait for a voice, which may be minutes, is not idleness.
         with self._service.open(request, caller=Caller(self._closing.is_set)) as speech:
+            self._sent_at = time.monotonic()
             live_request.attach(speech)
             for message in _audio_messages(speech.chunks(), request.format):
                 self._socket.send(message)
                 self._sent_at = time.monotonic()
-        self._socket.send(ormsgpack.packb({"event": "finish", "reason": "stop"}))
+        refinement = {"refinement": refinement_outcome(speech)} if request.refine else {}
+        self._socket.send(ormsgpack.packb({"event": "finish", "reason": "stop", **refinement}))
         self._sent_at = time.monotonic()
         self._finished += 1
 

@@ -15,6 +15,7 @@ from sonorant.api.http.responses import (
     audio_response,
     audio_slices,
     event_response,
+    refinement_header,
     speak,
     whole_audio,
 )
@@ -40,7 +41,7 @@ def tts(
 ) -> Annotated[HttpResponse, audio_docs()]:
     """Speak a text
 
-    In a named voice, in the voice of the reference audio, or in the default voice.
+    In a named voice, in the voice of the reference audio, or in a built-in voice of its language.
     """
     return audio_response(speech_request(body), body.text, stream=_should_stream(body))
 
@@ -70,7 +71,9 @@ def with_timestamps(
         chunks, _ = whole_audio(speech, request, body.text)
     else:
         chunks = speech.chunks()
-    return event_response(_timestamp_events(speech, body.text, chunks))
+    response = event_response(_timestamp_events(speech, body.text, chunks))
+    response.headers.update(refinement_header(request, speech))
+    return response
 
 
 def _timestamp_events(speech: SpeechStream, text: str, chunks: Iterator[bytes]) -> Iterator[Event]:

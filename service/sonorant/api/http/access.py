@@ -11,7 +11,7 @@ from kui.wsgi import HTTPException, request
 
 from sonorant.api.http import context
 
-_EXPOSED_HEADERS = "Content-Disposition, Retry-After, X-Request-ID"
+_EXPOSED_HEADERS = "Content-Disposition, Retry-After, X-Refinement, X-Request-ID"
 
 
 def require_key() -> None:

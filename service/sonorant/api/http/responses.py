@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from tempfile import SpooledTemporaryFile
 from typing import Any
+from urllib.parse import quote
 
 import ormsgpack
 from baize.wsgi import SmallResponse
@@ -15,6 +16,7 @@ from kui.wsgi import request as http_request
 from sonorant.api.http import context
 from sonorant.api.http.bodies import MSGPACK
 from sonorant.api.http.errors import OPENAI_PATHS, error_body, explain
+from sonorant.api.translation import refinement_outcome
 from sonorant.audio.encode import complete
 from sonorant.errors import StorageError, TooLarge
 from sonorant.synthesis.protocol import SpeechStream
@@ -82,6 +84,13 @@ def speak(request: SpeechRequest, text: str) -> SpeechStream:
     return speech
 
 
+def refinement_header(request: SpeechRequest, speech: SpeechStream) -> dict[str, str]:
+    """For a request with `refine`. Percent-encoded, because a reason may quote a voice's id."""
+    if not request.refine:
+        return {}
+    return {"X-Refinement": quote(refinement_outcome(speech), " ,:;'()", errors="replace")}
+
+
 def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpResponse:
     """Speak `text` into a response.
 
@@ -89,6 +98,7 @@ def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpRe
     """
     speech = speak(request, text)
     headers = {"Content-Disposition": f"attachment; filename=audio.{request.format}"}
+    headers |= refinement_header(request, speech)
     if not stream:
         blocks, size = whole_audio(speech, request, text)
         headers["Content-Length"] = str(size)

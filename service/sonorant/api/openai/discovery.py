@@ -59,9 +59,11 @@ def list_speech_models() -> Annotated[
     return JSONResponse({"models": [{"id": name, "name": name}]})
 
 
-class ListedVoice(BaseModel):
+class ListedVoice(BaseModel, use_attribute_docstrings=True):
     id: str
     name: str
+    language: str | None = None
+    """The language that a built-in voice speaks without an accent."""
 
 
 class VoiceList(BaseModel):
@@ -78,11 +80,14 @@ def list_voices() -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
     if not anonymous:
         access.require_key()
     library = context.service().voices
-    names = {voice.name: voice.name for voice in library.built_in()}
-    if not anonymous:
-        names |= {voice.id: voice.details.title or voice.id for voice in library.stored()}
-    listed = VoiceList(voices=[ListedVoice(id=key, name=name) for key, name in names.items()])
-    return JSONResponse(listed.model_dump(), headers={"Cache-Control": "no-store"})
+    by_id = {
+        voice.name: ListedVoice(id=voice.name, name=voice.name, language=voice.language)
+        for voice in library.built_in()
+    }
+    for stored in [] if anonymous else library.stored():
+        by_id[stored.id] = ListedVoice(id=stored.id, name=stored.details.title or stored.id)
+    listed = VoiceList(voices=list(by_id.values())).model_dump(exclude_none=True)
+    return JSONResponse(listed, headers={"Cache-Control": "no-store"})
 
 
 class ClusterAuth(BaseModel):

@@ -81,7 +81,7 @@ class OpenAISpeechRequest(XinferenceFields):
     input: str
     """The text to speak."""
     voice: str | CustomVoice = ""
-    """The id of a voice, or one of OpenAI's names. If empty, the default voice."""
+    """The id of a voice, or one of OpenAI's names. If empty, one of the text's language."""
     response_format: AudioFormat = "mp3"
     """All are mono at 24,000 Hz. `pcm` is bare 16-bit little-endian samples."""
     speed: float = Field(default=1.0, ge=MIN_SPEED, le=MAX_SPEED)

@@ -25,6 +25,8 @@ class OpenAITranscriptionRequest(BaseModel, use_attribute_docstrings=True):
     """A whole audio file."""
     language: str = ""
     """The language spoken, such as `en` or `zh`. Detected if left out."""
+    prompt: str = ""
+    """Names and terms in it guide the spelling."""
     response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
     granularities: list[_Granularity] | _Granularity = _repeatable("timestamp_granularities")
     """`word` is refused: the recogniser times phrases."""
@@ -39,11 +41,11 @@ def create_transcription(
 ) -> Annotated[HttpResponse, {200: {"description": "The transcript, in `response_format`."}}]:
     """Transcribe speech, for clients of OpenAI and Xinference
 
-    `model` may be any name. `prompt` and `temperature` are accepted and have no effect.
+    `model` may be any name. `temperature` is accepted and has no effect.
     """
     _check_supported(body)
-    audio, language = body.file.read(), body.language or None
-    result = context.service().transcribe(audio, language, caller=context.caller())
+    audio, language, prompt = body.file.read(), body.language or None, body.prompt or None
+    result = context.service().transcribe(audio, language, prompt, caller=context.caller())
     if body.stream:
         return _as_events(result.transcript.text)
     return _formatted(transcription(result), body)

@@ -15,6 +15,7 @@ from sonorant.scheduling.caller import FOREGROUND, Caller
 from sonorant.server.cluster.application import Application, Call, Scaling
 from sonorant.server.cluster.replica import Invocation, SpeechUpdate
 from sonorant.settings import Settings
+from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.protocol import (
     Ending,
     SpeechService,
@@ -71,10 +72,22 @@ class RemoteService:
         invocation = Invocation.of(SpeechService.open, request, caller=caller)
         return self._speech(invocation, request, caller)
 
+    def read(
+        self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
+    ) -> list[PronouncedSegment]:
+        key = self._voice_key(request)
+        return self._replicas.ask(key, SpeechService.read, request, text, caller=caller)
+
     def transcribe(
-        self, audio: bytes | Clip, language: str | None = None, *, caller: Caller = FOREGROUND
+        self,
+        audio: bytes | Clip,
+        language: str | None = None,
+        prompt: str | None = None,
+        *,
+        caller: Caller = FOREGROUND,
     ) -> Transcription:
-        return self._replicas.ask(b"", SpeechService.transcribe, audio, language, caller=caller)
+        transcribe = SpeechService.transcribe
+        return self._replicas.ask(b"", transcribe, audio, language, prompt, caller=caller)
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         return self._replicas.ask(b"", SpeechService.encode, files, caller=caller)
@@ -173,6 +186,7 @@ class RemoteSpeech(SpeechStream):
         self.marks += update.new_marks
         self.sample_rate, self.frames = update.sample_rate, update.frames
         self.progress, self.usage = update.progress, update.usage
+        self.not_refined = update.not_refined
         return update.chunk
 
 

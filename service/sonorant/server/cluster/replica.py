@@ -71,6 +71,7 @@ class SpeechUpdate:
     frames: int
     progress: float
     usage: Usage
+    not_refined: str | None
 
 
 class End:
@@ -128,7 +129,7 @@ def _updates(speech: SpeechStream) -> Generator[SpeechUpdate]:
         nonlocal sent
         marks, sent = speech.marks[sent:], len(speech.marks)
         state = speech.sample_rate, speech.frames, speech.progress, speech.usage
-        return SpeechUpdate(chunk, marks, *state)
+        return SpeechUpdate(chunk, marks, *state, speech.not_refined)
 
     with speech:
         yield update(b"")

@@ -1,0 +1,21 @@
+"""`/v1/reading`: how a text would be spoken, without the audio."""
+
+from typing import Annotated
+
+from kui.wsgi import Body, HttpResponse, JSONResponse
+
+from sonorant.api.http import context
+from sonorant.api.translation import reading, speech_request
+from sonorant_client.schema import Reading, ServeTTSRequest
+
+
+def read(
+    body: Annotated[ServeTTSRequest, Body(exclusive=True)],
+) -> Annotated[HttpResponse, JSONResponse[200, {}, Reading]]:
+    """Show how a text would be read
+
+    The segments, words, phonemes and pauses that `/v1/tts` would speak for the same body.
+    """
+    segments = context.service().read(speech_request(body), body.text, caller=context.caller())
+    # Only Mandarin words have their `pinyin` set.
+    return JSONResponse(reading(segments).model_dump(exclude_unset=True))

@@ -1,0 +1,54 @@
+"""Showing a reading on a terminal: the table of `say --dry-run`, and the warning of stray words."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from sonorant.cli.terminal import printable, warn
+from sonorant.text.characters import ends_wide, is_wide
+from sonorant_client import Reading, ReadSegment, ReadWord, StrayWord
+
+_WIDEST_COLUMN = 32
+"""A longer cell, such as a URL, pushes only its own row to the right."""
+
+
+def show_reading(reading: Reading) -> None:
+    """Each segment as it is said, then a row for each word: written, spoken, phonemes, pinyin."""
+    for segment in reading.segments:
+        if segment.words:
+            typer.echo(f"[{printable(segment.language)}] {_sentence(segment)}")
+            typer.echo("\n".join(_aligned([_cells(word) for word in segment.words])))
+        if segment.pause is not None:
+            typer.echo(f"[pause {segment.pause:g} s]")
+    warn_of_strays(reading.strays, most=len(reading.strays))
+
+
+def warn_of_strays(strays: Sequence[StrayWord], *, most: int = 5) -> None:
+    for stray in strays[:most]:
+        outcome = f"said as {stray.spoken!r}" if stray.spoken else "skipped"
+        warn(f"the model cannot read {stray.text!r} at offset {stray.offset}: it is {outcome}")
+    if len(strays) > most:
+        warn(f"it cannot read {len(strays) - most} more words, which --dry-run lists")
+
+
+def _sentence(segment: ReadSegment) -> str:
+    words = [printable(word.spoken) for word in segment.words]
+    gaps = ("" if ends_wide(left) or is_wide(right[:1]) else " " for left, right in pairwise(words))
+    return words[0] + "".join(gap + word for gap, word in zip(gaps, words[1:], strict=True))
+
+
+def _cells(word: ReadWord) -> list[str]:
+    cells = word.text, word.spoken, word.phonemes or "", " ".join(word.pinyin or ())
+    return [printable(cell) for cell in cells]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    for row in rows:
+        padded = (
+            set_cell_size(cell, max(width, cell_len(cell)))
+            for cell, width in zip(row, widths, strict=True)
+        )
+        yield f"    {'  '.join(padded)}".rstrip()

@@ -1,0 +1,122 @@
+"""`/v1/reading`, and text that has stray words or nothing to pronounce, on every route."""
+
+import json
+
+import ormsgpack
+import pytest
+
+from sonorant.text.segment import Pronunciation
+from tests.support.fakes import FakeEngine, fake_synthesizer, timbre
+from tests.support.serving import calling
+
+TEXT = 'Restart nginx for $3.50 today. <break time="2s"/> 我有12本书。'
+STRAYS = "It was said before. The word λόγος means reason, and ツ is a smile."
+
+
+class PronouncingEngine(FakeEngine):
+    """A word's phonemes are its language and its letters. `ben` is British."""
+
+    def pronounce(self, segment):
+        pinyin = ("hang2",) if segment.language == "zh" else ()
+        return [
+            Pronunciation(f"{segment.language}:{word.spoken.strip()}", pinyin)
+            for word in segment.words
+        ]
+
+    def accent(self, voice, language):
+        british = timbre(voice) == timbre(self.find_style("ben"))
+        return "en-gb" if british and language == "en" else language
+
+
+@pytest.fixture(scope="module")
+def synthesizer(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reading")
+    (lexicon := folder / "lexicon.txt").write_text("nginx = engine ex\n")
+    settings = {"lexicon": lexicon, "max_text_length": 2000}
+    with fake_synthesizer(folder / "voices", engine=PronouncingEngine(), **settings) as synthesizer:
+        yield synthesizer
+
+
+@pytest.fixture(scope="module")
+def http(synthesizer):
+    with calling(synthesizer) as http:
+        yield http
+
+
+def read(http, text, **fields):
+    return http.post("/v1/reading", json={"text": text, **fields}).raise_for_status().json()
+
+
+def words_of(reading):
+    return [word for segment in reading["segments"] for word in segment["words"]]
+
+
+def test_a_reading_has_each_words_text_offset_and_sound(http):
+    english, pause, mandarin = read(http, TEXT)["segments"]
+    assert (english["language"], english["pause"]) == ("en", None)
+    assert (pause["words"], pause["pause"]) == ([], 2.0)
+    assert english["words"][1] == {
+        "text": "nginx",
+        "offset": 8,
+        "spoken": "engine ex",
+        "phonemes": "en:engine ex",
+    }
+    assert (mandarin["language"], mandarin["pause"]) == ("zh", None)
+    assert all(word["pinyin"] == ["hang2"] for word in mandarin["words"])
+
+
+@pytest.mark.parametrize("fields", [{}, {"normalize": False}, {"language": "fr"}])
+def test_it_is_what_speech_then_says(http, synthesizer, fields):
+    text = TEXT
+    synthesizer.engine.utterances.clear()
+    reading = read(http, text, **fields)
+    assert synthesizer.engine.utterances == []
+
+    events = http.post("/v1/tts/stream/with-timestamp", json={"text": text, **fields}).text
+    timed = [
+        (word["text"], word["offset"])
+        for event in events.split("data: ")[1:]
+        for word in json.loads(event)["alignment"]["segments"]
+    ]
+    assert [(word["text"], word["offset"]) for word in words_of(reading)] == timed
+    assert [
+        (segment["language"], [word["spoken"] for word in segment["words"]], segment["pause"])
+        for segment in reading["segments"]
+    ] == [
+        (segment.language, [word.spoken.strip() for word in segment.words], segment.pause)
+        for segment in synthesizer.engine.utterances[-1].segments
+        if segment.words or segment.pause
+    ]
+
+
+def test_msgpack_gets_the_same_json(http):
+    body, headers = ormsgpack.packb({"text": TEXT}), {"Content-Type": "application/msgpack"}
+    assert http.post("/v1/reading", content=body, headers=headers).json() == read(http, TEXT)
+
+
+def test_a_named_voice_reads_in_its_accent(http):
+    (segment,) = read(http, "Tomato.", reference_id="ben")["segments"]
+    assert (segment["language"], segment["words"][0]["phonemes"]) == ("en-gb", "en-gb:Tomato.")
+
+
+def test_a_model_that_reads_text_has_no_phonemes(tmp_path):
+    with fake_synthesizer(tmp_path) as synthesizer, calling(synthesizer) as http:
+        assert words_of(read(http, "2")) == [
+            {"text": "2", "offset": 0, "spoken": "two", "phonemes": None}
+        ]
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [
+        ({"text": ""}, 400),
+        ({"text": "a " * 1001}, 413),
+        ({"text": "Hi.", "language": "tlh"}, 400),
+        ({"text": "Всё это написано по-русски, от начала и до конца."}, 400),
+        ({"text": "Hi.", "reference_id": "nobody"}, 404),
+        ({}, 422),
+    ],
+)
+def test_it_refuses_what_speech_refuses(http, body, status):
+    reading, speech = (http.post(path, json=body) for path in ("/v1/reading", "/v1/tts"))
+    assert (reading.status_code, reading.json()) == (status, speech.json())
