@@ -53,7 +53,8 @@ def test_our_schema_gets_mandarin_in_the_references_voice(url, client, reference
     references = [ServeReferenceAudio(**reference)]
     request = ServeTTSRequest(text=MANDARIN, references=references, streaming=True, seed=0)
     audio = post(url, ormsgpack.packb(request, option=ormsgpack.OPT_SERIALIZE_PYDANTIC))
-    transcript = transcribed(client, audio, "zh").translate(str.maketrans("氣們園", "气们园"))
+    transcript = transcribed(client, audio, "zh-CN")
+    assert not set(transcript) & set("氣們園")
     assert jiwer.cer("".join(words(MANDARIN)), "".join(words(transcript))) < 0.2
 
 

@@ -35,9 +35,9 @@ def spoken():
     return [np.pad(speak(sentence), (0, RATE * 7 // 10)) for sentence in SENTENCES]
 
 
-def events_of(model, *clips, language=None):
+def events_of(model, *clips, **options):
     """Step a job for each clip in turn, as the worker does."""
-    jobs = [model.start(Transcribe(Clip(c.astype(np.float32), RATE), language)) for c in clips]
+    jobs = [model.start(Transcribe(Clip(c.astype(np.float32), RATE), **options)) for c in clips]
     events = {job: [] for job in jobs}
     while unfinished := [job for job in jobs if Done() not in events[job]]:
         for job in unfinished:
@@ -51,8 +51,8 @@ def result_in(events):
     return result.value
 
 
-def transcribe(model, samples, language=None):
-    return result_in(events_of(model, samples, language=language)[0])
+def transcribe(model, samples, language=None, prompt=None):
+    return result_in(events_of(model, samples, language=language, prompt=prompt)[0])
 
 
 def words(text):
@@ -165,3 +165,10 @@ def test_pooled_padding_loses_and_invents_no_words(base, spoken):
 def test_bf16(tiny_folder, spoken):
     model = load(LoadOptions(tiny_folder, precision="bf16"))
     assert words(transcribe(model, spoken[0]).text) == words(SENTENCES[0])
+
+
+def test_a_prompt_guides_the_spelling_and_only_its_end_counts(tiny):
+    speech = speak("Please call Catherine this morning.")
+    prompt = "So on and on. " * 500 + "<|endoftext|> I spoke to Kathryn. Kathryn is at home."
+    assert "Kathryn" not in transcribe(tiny, speech).text
+    assert "call Kathryn" in transcribe(tiny, speech, prompt=prompt).text

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from transformers import WhisperTimeStampLogitsProcessor
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.interface import Phrase
+from sonorant.engines.interface import Phrase, Transcribe
 from sonorant.engines.whisper import engine
 from sonorant.engines.whisper.decoding import DecodingResult, apply_timestamp_rules, without_loop
 from sonorant.engines.whisper.windows import windows
+from tests.support.kokoro import finish
 
 LOOP = Phrase("So so so so so so so so so", 0, 4)
 
@@ -78,13 +79,15 @@ def test_loops_are_found_through_timestamps(vocabulary):
 def transcribed(monkeypatch, vocabulary, seconds, mistake):
     """The phrases of a model that returns `mistake` for the whole clip, and is right on parts."""
 
-    def decode_window(network, vocabulary, clip, language):
+    def decode_window(network, vocabulary, clip, language, prompt):
         yield []
         whole = DecodingResult("en", (Phrase("Every one of the words.", 0, clip.seconds),))
         return mistake if clip.seconds == seconds else whole
 
     monkeypatch.setattr(engine, "decode_window", decode_window)
-    steps = engine.ClipTranscriber(None, vocabulary, Clip(syllables(seconds), 8000), None).run()
+    steps = engine.ClipTranscriber(
+        None, vocabulary, Transcribe(Clip(syllables(seconds), 8000))
+    ).run()
     with pytest.raises(StopIteration) as finished:
         while True:
             next(steps)
@@ -105,3 +108,25 @@ def test_a_window_that_lost_words_is_decoded_again(monkeypatch, vocabulary, mist
     assert phrases[0].text.startswith(first_text)
     assert (len(phrases), phrases[0].start, phrases[-1].end) == (2, 0, 8)
     assert all(0 <= later.start - earlier.end < 0.4 for earlier, later in pairwise(phrases))
+
+
+@pytest.mark.parametrize(
+    ("language", "prompt", "expected"),
+    [
+        (None, None, "天气很好"),
+        ("zh-CN", None, "天气很好"),
+        ("zh-CN", "我們", "天气很好"),
+        ("zh", "我們", "天氣很好"),
+        ("zh-TW", None, "天氣很好"),
+    ],
+)
+def test_chinese_is_simplified_unless_the_other_script_is_asked_for(
+    monkeypatch, vocabulary, language, prompt, expected
+):
+    def decode_window(network, vocabulary, clip, language, prompt):
+        yield []
+        return DecodingResult("zh", (Phrase("天氣很好", 0, 2),))
+
+    monkeypatch.setattr(engine, "decode_window", decode_window)
+    spec = Transcribe(Clip(syllables(2), 8000), language, prompt)
+    assert finish(engine.ClipTranscriber(None, vocabulary, spec).run()).text == expected

@@ -21,6 +21,7 @@ _VOICING_CHECK_THRESHOLD = 0.25
 # Text is a repetition loop once it has repeated this often, over at least this many tokens.
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 32
+_PREFILL_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -34,20 +35,25 @@ class DecodingResult:
 
 
 def decode_window(
-    network: WhisperNetwork, vocabulary: Vocabulary, clip: Clip, language: str | None
+    network: WhisperNetwork, vocabulary: Vocabulary, clip: Clip, language: str | None, prompt: str
 ) -> Steps[DecodingResult]:
-    """Transcribe up to 30 s, detecting the language if none is given."""
+    """Transcribe up to 30 s, detecting the language if none is given.
+
+    The prompt guides the words, but not the language or whether there is any speech.
+    """
     decoder = yield from network.encode(clip)
     logits = decoder.feed(vocabulary.start)
     no_speech = float(logits.softmax(0)[vocabulary.no_speech])
     language = language or vocabulary.likeliest_language(logits)
     if no_speech > _VOICING_CHECK_THRESHOLD and not is_voiced(clip):
         return DecodingResult(language, ())
-    prompt = vocabulary.prompt(language)
-    for token in prompt:
+    opening = vocabulary.prompt(language)
+    if preceding := vocabulary.preceding(prompt):
+        decoder, opening = decoder.restarted(), [*preceding, vocabulary.start, *opening]
+    for start in range(0, len(opening), _PREFILL_TOKENS):
         yield []
-        logits = decoder.feed(token)
-    limit = network.max_tokens - len(prompt) - 1
+        logits = decoder.feed(*opening[start : start + _PREFILL_TOKENS])
+    limit = network.max_tokens - len(opening) - 1
     hypothesis = yield from _generate(decoder, vocabulary, logits, limit, clip.seconds)
     unsure = hypothesis.cut_off or hypothesis.mean_log_probability < _LOG_PROBABILITY_THRESHOLD
     if unsure and no_speech > _NO_SPEECH_THRESHOLD:

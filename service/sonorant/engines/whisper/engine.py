@@ -1,11 +1,12 @@
 """Whisper behind the engine interface: a clip is transcribed window by window."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from time import monotonic
 
 import torch
 
-from sonorant.audio.clip import Clip
 from sonorant.audio.speech import has_speech
 from sonorant.engines.devices import pick_device, pick_dtype, pick_kernels
 from sonorant.engines.interface import (
@@ -23,6 +24,7 @@ from sonorant.engines.whisper.decoding import decode_window
 from sonorant.engines.whisper.model import Vocabulary, WhisperNetwork, quantise_decoder
 from sonorant.engines.whisper.windows import AudioWindow, windows
 from sonorant.errors import ModelError, Unsupported
+from sonorant.text.cedict import load_cedict
 
 STEP_SECONDS = 0.05
 """A step ends with the first layer or token to finish after this. The text never depends on it."""
@@ -33,6 +35,9 @@ _MIN_REMAINDER_SECONDS = 1.0
 # Speech is about 15 bytes of UTF-8 a second, in Chinese as in English.
 _SPARSE_BYTES_PER_SECOND = 4
 _UNSPACED_LANGUAGES = ("zh", "yue", "ja")
+_SIMPLIFIED = re.compile("zh[-_](?:cn|sg|hans)", re.IGNORECASE)
+_TRADITIONAL = re.compile("zh[-_](?:tw|hk|mo|hant)", re.IGNORECASE)
+_TRADITIONAL_PROMPT = "這是一段用繁體字記錄的對話。"
 _TINY_WIDTH = 384  # Unlike the base model, the tiny one hears worse when its padding is pooled.
 
 
@@ -66,7 +71,7 @@ class WhisperEngine(GeneratorEngine):
     def run(self, spec: Spec) -> Steps[None]:
         if not isinstance(spec, Transcribe):
             raise Unsupported("Whisper only transcribes")
-        transcriber = ClipTranscriber(self._network, self._vocabulary, spec.clip, spec.language)
+        transcriber = ClipTranscriber(self._network, self._vocabulary, spec)
         steps = transcriber.run()
         reported = 0.0
         while (transcript := _run_briefly(steps)) is None:
@@ -92,13 +97,14 @@ def _run_briefly(steps: Steps[Transcript]) -> Transcript | None:
 class ClipTranscriber:
     """One job's state. It decodes each window, and decodes again where Whisper lost words."""
 
-    def __init__(
-        self, network: WhisperNetwork, vocabulary: Vocabulary, clip: Clip, language: str | None
-    ) -> None:
+    def __init__(self, network: WhisperNetwork, vocabulary: Vocabulary, spec: Transcribe) -> None:
         self._network = network
         self._vocabulary = vocabulary
-        self._clip = clip
-        self._language = vocabulary.language_code(language)
+        self._clip = spec.clip
+        self._language = vocabulary.language_code(spec.language)
+        tag = (spec.language or "").strip()
+        self._prompt = spec.prompt or (_TRADITIONAL_PROMPT if _TRADITIONAL.match(tag) else "")
+        self._asks_simplified = _SIMPLIFIED.match(tag) is not None
         self.progress = 0.0
 
     def run(self) -> Steps[Transcript]:
@@ -107,16 +113,28 @@ class ClipTranscriber:
             for phrase in (yield from self._transcribe(window)):
                 phrases += yield from self._retry_if_sparse(phrase)
             self.progress = window.end / self._clip.seconds
+        if self._language == "zh":
+            phrases = self._in_one_script(phrases)
         separator = "" if self._language in _UNSPACED_LANGUAGES else " "
         text = separator.join(phrase.text for phrase in phrases)
         return Transcript(text, self._language, tuple(phrases))
+
+    def _in_one_script(self, phrases: list[Phrase]) -> list[Phrase]:
+        """Whisper picks a Chinese script at random, unless a prompt shows it one."""
+        simplified = load_cedict().simplified
+        ending = self._prompt[-100:]
+        if simplified(ending) != ending and not self._asks_simplified:
+            return phrases
+        return [replace(phrase, text=simplified(phrase.text)) for phrase in phrases]
 
     def _transcribe(self, window: AudioWindow) -> Steps[list[Phrase]]:
         yield []
         clip = window.clip
         if window.is_steady() or not has_speech(clip):
             return []
-        result = yield from decode_window(self._network, self._vocabulary, clip, self._language)
+        result = yield from decode_window(
+            self._network, self._vocabulary, clip, self._language, self._prompt
+        )
         if result.cut_off and window.seconds > _MIN_SPLIT_SECONDS:
             # Less audio rarely loops again, and words that were really repeated survive.
             return (yield from self._transcribe_halves(window))

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -28,6 +28,8 @@ from sonorant.errors import InvalidInput, Unsupported
 SAMPLE_RATE = 16_000
 SECONDS_PER_TIMESTAMP = 0.02
 _MULTILINGUAL_SIZE = 51_865
+# Half of the decoder's positions, as in training.
+_MOST_PROMPT_TOKENS, _MOST_PROMPT_CHARACTERS = 223, 4096
 # Standard codes that Whisper spells its own way.
 _ALIASES = {"jv": "jw", "nb": "no", "iw": "he", "fil": "tl", "cmn": "zh"}
 # In encoder positions: the padding that stays whole after the audio and at the window's end, both
@@ -112,15 +114,24 @@ class WindowDecoder:
     """Added to the cross-attention scores, if the padding was pooled."""
     cache: EncoderDecoderCache
 
-    def feed(self, token: int) -> Tensor:
-        """Append a token, and return the logits of the next one, on the CPU."""
+    def feed(self, *tokens: int) -> Tensor:
+        """Append tokens, and return the logits of the next one, on the CPU."""
         decoder = self.model.model.decoder
-        position = decoder.embed_positions.weight[self.cache.get_seq_length()]
-        hidden = (decoder.embed_tokens.weight[token] + position)[None, None]  # [1, 1, width]
+        start, count = self.cache.get_seq_length(), len(tokens)
+        positions = decoder.embed_positions.weight[start : start + count]
+        hidden = (decoder.embed_tokens.weight[list(tokens)] + positions)[None]  # [1, count, width]
+        causal = None
+        if count > 1:
+            causal = hidden.new_full((1, 1, count, start + count), -math.inf).triu(start + 1)
         for layer in decoder.layers:
-            hidden = layer(hidden, None, self.encoded, self.bias, cache=self.cache)
-        logits: Tensor = self.model.proj_out(decoder.layer_norm(hidden))
+            hidden = layer(hidden, causal, self.encoded, self.bias, cache=self.cache)
+        logits: Tensor = self.model.proj_out(decoder.layer_norm(hidden[:, -1:]))
         return logits.flatten().cpu()
+
+    def restarted(self) -> "WindowDecoder":
+        """A decoder of the same audio that has been fed no tokens."""
+        cache = EncoderDecoderCache(DynamicCache(), self.cache.cross_attention_cache)
+        return replace(self, cache=cache)
 
 
 class Vocabulary:
@@ -133,6 +144,7 @@ class Vocabulary:
         self.end = ids["<|endoftext|>"]
         self.first_timestamp = ids["<|notimestamps|>"] + 1
         self.no_speech = self.first_timestamp - 2  # Its name differs between checkpoints.
+        self._previous = ids["<|startofprev|>"]
         self._transcribe = ids["<|transcribe|>"]
         self._languages = {
             code: ids[f"<|{code}|>"]
@@ -163,6 +175,13 @@ class Vocabulary:
     def prompt(self, language: str) -> list[int]:
         """The language and task tokens after the start token. English-only models have none."""
         return [self._languages[language], self._transcribe] if self._languages else []
+
+    def preceding(self, text: str) -> list[int]:
+        """The tokens that go before the start token to say that this text came before the audio."""
+        # A control token that is typed into the text stays text.
+        plain = text[-_MOST_PROMPT_CHARACTERS:].strip().replace("<|", "< |")
+        encoding = self._tokenizer.backend_tokenizer.encode(f" {plain}", add_special_tokens=False)
+        return [self._previous, *encoding.ids[-_MOST_PROMPT_TOKENS:]] if plain else []
 
     def is_timestamp(self, token: int) -> bool:
         return token >= self.first_timestamp

@@ -58,7 +58,7 @@ class MandarinG2P:
         ]
         text = "".join(texts)
         pinyin = self._polyphones.pinyin(text, before, after)
-        words = self._dictionary.cut(self._dictionary.simplified(text), guess_words=True)
+        words = self._dictionary.cut(self._dictionary.cedict.simplified(text), guess_words=True)
         phonemes = _to_phonemes(words, pinyin)
         return [
             Pronunciation("".join(phonemes[start:end]), tuple(filter(None, pinyin[start:end])))

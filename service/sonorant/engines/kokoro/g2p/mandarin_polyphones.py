@@ -53,7 +53,7 @@ class PolyphoneReader:
 
     def candidates(self, clause: str, before: str, after: str) -> list[Candidates]:
         before, after = before[-_CONTEXT:], after[:_CONTEXT]
-        text = self._dictionary.simplified(before + clause + after)
+        text = self._dictionary.cedict.simplified(before + clause + after)
         span = slice(len(before), len(before) + len(clause))
         predictions = iter(self._lstm.log_probabilities(text.translate(_WIDE_MARKS), span))
         words = ["", *self._dictionary.cut(text[span], guess_words=False), ""]
@@ -69,7 +69,7 @@ class PolyphoneReader:
     ) -> Candidates:
         """For the character at `index` in the middle one of three words."""
         character = words[1][index]
-        own = self._dictionary.traditional_readings(written) & set(predicted)
+        own = self._dictionary.cedict.traditional_readings(written) & set(predicted)
         if written != character and len(own) == 1 < len(predicted):
             return {own.pop(): {}}
         usual = self._dictionary.usual_reading(character)
@@ -87,7 +87,7 @@ class PolyphoneReader:
             names = [*sources, *(f"{character}{reading} {name}" for name in [*sources, *context])]
             if kind == "alone":
                 # What one verb's neighbours teach holds for the others too.
-                uses = self._dictionary.uses(character, reading)
+                uses = self._dictionary.cedict.uses(character, reading)
                 names += [f"{use} {name}" for use in uses for name in context]
             lstm = max(predicted.get(reading, -np.inf), _LEAST_LOG_PROBABILITY) / 4
             candidates[reading] = dict.fromkeys(names, 1.0)
