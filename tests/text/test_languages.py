@@ -57,7 +57,7 @@ def test_numbers_are_read_in_the_language_around_them():
 
 
 def test_only_the_models_languages_are_detected():
-    assert languages_of("Nous avons des chaises.", languages=("en", "zh")) == ["en"]
+    assert LanguageDetector(("en", "zh")).detect("Nous avons des chaises.") == "en"
 
 
 @pytest.mark.parametrize(
@@ -108,6 +108,7 @@ def test_a_language_that_the_model_lacks_is_named(name, text):
         "He said: ich bin ein Berliner und das ist gut.",
         "Wojciech Szczęsny, Jürgen Müller, Søren Kierkegaard",
         "Er, um, ja, hmm, ah, na, ne.",
+        "Aaaah, aaaaargh, ooooh, aaaaaaaa!",
         "sudo apt install nginx",
         "www.das-licht-ist-eingeschaltet.de/und/nicht/aus",
         "La luz del salón está encendida.",

@@ -27,6 +27,8 @@ WORD = regex.compile(r"\p{Latin}{1,30}")
 
 _ONLY_A_NAME = regex.compile(r"\P{L}*+\p{Lu}\p{L}*+ \p{Lu}(?!.*\b\p{Ll})")
 """As in "Los Angeles, 5 PM": a capitalised pair, and no word in lower case."""
+_DRAWN_OUT = regex.compile(r"(?i)(\p{L})\1{2,}")
+"""A cry such as "aaaah" would look Dutch or Finnish."""
 _MOST_WORDS = 32
 _MOST_EVIDENCE = 7.0
 """A limit on how much one word can count against a language, since it may be borrowed."""
@@ -45,7 +47,7 @@ def buckets_of(word: str) -> list[int]:
 
 def log_likelihoods(text: str) -> dict[str, NDArray[np.float64]]:
     """By language, for each of the text's first words. A word's likeliest language has 0."""
-    text = unicodedata.normalize("NFC", text)
+    text = _DRAWN_OUT.sub(r"\1", unicodedata.normalize("NFC", text))
     words = WORD.findall(text.lower() if text.isupper() and text.count(" ") > 2 else text)
     words = words[:_MOST_WORDS]
     # A repeated word is no new evidence.
