@@ -119,7 +119,7 @@ def test_words_after_a_long_run_of_nothing_are_spoken(synthesizer):
 
 def test_a_script_that_the_model_cannot_speak_is_refused_before_any_work(synthesizer):
     with pytest.raises(Unsupported):
-        synthesizer.speak(WAV, "This starts well. " * 50 + "안녕하세요 여러분.")
+        synthesizer.speak(WAV, "This starts well. " + "안녕하세요 여러분. " * 50)
     assert synthesizer.engine.spoken == []
 
 
