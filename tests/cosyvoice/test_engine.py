@@ -31,6 +31,7 @@ from sonorant.errors import InvalidInput, TooLarge, Unsupported
 from tests.support.cosyvoice.cases import reference_samples
 from tests.support.cosyvoice.small_sound import finish
 from tests.support.driving import audio_in, prepared, run, run_together, segment
+from tests.text.reading import segments_of
 
 TOKEN_SAMPLES = 960
 BLANK = ReferenceFeatures.blank().to_data()
@@ -108,6 +109,16 @@ def test_control_tokens_stay_text(cosyvoice, text):
     tokenizer = cosyvoice.tokenizer
     assert len(tokens := tokenizer.encode(text)) > 1
     assert max(tokens) < tokenizer.end_of_prompt - 3
+
+
+def test_the_stage_directions_that_it_knows_become_its_tokens(cosyvoice):
+    tokenizer = cosyvoice.tokenizer
+    encode, last = tokenizer.encode, tokenizer.end_of_prompt
+    text = "(happy) He <strong>left</strong> [laughter] now. [breath]"
+    assert [tokenizer.encode_segment(each) for each in segments_of(text)] == [
+        [*encode("He "), last + 2, *encode("left "), last + 3, last + 5, *encode("now.")],
+        [last + 1],
+    ]
 
 
 def test_references_are_joined(cosyvoice):

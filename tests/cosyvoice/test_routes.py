@@ -59,9 +59,8 @@ def test_each_mode_and_setting_changes_the_speech(client):
 
 
 @pytest.mark.parametrize("normalize", [True, False])
-def test_punctuation_alone_is_refused(client, normalize):
-    with pytest.raises(sc.InvalidRequest, match="nothing to say"):
-        client.tts("... ?! 。", normalize=normalize)
+def test_punctuation_alone_is_a_short_silence(client, normalize):
+    assert client.tts("... ?! 。", normalize=normalize, **REQUEST) == bytes(2 * 4800)
 
 
 def test_limits_get_4xx(client):

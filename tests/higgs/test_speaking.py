@@ -48,6 +48,13 @@ def test_a_tag_holds_until_the_next(normalize):
     ]
 
 
+def test_fishs_speaker_tags_work_and_other_directions_are_silent():
+    assert lines("<|speaker:1|>(happy) Hello. SPEAKER0: Go [laugh] on.") == [
+        "[SPEAKER1] Hello.",
+        "[SPEAKER0] Go on.",
+    ]
+
+
 def test_chinese_punctuation_becomes_western():
     said = lines("[SPEAKER1]好。他说：“你好，世界！”真的……")
     assert said == [f"[SPEAKER1] {each}" for each in ("好.", '他说:"你好, 世界!"', "真的......")]

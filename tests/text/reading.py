@@ -29,12 +29,12 @@ def segments_of(*pieces, **options):
 
 
 def texts_of(text, **options):
-    return [segment.text for segment in segments_of(text, **options)]
+    return [segment.text for segment in segments_of(text, **options) if segment.words]
 
 
 def spoken(text, **options):
     segments = segments_of(text, **options)
-    return "".join(s.text + " " * (s.language != "zh") for s in segments).strip()
+    return "".join(s.text + " " * (s.language != "zh") for s in segments if s.words).strip()
 
 
 def words_of(text, **options):

@@ -4,14 +4,14 @@ from sonorant.errors import Unsupported
 from sonorant.text.characters import spoken_size
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import SegmentSizes
-from sonorant.text.source import Pronunciation
 from sonorant.text.subtitles import Cue, group_words
+from sonorant.text.tokens import Override
 from tests.text.reading import MORE_LANGUAGES, drain, segmenter, segments_of
 
 
 def read(text, **options):
     segments = segments_of(text, languages=MORE_LANGUAGES, **options)
-    return [(segment.language, segment.text) for segment in segments]
+    return [(segment.language, segment.text) for segment in segments if segment.words]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_markup_is_still_taken_out():
 
 
 def test_the_lexicon_matches_inside_japanese():
-    lexicon = Lexicon({"行った": Pronunciation(respelling="おこなった")})
+    lexicon = Lexicon({"行った": Override(respelling="おこなった")})
     assert read("テストを行ったよ。", lexicon=lexicon) == [("ja", "テストをおこなったよ。")]
 
 
@@ -132,4 +132,4 @@ def test_japanese_subtitles_have_no_spaces():
 
 def test_only_the_scripts_of_listed_languages_are_admitted():
     with pytest.raises(Unsupported, match="Cyrillic"):
-        segmenter(languages=("en", "zh", "ja", "ko")).feed("はい 네 да")
+        segmenter(languages=("en", "zh", "ja", "ko")).feed("Привет, как у тебя сегодня дела? ")

@@ -9,7 +9,7 @@ from sonorant.errors import InvalidInput
 from sonorant.text.characters import has_speech, spoken_size
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import SegmentSizes
-from sonorant.text.source import Pronunciation
+from sonorant.text.tokens import Override
 from tests.text.reading import LANGUAGES, MORE_LANGUAGES, segments_of
 
 FRAGMENTS = [
@@ -21,15 +21,23 @@ FRAGMENTS = [
     *[" "] * 30,
     *["\n", "\n\n", "\r\n", "\n  ", "\n- "],
 ]
+MARKUP_FRAGMENTS = [
+    *r"""[pause:1s] [pause] (happy) (sighs) [laugh] [SPEAKER1] <|speaker:0|> [a](/ɑː/) ](/red/) [1]
+    [Illustration] <think> </think> <p> </p> <s> <speak> <emphasis> <answer> </answer> </sub> > <!--
+    --> </say-as> $ $$ $x^2$ \( \) \[ \] \frac{1}{2} = +----+ ² ¯\_(ツ)_/¯ ¯ λόγος мир pаy 𠮷 مرحبا
+    ありが ?" he said remark- able Tbsp. ET""".split(),  # noqa: SIM905
+    *['<sub alias="No. 4">', '<say-as interpret-as="digits">', "[Pg 23]", "\x1b[31m", "\x1b"],
+    *['<phoneme ph="ɑː">a</phoneme>', "\n* * *\n", "\n===\n", "-\n", "\n# "],
+]
 MORE_FRAGMENTS = """は を です きょ っ お コーヒー ッ ー ｶﾞ か\u3099 ・ 、 「 」 ？
     東京 这 안녕 개 다. Привет и г. т.е. « » مرحبا كِتاب ٣ ؟ ، ؛
     Ich habe am z.B. bzw. het zijn się np.""".split()  # noqa: SIM905
 LEXICON = Lexicon(
     {
-        "nginx": Pronunciation(respelling="engine ex"),
-        "New York": Pronunciation(phonemes="nuː jɔːk"),
-        "本书": Pronunciation(respelling="本数"),
-        "コーヒーは": Pronunciation(respelling="こうひいわ"),
+        "nginx": Override(respelling="engine ex"),
+        "New York": Override(phonemes="nuː jɔːk"),
+        "本书": Override(respelling="本数"),
+        "コーヒーは": Override(respelling="こうひいわ"),
     }
 )
 TEXTS = st.lists(st.sampled_from(FRAGMENTS), min_size=5, max_size=60).map("".join)
@@ -37,6 +45,11 @@ SIZES = st.sampled_from([SegmentSizes(110, 300, 4.0), SegmentSizes(12, 30, 1.5)]
 MORE_TEXTS = st.lists(
     st.sampled_from(FRAGMENTS) | st.sampled_from(MORE_FRAGMENTS), min_size=5, max_size=60
 ).map("".join)
+MARKED_TEXTS = st.lists(
+    st.sampled_from(FRAGMENTS) | st.sampled_from(MARKUP_FRAGMENTS), min_size=5, max_size=40
+).map("".join)
+AFTER_ENGLISH = MARKED_TEXTS.map("It is all in one tongue. {}".format)
+"""So that no text is refused for being mostly foreign."""
 ANY_LATIN = st.text(st.characters(max_codepoint=0x24F) | st.sampled_from("0123 .,"))
 seeded = settings(derandomize=True, max_examples=250, deadline=None, database=None)
 for_each_model = pytest.mark.parametrize(
@@ -103,10 +116,23 @@ def test_segments_fit_and_words_point_into_the_text(texts, languages, data):
     except InvalidInput:
         assert "<break" in text.lower()
         return
+    check_fit_and_offsets(segments, text, options["sizes"])
+
+
+@settings(seeded, max_examples=120)
+@given(AFTER_ENGLISH, options_for(LANGUAGES))
+def test_markup_is_read_the_same_however_it_is_fed(text, options):
+    whole = segments_of(text, **options)
+    assert segments_of(*text, **options) == whole
+    check_fit_and_offsets(whole, text, options["sizes"])
+
+
+def check_fit_and_offsets(segments, text, sizes):
     reached = 0
     for segment in segments:
-        assert spoken_size(segment.text) <= options["sizes"].longest
+        assert spoken_size(segment.text) <= sizes.longest
         assert has_speech(segment.text) or segment.pause is not None
+        assert all(text.startswith(word.written, word.start) for word in segment.skipped)
         for word in segment.words:
             assert word.start >= reached
             assert text.startswith(word.written, word.start)

@@ -100,13 +100,13 @@ def test_live_text_is_spoken_long_before_its_first_sentence_ends(sizes):
 def test_a_complete_sentence_does_not_wait_for_the_next(sentence):
     splitter = segmenter()
     splitter.feed(f"Hello.\n\n{sentence}")
-    assert len(drain(splitter)) == 2
+    assert sum(bool(segment.words) for segment in drain(splitter)) == 2
     assert splitter.pending == 0
 
 
 def test_a_segment_has_the_words_around_it_in_its_sentence():
     first, second, third = segments_of(f"{RAMBLE} Go.")
-    assert (first.before, first.after) == ("", "and then")
+    assert (first.before, first.after) == ("", "and then runs far away")
     assert (second.before, second.after) == (first.text, "")
     assert (third.before, third.after) == ("", "")
 
@@ -171,9 +171,23 @@ def test_a_huge_number_is_read_digit_by_digit():
 
 
 @pytest.mark.parametrize("normalize", [True, False])
-@pytest.mark.parametrize("text", ["", "   ", "?!", "😀", "* * *", "\x00\u200b", "。", "\ud83d"])
-def test_nothing_to_say_gives_no_segments(text, normalize):
+@pytest.mark.parametrize("text", ["", "   ", "\n\n", "\x00\u200b", "\ud83d"])
+def test_a_blank_text_gives_no_segments(text, normalize):
     assert segments_of(text, normalize=normalize) == []
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("text", ["?!", "😊", "...", "---", "* * *", "。", "<speak></speak>"])
+def test_nothing_to_say_gives_a_short_silence(text, normalize):
+    assert [(s.text, s.pause) for s in segments_of(text, normalize=normalize)] == [("", 0.2)]
+
+
+def test_each_flush_of_nothing_gives_a_short_silence():
+    splitter = segmenter()
+    for piece in ("Hi. 😊", "😊", " ", "..."):
+        splitter.feed(piece)
+        splitter.flush()
+    assert [(s.text, s.pause) for s in drain(splitter)] == [("Hi.", None), ("", 0.2), ("", 0.2)]
 
 
 @pytest.mark.parametrize("junk", ["😀 ", ". ", "- ", "。", "<b> ", "&nbsp; "])
@@ -200,6 +214,9 @@ def test_a_long_run_of_nothing_is_crossed_in_steps(junk):
         ("One line\r\nwrapped\r\n\r\nNext", ["One line wrapped.", "Next"]),
         ("- eggs\n- fresh\n  milk\nThanks", ["eggs.", "fresh milk.", "Thanks."]),
         ("1. Mix\n2. Bake", ["one, Mix.", "two, Bake."]),
+        ("## 1. Mix\n**2. Bake**", ["one, Mix.", "two, Bake."]),
+        ("Pick\na) tea\nb) milk", ["Pick.", "A, tea.", "B, milk."]),
+        ("Speed: 11\nTotal: 47", ["Speed: eleven.", "Total: forty-seven"]),
         ("It was\n42. Good.", ["It was forty-two.", "Good."]),
         ("| a | b |\n|---|---|\n| 1 | 2 |", ["a, b.", "one, two."]),
         ("今天天\n气好。", ["今天天气好。"]),
@@ -207,6 +224,46 @@ def test_a_long_run_of_nothing_is_crossed_in_steps(junk):
 )
 def test_sentence_ends(text, expected):
     assert texts_of(text) == expected
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    [
+        "It opens at 10 a.m. ET on weekdays.",
+        "Come at 9 p.m. Friday.",
+        "Add 2 Tbsp. sugar.",
+        "Apple Inc. (NASDAQ: AAPL) rose.",
+        "Acme Corp. CEO Jo Lee left.",
+        "In Sept. we left.",
+        "It is 30 in. deep.",
+        "Come on Sun. at 4.",
+        "'MR. HOLMES left.",
+        "Fruit (figs, pears, etc.) is sweet.",
+        "See Vol. III first.",
+        "It cost 2s. 6d. in all.",
+        '"Why?" he asked.',
+        "“Stop!” Mr. Lee shouted.",
+        '"_Now?_" I said.',
+        "It works (really!) and is free.",
+    ],
+)
+def test_a_stop_inside_a_sentence_does_not_end_it(sentence):
+    assert len(texts_of(f"Go. {sentence} Go.")) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"Why?" He left.',
+        '"Why?" Tom looked up.',
+        '"Why?" "Because."',
+        "No. I think not.",
+        "Bring tea etc. (That is all.)",
+        "It was in Sept. We left.",
+    ],
+)
+def test_a_stop_that_only_looks_like_those_ends_its_sentence(text):
+    assert len(texts_of(f"Go. {text}")) == 3
 
 
 def test_words_point_into_the_original_text():

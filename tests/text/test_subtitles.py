@@ -1,4 +1,7 @@
-from sonorant.text.subtitles import Cue, format_subtitles, group_words
+import pytest
+
+from sonorant.text.subtitles import Cue, format_subtitles, group_words, subtitle_cues
+from tests.text.reading import words_of
 
 CUES = [Cue("Hello.", 0, 0.9996), Cue("Two\nlines", 3661.5, 3662.25)]
 
@@ -33,6 +36,23 @@ def test_text_cannot_become_markup_or_another_cue():
 def test_cues_end_with_sentences():
     words = timed(["Ask", "Dr.", "Lee.", "Go!"], step=0.5)
     assert group_words(words) == [Cue("Ask Dr. Lee.", 0, 1.5), Cue("Go!", 1.5, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Chapter 4\n\nWhen Jane left\nit rained", ["Chapter 4", "When Jane left it rained"]),
+        ("Buy\n- eggs\n- milk", ["Buy", "eggs", "milk"]),
+        ('"_Can_ you?" "_No_." "_Go!_"', ['"Can you?"', '"No."', '"Go!"']),
+        ("See [this](https://example.com). Then **go**!", ["See this.", "Then go!"]),
+        ("The capital[1]. Go [laugh] on", ["The capital.", "Go on"]),
+    ],
+)
+def test_cues_follow_the_text_between_the_words(text, expected):
+    words = words_of(text)
+    cues = timed(word.written for word in words)
+    placed = zip((word.start for word in words), cues, strict=True)
+    assert [cue.text for cue in subtitle_cues(text, placed)] == expected
 
 
 def test_a_silence_ends_a_cue():

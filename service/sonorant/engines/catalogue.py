@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
 
@@ -41,8 +42,16 @@ class Model:
     """Restrictions on use, shown before the weights are downloaded."""
     extra: str | None = None
     """The optional dependencies that it needs: `pip install '.[EXTRA]'`."""
+    language_extras: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """For a language that needs the extra of its own name, the module which that installs."""
     max_threads: int | None = None
     """The most that it takes unless told otherwise, if its steps are too small to split further."""
+
+    @property
+    def installed_languages(self) -> tuple[str, ...]:
+        """`languages`, without those whose extra is missing."""
+        extras = self.language_extras
+        return tuple(tag for tag in self.languages if tag not in extras or find_spec(extras[tag]))
 
     def require(self, capability: str, action: str) -> None:
         if capability not in self.capabilities:
@@ -119,7 +128,8 @@ MODELS = (
         marker="onnx/model.onnx",
         licence="Apache-2.0",
         size="82M parameters, 326 MB",
-        languages=("en", "en-gb", "zh", "es", "fr", "hi", "it", "pt"),
+        languages=("en", "en-gb", "zh", "es", "fr", "hi", "it", "pt", "ja"),
+        language_extras={"ja": "pyopenjtalk"},
         capabilities=("speech", "voice matching", "refinement", "timestamps", "phonemes"),
         verified="real weights on CPU, against ONNX Runtime and Whisper",
         segment_sizes=SegmentSizes(first=110, longest=300, growth=4.0, whole_first_sentence=200),

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import count
 from threading import Lock
 from typing import Any, Literal
 
-from sonorant.engines.catalogue import Model
+from sonorant.engines.catalogue import MODELS, Model
 from sonorant.engines.interface import (
     Audio,
     Done,
@@ -23,7 +24,7 @@ from sonorant.scheduling.task import Task
 from sonorant.text.characters import has_speech
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import Segment
-from sonorant.text.segmenter import Segmenter
+from sonorant.text.segmenter import SHORT_SILENCE, Segmenter
 
 SECONDS_PER_CHARACTER = 0.6
 """Twice what the slowest real text takes: Chinese, and letters spelt out."""
@@ -42,12 +43,21 @@ def check_length(characters: int, limit: int) -> None:
 def segmenter_for(
     model: Model, language: str | None, *, normalize: bool, lexicon: Lexicon | None
 ) -> Segmenter:
+    """A segmenter for one text, whose errors name the models that have a missing language."""
+    languages = model.installed_languages
+    others = {other.name: other.languages for other in MODELS if other.name != model.name}
+    extras = {
+        f"{model.name} (with pip install '.[{tag}]')": (tag,)
+        for tag in model.languages
+        if tag not in languages
+    }
     return Segmenter(
         model.segment_sizes,
-        model.languages,
+        languages,
         language=language,
         normalize=normalize,
         lexicon=lexicon,
+        other_models=extras | others,
     )
 
 
@@ -67,6 +77,7 @@ class TextBuffer:
         self._peeked: deque[Segment] = deque()
         self._ended = False
         self._has_letters = False
+        self._is_exhausted = False
         self.strays = 0
         """How many words of the segments taken so far were transliterated or skipped."""
 
@@ -95,22 +106,23 @@ class TextBuffer:
             self._ended = True
 
     def has_segment(self) -> bool:
-        """Whether there are words, or a pause that can be heard."""
-        with self._lock:
-            segment = self._next()
-            while segment and not (segment.words or segment.pause):
+        """Whether there are words or a pause to hear. After `end`, only a blank text has none."""
+        for segment in self.peek():
+            if segment.words or segment.pause:
+                return True
+            if self._ended and not self._has_letters:
                 # Segmenting a long text of nothing but punctuation would take seconds.
-                segment = self._segmenter.next_segment() if self._has_letters else None
-            if segment:
-                self._peeked.appendleft(segment)
-            return segment is not None
+                self._peeked[-1] = replace(segment, pause=SHORT_SILENCE)
+                self._is_exhausted = True
+                return True
+        return False
 
     def peek(self) -> Iterator[Segment]:
         """The segments that can be cut now, which `take` still gives. Take none meanwhile."""
         for index in count():
             with self._lock:
                 if index >= len(self._peeked):
-                    if (segment := self._segmenter.next_segment()) is None:
+                    if (segment := self._cut()) is None:
                         return
                     self._peeked.append(segment)
                 segment = self._peeked[index]
@@ -119,7 +131,7 @@ class TextBuffer:
     def take(self) -> Segment | Literal["wait", "end"]:
         """Segments are cut only when asked for, so live text that has piled up is cut well."""
         with self._lock:
-            segment = self._next()
+            segment = self._peeked.popleft() if self._peeked else self._cut()
             if segment is None:
                 return "end" if self._ended else "wait"
             if segment.words:
@@ -133,8 +145,8 @@ class TextBuffer:
         while isinstance(segment := self.take(), Segment):
             yield segment
 
-    def _next(self) -> Segment | None:
-        return self._peeked.popleft() if self._peeked else self._segmenter.next_segment()
+    def _cut(self) -> Segment | None:
+        return None if self._is_exhausted else self._segmenter.next_segment()
 
     def _check_room_for(self, characters: int) -> None:
         if self._ended:
@@ -198,6 +210,7 @@ class Utterance(Task):
 
     def _extend_allowance(self, segment: Segment) -> None:
         characters = sum(len(word.phonemes or word.spoken) for word in segment.words)
+        characters += sum(len(direction.name) for direction in segment.directions)
         seconds = characters * SECONDS_PER_CHARACTER / self.speed + (segment.pause or 0.0)
         self._seconds_allowed = min(self._seconds_allowed, MAX_CARRIED_SECONDS) + seconds
         self._silent_steps = 0

@@ -17,6 +17,7 @@ _UNSPACED = regex.compile(f"{HAN}|{KANA}{KANA_MARK}*", regex.V1)
 _WIDE = regex.compile(f"{_UNSPACED.pattern}|[{WIDE_MARKS}]", regex.V1)
 _WIDE_END = regex.compile(_WIDE.pattern, regex.V1 | regex.REVERSE)
 _SPEECH = regex.compile(r"[\p{L}\p{N}]")
+_NOT_IPA = regex.compile(r"[^\p{Ll}\p{Lm}\p{M}\p{Sk}ʔʕʡʢʘǀǁǂǃ .,:'‿|‖↓→↗↘-]|[\p{Cyrillic}]")
 _IN_ARABIC = r"(?<=[ء-ؿف-ي].{0,32})"
 _SENTENCE_END = regex.compile(rf"(?r)(?:[.!?…‽。｡！？।॥]|{_IN_ARABIC}[؟۔]){CLOSERS}\s*")
 _CLAUSE_END = regex.compile(rf"(?r)(?:[,;:，、；：—–)）]|\s-|--|{_IN_ARABIC}[،؛]){CLOSERS}\s*")
@@ -54,6 +55,11 @@ def has_final_mark(text: str) -> bool:
 
 def has_clause_mark(text: str) -> bool:
     return _CLAUSE_END.match(text) is not None
+
+
+def find_non_ipa(text: str) -> str | None:
+    """The first character that has no place in a pronunciation."""
+    return found[0] if (found := _NOT_IPA.search(text)) else None
 
 
 def spoken_size(text: str) -> int:

@@ -8,14 +8,13 @@ from pathlib import Path
 import regex
 
 from sonorant.errors import InvalidInput
-from sonorant.text.characters import has_speech
+from sonorant.text.characters import find_non_ipa, has_speech
 from sonorant.text.files import read_text
-from sonorant.text.source import Pronunciation, Token, TokenQueue
+from sonorant.text.tokens import Override, Token, TokenQueue
 
 LONGEST_ENTRY = 200
 
 _SEPARATORS = (r"->|=>|→", r"[=＝]", r"\t", r"\s(?=/[^/]+/$)")
-_NOT_IPA = regex.compile(r"[^\p{Ll}\p{Lm}\p{M}\p{Sk}ʔʕʡʢʘǀǁǂǃ .,:'‿|‖↓→↗↘-]|[\p{Cyrillic}]")
 _START = regex.compile(r"""^|(?<=^[\p{P}<]{1,4})|(?<=^[^:/.@]{1,40}[-/(])""")
 _END = regex.compile(r"""(?=['’]s\b|[-/(]|[\p{P}>]*$)""")
 
@@ -23,7 +22,7 @@ _END = regex.compile(r"""(?=['’]s\b|[-/(]|[\p{P}>]*$)""")
 class Lexicon:
     """It never changes once made, so every request shares it."""
 
-    def __init__(self, entries: Mapping[str, Pronunciation]) -> None:
+    def __init__(self, entries: Mapping[str, Override]) -> None:
         self._exact = {_canonical(phrase): said for phrase, said in entries.items()}
         # An entry in capitals is an acronym: `US` must leave "us" alone.
         self._any_case = {
@@ -35,7 +34,7 @@ class Lexicon:
 
     @classmethod
     def load(cls, path: Path) -> "Lexicon":
-        entries: dict[str, Pronunciation] = {}
+        entries: dict[str, Override] = {}
         for number, line in enumerate(read_text(path).split("\n"), 1):
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
@@ -50,13 +49,13 @@ class Lexicon:
     def apply(self, tokens: TokenQueue) -> list[Token]:
         """Take the next token. Where an entry starts in it, the match becomes a token itself."""
         first = tokens.peek()
-        if first.kind == "word":
+        if first.kind == "word" and not first.override:
             for start in _START.finditer(first.text[:LONGEST_ENTRY]):
                 if matches := list(self._matches(tokens, start.start())):
                     return _take_match(tokens, start.start(), *matches[-1])
         return tokens.take()
 
-    def _matches(self, tokens: TokenQueue, start: int) -> Iterator[tuple[int, int, Pronunciation]]:
+    def _matches(self, tokens: TokenQueue, start: int) -> Iterator[tuple[int, int, Override]]:
         """Each entry that starts here, shortest first: its token count and its end in the last."""
         token, count = tokens.peek(), 1
         before = ""
@@ -71,33 +70,36 @@ class Lexicon:
             if _canonical(before).lower() not in self._prefixes:
                 return
             token, count, start = tokens.peek(count), count + 1, 0
-            if token.kind != "word":
+            if token.kind != "word" or token.override:
                 return
             before += " " * token.spaced
 
 
 def _take_match(
-    tokens: TokenQueue, start: int, count: int, end: int, said: Pronunciation
+    tokens: TokenQueue, start: int, count: int, end: int, said: Override
 ) -> list[Token]:
     """Take a match as one token, after any text before it. Text after it goes back in the queue."""
     taken = tokens.take(count)
     first, last = taken[0], taken[-1]
-    if end < len(last.text):
-        tokens.put_back(Token(last.text[end:], last.start + end))
-    # Between a phrase's words there may be a line end or Markdown; its span must cover them.
-    text = first.text
-    for token in taken[1:]:
-        text = text.ljust(token.start - first.start) + token.text
-    text = text[start : last.start + end - first.start]
-    match = Token(text, first.start + start, spaced=first.spaced and not start, pronunciation=said)
-    return [replace(first, text=first.text[:start]), match] if start else [match]
+    rest = last.text[end:]
+    if rest:
+        tokens.put_back(Token(rest, last.end - len(rest)))
+    text = first.text + "".join(token.with_space for token in taken[1:])
+    match = Token(
+        text[start : len(text) - len(rest)],
+        first.start + start,
+        spaced=first.spaced and not start,
+        override=said,
+        length=last.end - len(rest) - first.start - start,
+    )
+    return [replace(first, text=first.text[:start], length=None), match] if start else [match]
 
 
 def _canonical(phrase: str) -> str:
     return " ".join(unicodedata.normalize("NFC", phrase).replace("’", "'").split())
 
 
-def _parse(line: str) -> tuple[str, Pronunciation]:
+def _parse(line: str) -> tuple[str, Override]:
     line = regex.sub(r"\s#\s.*", "", line).strip()
     splits = (regex.split(separator, line, maxsplit=1) for separator in _SEPARATORS)
     phrase, said = map(_canonical, next((sides for sides in splits if len(sides) == 2), ("", "")))
@@ -106,9 +108,9 @@ def _parse(line: str) -> tuple[str, Pronunciation]:
     if max(len(phrase), len(said)) > LONGEST_ENTRY:
         raise InvalidInput(f"each side of an entry may have at most {LONGEST_ENTRY} characters")
     if not said.startswith("/") and not said.endswith("/"):
-        return phrase, Pronunciation(respelling=said)
+        return phrase, Override(respelling=said)
     if said[0] != said[-1]:
         raise InvalidInput(f"IPA needs a slash at each end, found {said!r}")
-    if stray := _NOT_IPA.search(said[1:-1]):
-        raise InvalidInput(f"{stray[0]!r} in {said} is not IPA; a respelling has no slashes")
-    return phrase, Pronunciation(phonemes=said[1:-1].strip())
+    if stray := find_non_ipa(said[1:-1]):
+        raise InvalidInput(f"{stray!r} in {said} is not IPA; a respelling has no slashes")
+    return phrase, Override(phonemes=said[1:-1].strip())

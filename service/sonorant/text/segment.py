@@ -31,27 +31,43 @@ class Pronunciation:
 
 
 @dataclass(frozen=True)
+class Direction:
+    """A stage direction. An engine follows those that it knows, and ignores the rest."""
+
+    name: str
+    """Such as `laughter`, `happy`, `emphasis start` or `speaker 1`."""
+    start: int
+
+
+@dataclass(frozen=True)
 class Segment:
     """A sentence or a part of one, in one language."""
 
     words: tuple[Word, ...]
-    """Empty when the segment is only a pause."""
+    """Empty when the segment has only a pause, skipped words or directions."""
     language: str
     """A lower-case tag such as `en`, `en-gb` or `zh`."""
     pause: float | None = None
     """Seconds of silence asked for after the words; None leaves that to the engine."""
     skipped: tuple[Word, ...] = ()
     """Stray words that are not spoken, and so are not among `words`."""
+    directions: tuple[Direction, ...] = ()
     before: str = field(default="", compare=False)
     """The end of what earlier segments took of its sentence, as context for homographs."""
     after: str = field(default="", compare=False)
-    """The next two words of its sentence, if it was not cut at punctuation."""
+    """Up to five more words of its clause, if it was not cut at punctuation."""
 
     @property
     def strays(self) -> list[Word]:
         """The transliterated and the skipped words, in the order of the text."""
         strays = [*(word for word in self.words if word.stray), *self.skipped]
         return sorted(strays, key=lambda word: word.start)
+
+    @property
+    def script(self) -> list[Word | Direction]:
+        """The words, with each direction in its place among them."""
+        parts: list[Word | Direction] = [*self.directions, *self.words]
+        return sorted(parts, key=lambda part: part.start) if self.directions else parts
 
     @property
     def text(self) -> str:

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import regex
@@ -21,6 +21,12 @@ _LINE_WIDTH = 42
 _LONGEST_SECONDS = 6.0
 _LONGEST_SILENCE = 0.7
 _ABBREVIATION = regex.compile(r"\W*(?:Mrs?|Ms|Dr|Prof|St|No|vs|e\.g|i\.e|\p{Lu}|\d{1,3})\.")
+_EMPHASIS = str.maketrans("", "", "*_`~")
+_CLOSING = regex.compile(r"""(?:\]\([^)]*\)|\]|\[\d+\]|</[\w-]+>|\$)*+([.,;:!?…"'”’»)。，！？]+)""")
+_OPENING = regex.compile(r"""(?r)(?<!\S)(["'“‘«(¿¡]+)(?:\[|<[^<>]*>|\$)*""")
+_BLOCK_END = regex.compile(r"\n[^\S\n]*[\n#|•+-]|[\f\u2029]|</(?:p|h\d)>")
+_NOT_SHOWN = regex.compile(r"""(?<=-)\s*\n\s*|(?<=[.!?…])[*_]+(?=["'”’»)])""")
+"""Inside a word: the line end after a hyphen, and emphasis before a closing quote."""
 _SRT_MARKUP = regex.compile(r"<(?=/?\p{L})|\{(?=\\)|(?<=--)(?=>)")
 
 
@@ -34,8 +40,25 @@ class Cue:
 
 
 def subtitle_cues(text: str, words: Iterable[tuple[int, Cue]]) -> list[Cue]:
-    """The cues of a spoken text, from each word's offset in it and its times."""
-    return group_words([cue for _, cue in words])
+    """The cues of a spoken text, from each word's offset in it and its times.
+
+    The text between the words shows where a block ends, and has the punctuation that markup kept
+    apart from its word, as in `"_Can_ you?"`.
+    """
+    blocks: list[list[Cue]] = [[]]
+    reached = 0
+    for offset, word in [*words, (len(text), Cue("", 0, 0))]:
+        between = text[reached:offset].translate(_EMPHASIS)
+        if blocks[-1] and (closing := _CLOSING.match(between)):
+            blocks[-1][-1] = replace(blocks[-1][-1], text=blocks[-1][-1].text + closing[1])
+            between = between[closing.end() :]
+        if _BLOCK_END.search(between):
+            blocks.append([])
+        if word.text:
+            opening = _OPENING.match(between)
+            blocks[-1].append(replace(word, text=(opening[1] if opening else "") + word.text))
+        reached = offset + len(word.text)
+    return [cue for block in blocks for cue in group_words(block)]
 
 
 def group_words(words: Sequence[Cue]) -> list[Cue]:
@@ -43,7 +66,7 @@ def group_words(words: Sequence[Cue]) -> list[Cue]:
     cues: list[Cue] = []
     previous = None
     for word in (word for word in words if word.text.strip()):
-        text = " ".join(word.text.split())
+        text = " ".join(_NOT_SHOWN.sub("", word.text).split())
         if previous is None or _starts_cue(cues[-1], previous, word):
             cues.append(Cue(text, word.start, word.end))
         else:

@@ -18,7 +18,6 @@ from sonorant.engines.lm.speak_loop import SpeakLoop
 from sonorant.engines.stepping import Steps
 from sonorant.engines.weights import map_tensors, parse_config
 from sonorant.errors import TooLarge
-from sonorant.text.characters import has_speech
 from sonorant.text.segment import Segment
 
 TEXT_FOLDER = "CosyVoice-BlankEN"
@@ -84,13 +83,12 @@ class CosyVoiceSpeaker(SpeakLoop[Segment]):
         self._token_rng, self._noise_rng = new_rng(spec.seed).spawn(2)
 
     def split(self, segment: Segment) -> list[Segment]:
-        # Given only punctuation, the model babbles.
-        return [segment] if has_speech(segment.text) else []
+        return [segment] if self._engine.tokenizer.encode_segment(segment) else []
 
     def say(self, segment: Segment) -> Steps[Done]:
         engine, spec = self._engine, self._spec
         prefix = self._instruction or self._voice.prefix(segment.language)
-        tokens, cache = engine.tokenizer.encode(segment.text), engine.model.decoder.new_cache()
+        tokens, cache = engine.tokenizer.encode_segment(segment), engine.model.decoder.new_cache()
         bistream = spec.live and prefix.can_interleave
         turn = CosyVoiceTurn(prefix, tokens, bistream, cache, spec.sampling, self._token_rng)
         yield from self._stream(turn)
@@ -135,7 +133,8 @@ def load(options: LoadOptions) -> CosyVoiceEngine:
 
 
 def _instruction(tokenizer: Qwen2Tokenizer, instructions: str) -> PromptPrefix | None:
-    tokens = tokenizer.encode(instructions.strip())
+    # The publisher's newer code has its users type the closing token themselves.
+    tokens = tokenizer.encode(instructions.strip().removesuffix("<|endofprompt|>"))
     if len(tokens) > MAX_INSTRUCTION_TOKENS:
         raise TooLarge(
             f"the instructions take {len(tokens)} tokens, "

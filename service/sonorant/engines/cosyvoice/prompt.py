@@ -16,6 +16,8 @@ from torch import Tensor
 from sonorant.engines.cosyvoice.config import CODES
 from sonorant.engines.lm.tokenizer import HfTokenizer
 from sonorant.engines.weights import reading
+from sonorant.text.characters import has_speech
+from sonorant.text.segment import Segment, Word
 
 START, TASK, FIRST_TEXT = CODES, CODES + 1, CODES + 2
 GROUP_TEXT, GROUP_SPEECH = 5, 15
@@ -24,6 +26,12 @@ SPLIT_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+DIRECTIONS = (
+    "breath", "emphasis start", "emphasis end", "noise", "laughter", "cough", "clucking", "accent",
+    "quick breath", "laughter start", "laughter end", "hissing", "sigh", "vocalized noise",
+    "lipsmack", "mn",
+)  # fmt: skip
+"""The stage directions that have a token, in the order of their ids after `<|endofprompt|>`."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +102,21 @@ class Qwen2Tokenizer(HfTokenizer):
             numbers = {token["content"]: int(number) for number, token in added.items()}
         # The publisher's code adds this token as it loads, after all that the files hold.
         self.end_of_prompt: int = numbers.get("<|endofprompt|>", max([last, *numbers.values()]) + 1)
-        self.size = max(self.size, self.end_of_prompt + 1)
+        self.directions = {name: n for n, name in enumerate(DIRECTIONS, self.end_of_prompt + 1)}
+        self.size = max(self.size, self.end_of_prompt + 1 + len(DIRECTIONS))
+
+    def encode_segment(self, segment: Segment) -> list[int]:
+        """Its words, with a token for each stage direction that the model knows."""
+        tokens: list[int] = []
+        text = ""
+        for part in segment.script:
+            if isinstance(part, Word):
+                text += part.spoken
+            elif part.name in self.directions:
+                tokens += [*self.encode(text), self.directions[part.name]]
+                text = ""
+        # Given only punctuation, the model babbles.
+        return tokens + self.encode(text.strip()) if tokens or has_speech(text) else []
 
 
 def as_prompt(rows: Sequence[int]) -> Tensor:

@@ -19,7 +19,7 @@ from sonorant.engines.lm.speak_loop import History
 from sonorant.engines.lm.tokenizer import Tokenizer
 from sonorant.errors import TooLarge
 from sonorant.text.characters import has_speech
-from sonorant.text.segment import Segment, Word
+from sonorant.text.segment import Direction, Segment, Word
 
 AUDIO = -1
 BEGIN, END = CODES, CODES + 1
@@ -111,7 +111,7 @@ class Dialogue:
         self._speaker = speaker
 
     def lines(self, segments: Iterable[Segment]) -> Iterator[SpeakerLine]:
-        text = " ".join("".join(map(_as_tagged, segment.words)) for segment in segments)
+        text = " ".join("".join(map(_as_tagged, segment.script)) for segment in segments)
         for index, piece in enumerate(_TAG.split(text)):
             if index % 2:
                 self._speaker = int(piece)
@@ -201,10 +201,13 @@ def _token_rows(tokens: list[int]) -> Tensor:
     return pad(torch.tensor(tokens, dtype=torch.long)[:, None], (0, CODEBOOKS))
 
 
-def _as_tagged(word: Word) -> str:
-    """Restore a tag, since the normaliser strips its brackets and spells its number out."""
-    tag = _STRIPPED_TAG.fullmatch(word.written)
-    return f"[SPEAKER{tag[1]}] " if tag else word.spoken
+def _as_tagged(part: Word | Direction) -> str:
+    """A speaker's tag may come as a direction, or without its brackets as a word."""
+    if isinstance(part, Direction):
+        kind, _, number = part.name.partition(" ")
+        return f"[SPEAKER{number}] " if kind == "speaker" else ""
+    tag = _STRIPPED_TAG.fullmatch(part.written)
+    return f"[SPEAKER{tag[1]}] " if tag else part.spoken
 
 
 def _tidied(text: str) -> str:

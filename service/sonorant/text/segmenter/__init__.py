@@ -1,28 +1,42 @@
 """Text in, in pieces of any size; segments out, as soon as each can be spoken.
 
-    Source -> Scanner -> (Lexicon) -> Reader -> WordBuffer -> Segment
+    MarkupFinder -> Source -> Scanner -> (Lexicon) -> Alphabet -> Reader -> WordBuffer -> Segment
 
 Each stage pulls from the one before, so no work is done beyond the sentence that is being cut.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
-from sonorant.text.characters import count_words, has_clause_mark, spoken_size
-from sonorant.text.languages import LanguageDetector, ScriptCheck, resolve_language
+from sonorant.text.characters import count_words, has_clause_mark, has_speech, spoken_size
+from sonorant.text.languages import LanguageDetector
 from sonorant.text.lexicon import Lexicon
-from sonorant.text.segment import Segment, SegmentSizes
+from sonorant.text.markup import MarkupFinder
+from sonorant.text.refusal import LanguageCheck
+from sonorant.text.segment import Direction, Segment, SegmentSizes, Word
 from sonorant.text.segmenter.boundaries import SentenceEnds, find_cut, split_word
 from sonorant.text.segmenter.reader import Reader, WordBuffer
 from sonorant.text.segmenter.scanner import Scanner
-from sonorant.text.source import Source, Starved, TokenQueue
+from sonorant.text.source import Source
+from sonorant.text.strays import Alphabet
+from sonorant.text.tokens import Starved, Token, TokenQueue
+
+SHORT_SILENCE = 0.2
+"""In seconds: what a text with nothing to say, such as an emoji, is spoken as."""
 
 _FEWEST_FIRST_WORDS = 4
 _MOST_FIRST_WORDS = 14
 _DETECTION_TOKENS = 14
 _MOST_DETECTION_TOKENS = 40
-_CHARACTERS_BEFORE, _WORDS_AFTER = 200, 2
+_CHARACTERS_BEFORE, _WORDS_AFTER = 200, 5
+_MOST_SKIPPED = 40
+"""So many skipped words end a segment, so that one call never reads for long."""
+
+AsideT = TypeVar("AsideT", Word, Direction)
 
 
 class Segmenter:
@@ -36,25 +50,36 @@ class Segmenter:
         language: str | None = None,
         normalize: bool = True,
         lexicon: Lexicon | None = None,
+        other_models: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
-        requested = resolve_language(language, languages)
-        self._detector = None if requested else LanguageDetector(languages)
-        self._language = requested or languages[0]
-        self._scripts = ScriptCheck(languages)
+        """`other_models` has each one's languages, for an error to suggest."""
+        alphabet = Alphabet(languages)
+        self._check = LanguageCheck(alphabet, languages, language, other_models or {})
+        self._detector = None if self._check.requested else LanguageDetector(languages)
+        self._language = self._check.requested or languages[0]
         self._sizes = sizes
         self._normalize = normalize
 
+        self._markup = MarkupFinder(normalize=normalize)
         self._source = Source()
         self._scanner = Scanner(self._source, strip_markup=normalize)
-        self._scanned = self._tokens = TokenQueue(self._scanner.scan)
-        if lexicon is not None:
-            self._tokens = TokenQueue(partial(lexicon.apply, self._scanned))
+        self._queues = [TokenQueue(self._scanner.scan)]
+        for stage in (lexicon.apply, alphabet.apply) if lexicon else (alphabet.apply,):
+            self._queues.append(TokenQueue(partial(stage, self._queues[-1])))
+        self._tokens = self._queues[-1]
         self._ends = SentenceEnds(self._tokens, languages)
         self._reader = Reader(self._source, self._tokens, self._ends, normalize=normalize)
         self._buffer = WordBuffer()
 
         self._in_sentence = False
         self._pause: float | None = None
+        self._gap: float | None = None
+        """The pause that the layout asks for before the next word. It is None where none is wanted:
+        until there has been speech, and after a flush or a pause that the text gave itself."""
+        self._is_silent = True
+        """Whether nothing can be heard of the text since the last flush."""
+        self._skipped: deque[Word] = deque()
+        self._read_to = 0
         self._before = ""
         self._emitted_size = 0
         """The spoken size of all the segments so far."""
@@ -63,18 +88,20 @@ class Segmenter:
     def pending(self) -> int:
         """How many characters were fed and are not yet in a segment."""
         buffered = self._buffer.words[0].start if self._buffer.words else None
-        starts = (buffered, self._tokens.start, self._scanned.start, self._scanner.position)
+        starts = (buffered, *(queue.start for queue in self._queues), self._scanner.position)
         return self._source.length - min(start for start in starts if start is not None)
 
     def feed(self, text: str) -> None:
         """Add text. If this raises `InvalidInput`, none of it was added."""
-        length = self._source.length
-        self._scripts.check(self._source.slice(max(0, length - 2), length) + text)
-        self._source.append(text)
+        settled = self._markup.feed(text)
+        self._check.feed(settled.prose)
+        self._source.append(text, settled)
 
     def flush(self) -> None:
         """Let all that was fed be spoken now. Feeding may go on afterwards."""
-        self._source.flush()
+        settled = self._markup.feed("", flush=True)
+        self._check.feed(settled.prose, flush=True)
+        self._source.flush(settled)
 
     def next_segment(self) -> Segment | None:
         """The next segment, or None until there is more text or a flush."""
@@ -100,20 +127,55 @@ class Segmenter:
     def _advance(self) -> None:
         token = self._tokens.peek()
         if not token.text:
-            self._tokens.take()
-            if token.kind == "close" and self._normalize:
-                self._buffer.close()
-            self._pause = token.pause
-            self._end_sentence()
-            return
+            self._cross(*self._tokens.take())
+        elif self._gap and has_speech(token.text):
+            self._pause, self._gap = self._gap, 0.0
+        else:
+            self._read_word(token)
+
+    def _read_word(self, token: Token) -> None:
         if not self._in_sentence:
             if self._detector:
                 self._language = self._detector.detect(self._sentence_opening(self._detector))
             self._in_sentence = True
         word, ends_sentence = self._reader.read(self._language)
+        self._read_to = word.start + len(word.written)
+        if word.stray == "skipped":
+            self._skipped.append(replace(word, spoken=""))
+            # The punctuation after it still counts.
+            word = Word(word.spoken, "", self._read_to)
         self._buffer.add(word, token.spaced)
+        if self._buffer.words:
+            self._gap, self._is_silent = 0.0, False
+        if len(self._skipped) >= _MOST_SKIPPED:
+            self._pause, ends_sentence = 0.0, True
         if ends_sentence:
             self._end_sentence()
+
+    def _cross(self, token: Token) -> None:
+        """Pass the end of a block, a pause or a flush."""
+        self._read_to = token.start
+        if token.kind == "close":
+            if self._normalize:
+                self._buffer.close()
+            if self._gap is not None:
+                self._gap = max(self._gap, token.pause or 0.0)
+        elif token.kind == "flush":
+            self._pause = self._pause_for_flush()
+            self._gap, self._is_silent = None, True
+        else:
+            self._pause = token.pause
+            if token.pause:
+                self._gap, self._is_silent = None, False
+        self._end_sentence()
+
+    def _pause_for_flush(self) -> float | None:
+        if self._is_silent:
+            return SHORT_SILENCE
+        # Skipped words and directions after the last sentence need a segment to carry them.
+        directions = self._scanner.directions
+        left_over = self._skipped or (directions and directions[0].start < self._read_to)
+        return 0.0 if left_over and not self._buffer.words else None
 
     def _end_sentence(self) -> None:
         self._in_sentence = False
@@ -125,7 +187,7 @@ class Segmenter:
         text = ""
         for index in range(_MOST_DETECTION_TOKENS):
             token = self._tokens.peek(index)
-            text += token.with_space
+            text += "" if token.stray else token.with_space
             if not token.text or self._ends.at(index, ""):
                 break
             enough = index + 1 >= _DETECTION_TOKENS or self._is_first_clause(text)
@@ -164,22 +226,43 @@ class Segmenter:
 
     def _cut(self, limit: int) -> int | None:
         """Where to cut the sentence. A cut between words waits for the context after it."""
-        words = self._buffer.words
-        count = find_cut(words, limit)
-        has_context = len(words) - count >= _WORDS_AFTER or has_clause_mark(words[count - 1].spoken)
-        return count if has_context or not self._in_sentence else None
+        count = find_cut(self._buffer.words, limit)
+        following = self._following(count)
+        is_whole = not following or has_clause_mark(following[-1].spoken)
+        return (
+            count if is_whole or len(following) == _WORDS_AFTER or not self._in_sentence else None
+        )
+
+    def _following(self, count: int) -> list[Word]:
+        """The first few words of what is left of the clause after a cut."""
+        words, end = self._buffer.words, count
+        while 0 < end < min(len(words), count + _WORDS_AFTER):
+            if has_clause_mark(words[end - 1].spoken):
+                break
+            end += 1
+        return words[count:end]
 
     def _emit(self, count: int) -> Segment:
+        after = "".join(word.spoken for word in self._following(count)).strip()
         words = tuple(self._buffer.words[:count])
         del self._buffer.words[:count]
-        pause = None
-        if not self._buffer.words:
+        rest, pause = self._buffer.words, None
+        if not rest:
             pause, self._pause = self._pause, None
-        said = "".join(word.spoken for word in words)
-        following = [] if has_clause_mark(said) else self._buffer.words[:_WORDS_AFTER]
-        after = "".join(word.spoken for word in following).strip()
-        segment = Segment(words, self._language, pause, before=self._before.strip(), after=after)
-        goes_on = self._in_sentence or self._buffer.words
-        self._before = f"{self._before}{said.rstrip()} "[-_CHARACTERS_BEFORE:] if goes_on else ""
+        end = rest[0].start if rest else self._read_to
+        skipped, directions = (
+            _take_before(end, self._skipped),
+            _take_before(end, self._scanner.directions),
+        )
+        segment = Segment(words, self._language, pause, skipped, directions, self._before, after)
+        said = f"{self._before} {segment.text}".strip()
+        self._before = said[-_CHARACTERS_BEFORE:] if self._in_sentence or rest else ""
         self._emitted_size += spoken_size(segment.text)
         return segment
+
+
+def _take_before(end: int, asides: deque[AsideT]) -> tuple[AsideT, ...]:
+    taken = []
+    while asides and asides[0].start < end:
+        taken.append(asides.popleft())
+    return tuple(taken)

@@ -14,7 +14,7 @@ from sonorant.text.characters import (
     spoken_size,
 )
 from sonorant.text.segment import Word
-from sonorant.text.source import Token, TokenQueue
+from sonorant.text.tokens import Token, TokenQueue
 
 
 def _words(text: str) -> frozenset[str]:
@@ -22,27 +22,43 @@ def _words(text: str) -> frozenset[str]:
 
 
 _NEVER_LAST = _words(
-    """Mr Mrs Ms Mx Prof Rev Hon Gen Gov Sen Rep Capt Lt Col Sgt Mt Messrs vs cf e.g i.e E.g I.e
-    approx Approx Mme Mlle MM Sra Srta Dra Dña Sig Dott Avv Ing डॉ т т.е т.к т.н ул напр проф"""
+    """Mr Mrs Ms Mx Prof Rev Hon Gen Gov Sen Rep Capt Lt Col Sgt Mt Messrs Msgr Maj Cpl Pvt Adm
+    Cmdr MR MRS Pres Supt Insp Fr vs cf viz incl esp e.g i.e E.g I.e approx Approx Mme Mlle MM Sra
+    Srta Dra Dña Sig Dott Avv Ing डॉ т т.е т.к т.н ул напр проф"""
 )
 _BEFORE_NUMBERS = _words(
-    """No Nos Fig fig Vol vol Ch ch Sec Eq Art p pp ca c ext Ext Tel tel Apt Rm Rs pág núm
-    Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec"""
+    """No Nos Fig Figs fig Vol Vols vol Ch ch Chap Sec Eq Eqs Art Op Pt p pp pg para ca c ext Ext
+    Tel tel Apt Ste Rm Rs Est est Sat Sun Bldg Cor Rom Ps Isa Eph Heb Deut Exod Prov Thess
+    pág núm"""
 )
-_BEFORE_NAMES = _words("Dr St Sr Ft v Mon Tue Tues Wed Thu Thur Thurs Fri")
+_ALSO_WORDS = _words("No Art Sat Sun fig")
+"""After these, "I" is the pronoun."""
+_BEFORE_NAMES = _words("Dr DR St ST Sr Ft v Mon Tue Tues Wed Thu Thur Thurs Fri")
 _MAY_BE_LAST = _words(
-    """etc ecc al Inc Ltd Corp Co Bros Jr Ave Blvd Rd Dept dept misc Ph.D a.m p.m A.M P.M
-    ft lb lbs oz hr hrs min mins sec tsp tbsp sq Ud Uds
-    г гг вв д п т.д т.п др стр руб коп тыс млн млрд"""
+    """etc ecc al Inc Ltd Corp Co Bros Jr Esq Univ Assn Dept dept govt misc Ph.D avg max
+    Ave Blvd Rd Hwy Pkwy Ln Ct Pl Sq Ter Cir Fl ed Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec
+    ft lb lbs oz qt pt gal doz pkg sq tsp tbsp tbs Tsp Tbsp Tbs sec min mins hr hrs wk wks mo mos
+    yr yrs Ud Uds г гг вв д п т.д т.п др стр руб коп тыс млн млрд"""
+)
+_AFTER_TIMES = _words(
+    """Eastern Central Mountain Pacific Monday Tuesday Wednesday Thursday Friday Saturday Sunday"""
+)
+_SPEECH_VERBS = _words(
+    """said says asked asks cried replied answered shouted whispered exclaimed demanded inquired
+    called yelled muttered murmured snapped added wondered repeated gasped screamed"""
 )
 _SENTENCE_STARTERS = _words(
     """A An And As At But Do For He Her Here His How However I If In It Its Let My Next No Now On
     Our Please She So That The Their Then There These They This Those We What When Where Who Why
     Yes You Your"""
 )
-_BEFORE_STOP = regex.compile(r"(?r)(?<![\p{L}\p{M}'’°/])([\p{L}\p{M}][\p{L}\p{M}.]{0,10})\.")
+_BEFORE_STOP = regex.compile(r"(?r)(?<![\p{L}\p{M}°/]|\w['’])([\p{L}\p{M}][\p{L}\p{M}.]{0,10})\.")
 _INITIALS = regex.compile(r"(?!I$)\p{Lu}(?:\.\p{Lu})*")
 _FIRST_WORD = regex.compile(r"\p{L}++(?!\.)")
+_NUMBER = regex.compile(r"\d|[IVXLC]+\b(?!['’])")
+_ACRONYM = regex.compile(r"\p{Lu}{2,6}\b")
+_OLD_MONEY = regex.compile(r"£?\d+[sd]\.")
+_QUOTED_CRY = regex.compile(r"""(?r)[!?…][*_]*[”’"'»)][”’"'»)*_]*""")
 _ARABIC_END = regex.compile(f"(?r)[؟۔]{CLOSERS}")
 _NEVER_LAST_IN = {
     # A German ordinal is a number and a full stop: am 3. Oktober.
@@ -79,6 +95,9 @@ class SentenceEnds:
             text = behind + "".join(self._tokens.peek(i).with_space for i in range(index + 1))
             if any(pattern.match(text) for pattern in self._never_last):
                 return False
+        before = self._tokens.peek(index - 1).text if index else behind
+        if token.text == "in." and before[-1:].isnumeric():  # Inches.
+            return not _goes_on(self._tokens.peek(index + 1))
         return _ends_sentence(self._tokens, index)
 
 
@@ -88,20 +107,63 @@ def _ends_sentence(tokens: TokenQueue, index: int) -> bool:
         return not tokens.peek(index + 1).text
     if not has_final_mark(token.text):
         return False
-    word = _BEFORE_STOP.match(token.text)
+    if _QUOTED_CRY.match(token.text):
+        return not _names_the_speaker(tokens, index + 1)
+    unquoted = token.text.rstrip("\"'”’)")
+    word = _BEFORE_STOP.match(unquoted)
     if word is None:
         return True
     name = word[1]
+    is_short_form = name in _MAY_BE_LAST or _is_time(name) or _INITIALS.fullmatch(name)
+    if unquoted != token.text:  # As in "(pears, etc.) are".
+        return not (is_short_form and tokens.peek(index + 1).text[:1].islower())
     if name in _NEVER_LAST:
         return False
+    waits = name in _BEFORE_NUMBERS or name in _BEFORE_NAMES or _OLD_MONEY.fullmatch(token.text)
+    if not (waits or is_short_form):
+        return True
+    return _starts_anew(name, tokens.peek(index + 1))
+
+
+def _starts_anew(name: str, following: Token) -> bool:
+    """Whether the word after an abbreviation starts a new sentence."""
     if name in _BEFORE_NUMBERS:
-        return not tokens.peek(index + 1).text[:1].isdigit()
-    if name in _MAY_BE_LAST or name[-3:].lower() in ("a.m", "p.m"):
-        following = tokens.peek(index + 1).text.lstrip("\"'“‘(")[:1]
-        return not (following.islower() or following.isdigit())
+        if number := _NUMBER.match(following.text):
+            return number[0] == "I" and name in _ALSO_WORDS
+        return not following.text[:1].islower()
+    if _is_time(name):
+        return not _goes_on(following) and following.text.rstrip(".,") not in _AFTER_TIMES
     if name in _BEFORE_NAMES or _INITIALS.fullmatch(name):
-        return _opens_sentence(tokens.peek(index + 1))
-    return True
+        return _opens_sentence(following)
+    return not _goes_on(following)
+
+
+def _is_time(name: str) -> bool:
+    return name[-3:].lower() in ("a.m", "p.m")
+
+
+def _goes_on(token: Token) -> bool:
+    """Whether the word after an abbreviation belongs to the same sentence."""
+    text = token.text.lstrip("\"'“‘(")
+    if text[:1].islower() or text[:1].isdigit() or _ACRONYM.match(text):
+        return True
+    return token.text.startswith("(") and not _opens_sentence(token)
+
+
+def _names_the_speaker(tokens: TokenQueue, index: int) -> bool:
+    """Whether the words after a quoted question or cry go on, as in `"Why?" Mr. Lee asked.`"""
+    first = tokens.peek(index)
+    if first.text[:1].islower():
+        return True
+    if first.text != "I" and _opens_sentence(first):
+        return False
+    for ahead in range(index, index + 2):
+        name = tokens.peek(ahead).text
+        if not name[:1].isupper() or not (name.isalpha() or name[:-1] in _NEVER_LAST):
+            return False
+        if tokens.peek(ahead + 1).text.rstrip(".,;:") in _SPEECH_VERBS:
+            return True
+    return False
 
 
 def _opens_sentence(token: Token) -> bool:
@@ -177,4 +239,4 @@ def split_word(word: Word, limit: int) -> list[Word]:
     rest = Word(spoken[cut:], word.written[share:], word.start + share)
     if not has_speech(spoken[:cut]):
         return [replace(word, spoken=rest.spoken)]
-    return [Word(spoken[:cut], word.written[:share], word.start), rest]
+    return [replace(word, spoken=spoken[:cut], written=word.written[:share]), rest]

@@ -6,13 +6,16 @@ import regex
 
 from sonorant.text.characters import count_han, count_kana, has_final_mark, has_speech, would_merge
 from sonorant.text.normalise import keeps_stops, needs_context, read_aloud
+from sonorant.text.say_as import say_as
 from sonorant.text.segment import Word
 from sonorant.text.segmenter.boundaries import SentenceEnds
-from sonorant.text.source import Source, Token, TokenQueue
+from sonorant.text.source import Source
+from sonorant.text.tokens import Override, Token, TokenQueue
 
 _TOKENS_AHEAD = 4
 _CHARACTERS_BEHIND = 32
 _LAST_STOP = regex.compile(r"(?r)(?<!\.)\.")
+_FINAL_MARKS = regex.compile(r"""[.,;:!?…]++(?=["'”’»)]*$)""")
 _AMONG_WORDS = {
     "ko": regex.compile(r"(?<=\p{Hangul}\P{L}*)\P{L}*+\p{Hangul}|[^\p{L} ]*+\p{Hangul}"),
     "ru": regex.compile(r"(?<=\p{Cyrillic}\P{L}*)\P{L}*+\p{Cyrillic}"),
@@ -39,37 +42,44 @@ class Reader:
         """Take a word, which may be several tokens (`5 km`). True if it ends its sentence."""
         first = self._tokens.peek()
         spoken, count, phonemes = first.text, 1, None
-        if first.pronunciation:
-            spoken = first.pronunciation.respelling or " ".join(first.text.split())
-            phonemes = first.pronunciation.phonemes
+        if first.override:
+            spoken, phonemes = _say(first.override, first.text, language), first.override.phonemes
+        elif first.stray == "skipped":
+            spoken = "".join(_FINAL_MARKS.findall(first.text))
         elif self._normalize:
             spoken, count = self._normalise(language)
-        ends = not first.pronunciation and self._ends.at(count - 1, self._behind)
+        ends = not first.override and self._ends.at(count - 1, self._behind)
         taken = self._tokens.take(count)
-        if self._normalize and not first.pronunciation:
+        if self._normalize and not first.override:
             spoken = _fix_full_stop(spoken, taken[-1], ends, language)
         self._behind += "".join(token.with_space for token in taken)
         self._behind = self._behind[-_CHARACTERS_BEHIND:]
         written = self._source.slice(first.start, taken[-1].end)
-        return Word(spoken, written, first.start, phonemes), ends
+        return Word(spoken, written, first.start, phonemes, first.stray), ends
 
     def _normalise(self, language: str) -> tuple[str, int]:
-        first, *ahead = self._window()
-        behind = self._behind + " " * first.spaced
-        pieces = [first.text, *(token.with_space for token in ahead)]
+        behind = self._behind + " " * self._tokens.peek().spaced
+        pieces = self._window()
         return read_aloud(behind, pieces, _local_language(behind, pieces, language))
 
-    def _window(self) -> list[Token]:
-        window = [self._tokens.peek()]
-        if needs_context(window[0].text):
+    def _window(self) -> list[str]:
+        """The next token, any later ones that may change it, and a line end if the block ends."""
+        window = [self._tokens.peek().text]
+        if needs_context(window[0], self._behind):
             for index in range(_TOKENS_AHEAD):
                 if self._ends.at(index, self._behind):
                     break
                 token = self._tokens.peek(index + 1)
-                if token.kind != "word" or token.pronunciation:
-                    break
-                window.append(token)
+                if token.kind != "word" or token.override or token.stray:
+                    return [*window, "\n"] if token.kind == "close" else window
+                window.append(token.with_space)
         return window
+
+
+def _say(override: Override, text: str, language: str) -> str:
+    if override.say_as:
+        return say_as(override.say_as, override.respelling or text, language)
+    return override.respelling or " ".join(text.split())
 
 
 def _local_language(behind: str, pieces: list[str], language: str) -> str:

@@ -1,0 +1,57 @@
+"""Pauses and pronunciations in square brackets, and the marks of print and of terminals."""
+
+import regex
+
+from sonorant.errors import InvalidInput
+from sonorant.text.markup.forms import Match, form, overridden, parse_phonemes, parse_seconds
+from sonorant.text.tokens import Token
+
+_SURELY_PHONEMES = regex.compile(r"[æðøŋœθ\u0250-\u02ff ]")
+_PLAIN_PHONEMES = regex.compile(r"[a-z]{1,5}|(?![A-Z][a-z]{4})[a-zAIOQWY]*[AIOQWY'][a-zAIOQWY']*")
+"""Phonemes in ASCII alone: a short word, or one with a stress mark or Kokoro's capitals."""
+_FEATURES = frozenset("ಠ°´^▽◕‿□≧ﾟʖ")
+"""The eyes and mouths of faces such as (ಠ_ಠ), which borrow letters from any script."""
+
+
+def _read_pause(tag: Match, offset: int) -> list[Token]:
+    if (seconds := parse_seconds(tag["time"])) is None:
+        raise InvalidInput(
+            f"The pause {tag[0]!r} is malformed. Write [pause:500ms] or [pause:1.5s]."
+        )
+    return [Token("", offset + tag.start(), "stop", pause=seconds)]
+
+
+def _read_pronunciation(link: Match, offset: int) -> list[Token] | None:
+    """It has the form of a Markdown link to a folder, such as `[our blog](/blog/)`."""
+    target = link["target"]
+    plain = _PLAIN_PHONEMES.fullmatch(target) and target not in link["text"].lower().split()
+    if not target.strip() or not (plain or _SURELY_PHONEMES.search(target)):
+        return None
+    return overridden(link, offset, parse_phonemes(target))
+
+
+def _skip(face: Match, offset: int) -> list[Token]:
+    return [Token(face[0], offset + face.start(), stray="skipped")]
+
+
+def _skip_face(brackets: Match, offset: int) -> list[Token] | None:
+    return None if _FEATURES.isdisjoint(brackets[0]) else _skip(brackets, offset)
+
+
+FORMS = (
+    form("[", r"""\[ (?i:pause) (?: [ ]?[:=][ ]? | [ ](?=\d) )
+         (?P<time> [^\s\[\]]{0,20}+ (?:[ ]m?s)? ) [ ]? \]""", _read_pause, always=True),
+    form("[", r"""\[ [*_`]{0,3}+ (?P<text> [^\s\[\]*_`] [^\n\[\]*`]{0,99}+ ) [*`]{0,3} \]
+         \(/ (?P<target> [^\n/()]{1,200}+ ) /\)""", _read_pronunciation, always=True),
+    # A footnote's number touches its word or follows punctuation. `xs[1]` is an index.
+    form("[", r"""(?<= \p{L}{3} | \p{Han} | \d{4} | [.,;:!?)\]"'’”。，] | [.!?][ ] )
+         \[ [1-9]\d{0,2} (?: [,–-][ ]?\d{1,3} ){0,8} \] (?=[^()`])"""),
+    form("[", r"""\[ (?i: (?:pg|page)\.?[ ]?[\divxlc]{1,8} | note[ ]\d{1,3} | citation[ ]needed
+         | illustration | blank[ ]page ) \] (?=[^(]) | \[ (?i:illustration|sidenote) :"""),
+    form("【", r"【 \d{1,3} (?::\d{1,3})? † [^\n【】]{0,80}+ 】"),
+    # A terminal's colour code, or one that was copied as it is typed.
+    form("\x1b", r"\x1b \[ [\d;?]{0,40} [A-Za-z]", always=True),
+    form("\\", r"\\ (?:x1[bB]|033|e|u001[bB]) \[ [\d;]{0,40} m"),
+    form("¯", r"¯ \\{0,3} _{0,2} \( [^\n()]{1,9} \) \\?_{0,2} /¯", _skip, always=True),
+    form("(", r"\( [^\p{Latin}\d\n()。！？.!?]{3,12}+ \)", _skip_face, always=True),
+)  # fmt: skip

@@ -1,0 +1,68 @@
+"""How one form of markup is described, and the checks that several forms share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import regex
+
+from sonorant.errors import InvalidInput
+from sonorant.text.characters import find_non_ipa
+from sonorant.text.tokens import Override, Token
+
+LONGEST_PAUSE = 10.0
+PAUSE = 0.5
+"""For a pause that gives no length."""
+
+Match = regex.Match[str]
+Read = Callable[[Match, int], list[Token] | None]
+"""The tokens for a match, or None if it is ordinary text. The number is what to add to a position
+in the match to get one in the whole text."""
+
+_TIME = regex.compile(r"(\d+(?:\.\d+)?|\.\d+) ?(ms|s)", regex.IGNORECASE | regex.ASCII)
+_KOKORO_SYMBOLS = str.maketrans("", "", "AIOQWYT")
+
+
+@dataclass(frozen=True)
+class Form:
+    """One way of writing markup.
+
+    So that live text is read like a whole text, the pattern must not match until more text could
+    not change the match: it ends in a closing mark, or in a look-ahead that needs a character.
+    Every repeat is bounded, so that little text is ever held back.
+    """
+
+    openers: str
+    """The characters that it can start with."""
+    pattern: regex.Pattern[str]
+    read: Read
+    always: bool
+    """Whether it applies with `normalize` off."""
+
+
+def form(openers: str, pattern: str, read: Read | None = None, *, always: bool = False) -> Form:
+    """The pattern is verbose. With no `read`, the markup is silent."""
+    return Form(openers, regex.compile(pattern, regex.VERBOSE), read or (lambda *_: []), always)
+
+
+def overridden(match: Match, offset: int, override: Override) -> list[Token]:
+    """The match's group `text` as one word, with its own reading."""
+    text = match["text"]
+    start = offset + match.start("text") + len(text) - len(text.lstrip())
+    return [Token(text.strip(), start, override=override)]
+
+
+def parse_seconds(time: str) -> float | None:
+    """The length of a pause such as `1.5s` or `300ms`, or None if it is malformed."""
+    if (match := _TIME.fullmatch(time.strip())) is None:
+        return None
+    seconds = float(match[1]) / (1000 if len(match[2]) == 2 else 1)
+    if seconds > LONGEST_PAUSE:
+        raise InvalidInput(f"A pause of {match[0]} is past the limit of {LONGEST_PAUSE:g} s.")
+    return seconds
+
+
+def parse_phonemes(phonemes: str) -> Override:
+    """IPA, which may have the capitals that Kokoro's own alphabet uses."""
+    if stray := find_non_ipa(phonemes.translate(_KOKORO_SYMBOLS)):
+        raise InvalidInput(f"{stray!r} in the pronunciation {phonemes!r} is not IPA.")
+    return Override(phonemes=phonemes.strip())

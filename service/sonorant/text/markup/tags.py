@@ -1,0 +1,122 @@
+"""Markup in angle brackets: SSML, HTML, and the reasoning of a language model."""
+
+import html
+
+import regex
+
+from sonorant.errors import InvalidInput
+from sonorant.text.markup.forms import (
+    PAUSE,
+    Match,
+    form,
+    overridden,
+    parse_phonemes,
+    parse_seconds,
+)
+from sonorant.text.tokens import HEADING_PAUSE, PARAGRAPH_PAUSE, SCENE_PAUSE, Override, Token
+
+_STRENGTHS = {
+    "none": 0.0, "x-weak": 0.1, "weak": 0.25, "medium": PAUSE, "strong": 1.0, "x-strong": 1.5,
+}  # fmt: skip
+_BLOCKS = {
+    **dict.fromkeys(("s", "sentence", "li", "tr", "div")),
+    **dict.fromkeys(("p", "paragraph", "blockquote"), PARAGRAPH_PAUSE),
+    **dict.fromkeys(("h1", "h2", "h3", "h4", "h5", "h6"), HEADING_PAUSE),
+    "hr": SCENE_PAUSE,
+}
+"""The tags that end a sentence, with the pause that each adds."""
+_DIRECTIONS = {"strong": "emphasis", "emphasis": "emphasis", "laughter": "laughter"}
+_SSML = """speak p s paragraph sentence break say-as sub phoneme emphasis prosody voice lang mark
+    audio w token desc lexicon lookup meta metadata strong laughter think thinking"""
+_HTML = """a b i u em br code pre sup li ul ol div span hr h1 h2 h3 h4 h5 h6 blockquote table thead
+    tbody tr td th small del ins kbd cite details summary center html body"""
+
+_NAME = r"[A-Za-z][A-Za-z\d_:-]{0,30}+"
+_ATTRIBUTE = rf"""\s{{1,40}}+ (?P<key>{_NAME}) \s{{0,4}}=\s{{0,4}}
+    (?| "(?P<value>[^"<]{{0,300}}+)" | '(?P<value>[^'<]{{0,300}}+)'
+      | (?P<value>[^\s"'<>/]{{1,80}}+) )"""
+_END = rf"(?:{_ATTRIBUTE}){{0,12}}+ \s{{0,40}}+ (?P<empty>/)?>"
+_THINK = r"(?i:think(?:ing)?)"
+
+
+def _any_tag(names: str) -> str:
+    return rf"<(?P<closing>/)? (?P<name>(?i:{'|'.join(names.split())})) {_END}"
+
+
+def _attributes(tag: Match) -> dict[str, str]:
+    pairs = zip(tag.captures("key"), tag.captures("value"), strict=True)
+    return {key.lower(): html.unescape(value).strip() for key, value in pairs}
+
+
+def _read_break(tag: Match, offset: int) -> list[Token]:
+    attributes = _attributes(tag)
+    if "time" in attributes:
+        seconds = parse_seconds(attributes["time"])
+    else:
+        seconds = _STRENGTHS.get(attributes.get("strength", "medium").lower())
+    if seconds is None or attributes.keys() - {"time", "strength"}:
+        return _refuse_break(tag, offset)
+    return [Token("", offset + tag.start(), "stop", pause=seconds)]
+
+
+def _refuse_break(tag: Match, _: int) -> list[Token]:
+    raise InvalidInput(
+        f"The break tag {tag[0].strip()!r} is malformed. "
+        'Write <break time="500ms"/> or <break time="1.5s"/>.'
+    )
+
+
+def _read_element(element: Match, offset: int) -> list[Token] | None:
+    attributes, name = _attributes(element), element["name"].lower()
+    if name == "sub" and attributes.get("alias"):
+        return overridden(element, offset, Override(attributes["alias"], say_as="text"))
+    if name == "say-as" and (kind := attributes.get("interpret-as", "").lower()):
+        if kind == "date":
+            kind = f"date:{attributes.get('format', '').lower()}"
+        return overridden(element, offset, Override(html.unescape(element["text"]), say_as=kind))
+    if name == "phoneme" and attributes.get("ph"):
+        if (alphabet := attributes.get("alphabet", "ipa")).lower() != "ipa":
+            raise InvalidInput(f'A phoneme tag needs alphabet="ipa", and one has {alphabet!r}.')
+        return overridden(element, offset, parse_phonemes(attributes["ph"]))
+    return None
+
+
+def _read_tag(tag: Match, offset: int) -> list[Token]:
+    name, start = tag["name"].lower(), offset + tag.start()
+    if name in _BLOCKS:
+        return [Token("", start, "close", pause=_BLOCKS[name])]
+    if name in _DIRECTIONS and not tag["empty"]:
+        edge = "end" if tag["closing"] else "start"
+        return [Token(f"{_DIRECTIONS[name]} {edge}", start, "direction")]
+    return []
+
+
+def _read_unknown_tag(tag: Match, _: int) -> list[Token] | None:
+    """A bare name may be a word: `List<String>`, or "Enter <username> here"."""
+    if tag["closing"] or tag["empty"] or tag["key"] or ":" in tag["name"]:
+        return []
+    before = tag.string[tag.start() - 1]
+    wraps_text = not before.isalnum() and (tag["next"].isalnum() or tag["next"] == "<")
+    return [] if wraps_text or before in "\n>" else None
+
+
+THINKING = form("<", rf"(?<=[\n>][ ]{{0,4}}) <{_THINK}>", always=True)
+"""At the start of a line, it hides all that follows until `THINKING_END`."""
+THINKING_END = regex.compile(f"</{_THINK}>")
+
+FORMS = (
+    THINKING,
+    # Inside a line the tag may only be mentioned, so it hides nothing unless it is closed.
+    form("<", rf"<{_THINK}> (?:[^<]|<(?!/?{_THINK}>)){{0,2000}}+ </{_THINK}>", always=True),
+    form("<", rf"<(?i:break) {_END}", _read_break, always=True),
+    form("<", r"<(?i:break) \s{1,20} \w{1,20} \s{0,20} = [^<>\n]{0,80}+ (?s:.)", _refuse_break,
+         always=True),
+    form("<", rf"""<(?P<name>(?i:sub|say-as|phoneme)) {_END}
+         (?P<text> \s{{0,40}}+ [^<]{{1,200}}+ ) </(?P=name)>""", _read_element, always=True),
+    form("<", _any_tag(_SSML), _read_tag, always=True),
+    form("<", r"<\?xml [^<>]{0,100}+ > | <!DOCTYPE [^<>]{0,200}+ >", always=True),
+    form("<", _any_tag(_HTML), _read_tag),
+    form("<", r"<!-- (?:[^-<]|-(?!->)){0,500}+ -->"),
+    form("<", rf"<(?P<closing>/)? (?P<name>{_NAME}) {_END} (?=(?P<next>(?s:.)))",
+         _read_unknown_tag),
+)  # fmt: skip
