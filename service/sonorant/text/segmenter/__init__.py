@@ -12,7 +12,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from sonorant.text.characters import count_words, has_clause_mark, has_speech, spoken_size
+from sonorant.text.characters import (
+    count_words,
+    ends_wide,
+    has_clause_mark,
+    has_speech,
+    spoken_size,
+)
 from sonorant.text.languages import LanguageDetector
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.markup import MarkupFinder
@@ -228,10 +234,8 @@ class Segmenter:
         """Where to cut the sentence. A cut between words waits for the context after it."""
         count = find_cut(self._buffer.words, limit)
         following = self._following(count)
-        is_whole = not following or has_clause_mark(following[-1].spoken)
-        return (
-            count if is_whole or len(following) == _WORDS_AFTER or not self._in_sentence else None
-        )
+        is_short = 0 < len(following) < _WORDS_AFTER and not has_clause_mark(following[-1].spoken)
+        return None if is_short and self._in_sentence else count
 
     def _following(self, count: int) -> list[Word]:
         """The first few words of what is left of the clause after a cut."""
@@ -250,12 +254,10 @@ class Segmenter:
         if not rest:
             pause, self._pause = self._pause, None
         end = rest[0].start if rest else self._read_to
-        skipped, directions = (
-            _take_before(end, self._skipped),
-            _take_before(end, self._scanner.directions),
-        )
+        skipped = _take_before(end, self._skipped)
+        directions = _take_before(end, self._scanner.directions)
         segment = Segment(words, self._language, pause, skipped, directions, self._before, after)
-        said = f"{self._before} {segment.text}".strip()
+        said = f"{self._before}{'' if ends_wide(self._before) else ' '}{segment.text}".strip()
         self._before = said[-_CHARACTERS_BEFORE:] if self._in_sentence or rest else ""
         self._emitted_size += spoken_size(segment.text)
         return segment
