@@ -259,6 +259,8 @@ class FakeAgent(FakeEngine):
 class FakeRecogniser(GeneratorEngine):
     def __init__(self):
         self.text = HEARD
+        self.phrases = ()
+        """By default, the text is one phrase as long as the clip."""
         self.asked = []
         self.loads = 0
         self.load_gate = Gate()
@@ -274,7 +276,7 @@ class FakeRecogniser(GeneratorEngine):
     def run(self, spec):
         self.asked.append(spec)
         yield []
-        phrases = (Phrase(self.text, 0.0, spec.clip.seconds),)
+        phrases = self.phrases or (Phrase(self.text, 0.0, spec.clip.seconds),)
         yield [Result(Transcript(self.text, spec.language or "en", phrases))]
 
 

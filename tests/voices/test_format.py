@@ -6,7 +6,7 @@ import pytest
 from sonorant.errors import InvalidInput, StorageError
 from sonorant.voices.outcome import Outcome
 from sonorant.voices.store import Details, VoiceStore
-from tests.voices.folders import REFINED, drop_in, ids, tree
+from tests.voices.folders import REFINED, STYLE, drop_in, ids, tree
 
 # Every later release must open this voice as it stands. Do not edit it.
 VERSION_1 = {
@@ -52,6 +52,50 @@ def test_a_rewrite_keeps_unknown_keys(store):
     changed = {"title": "Zoë", "description": "", "tags": [], "visibility": "private"}
     written = json.loads((store.folder / "zoe/voice.json").read_bytes())
     assert written == json.loads(VERSION_1["voice.json"]) | changed
+
+
+def test_refining_again_leaves_a_version_1_file_and_its_style_for_older_releases(store):
+    assert store.save_outcome(store.get("zoe"), "kokoro", REFINED)
+    written = json.loads((store.folder / "zoe/voice.json").read_bytes())
+    assert written == json.loads(VERSION_1["voice.json"]) | {"wants_refinement": False}
+    np.testing.assert_array_equal(store.style(store.get("zoe"), "kokoro")["style"], STYLE["style"])
+
+
+@pytest.mark.parametrize("earlier", [None, REFINED], ids=["in voice.json", "in its own file"])
+def test_a_refinement_that_gives_no_style_keeps_the_earlier_one(store, earlier):
+    if earlier:
+        store.save_outcome(store.get("zoe"), "kokoro", earlier)
+    before = store.get("zoe")
+    style = store.style(before, "kokoro")
+    store.save_outcome(before, "kokoro", Outcome(reason="no nearer"))
+    after = store.get("zoe")
+    assert (after.not_refined, after.fingerprint) == ({"kokoro": "no nearer"}, before.fingerprint)
+    np.testing.assert_equal(store.style(after, "kokoro"), style)
+
+
+def test_a_style_takes_two_bytes_a_number_and_comes_back_exactly(store):
+    norms = np.random.default_rng(0).normal(size=(100, 1000)).astype(np.float16).astype(np.float32)
+    style = {"norms": norms.T, "pace": np.array(1 / 3, np.float32), "large": np.float32([1e9])}
+    store.save_outcome(store.get("zoe"), "kokoro", Outcome(style))
+    assert (store.folder / "zoe/refined-kokoro.safetensors").stat().st_size < 201_000
+    loaded = store.style(store.get("zoe"), "kokoro")
+    assert loaded.keys() == style.keys()
+    for name, values in style.items():
+        np.testing.assert_array_equal(loaded[name], values, strict=True)
+
+
+def test_a_damaged_style_is_named_and_refining_again_replaces_it(store):
+    path = store.folder / "zoe/refined-other.safetensors"
+    store.save_outcome(store.get("zoe"), "other", REFINED)
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-4] + bytes(4))
+    with pytest.raises(StorageError, match=f"'zoe'.*{path.name} is damaged"):
+        store.style(store.get("zoe"), "other")
+    path.write_bytes(whole[:-4])
+    voice = store.get("zoe")
+    assert (store.style(voice, "other"), "damaged" in voice.not_refined["other"]) == (None, True)
+    store.save_outcome(voice, "other", REFINED)
+    assert store.style(store.get("zoe"), "other")
 
 
 def with_array(values):

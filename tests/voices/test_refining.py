@@ -9,7 +9,15 @@ from threading import Event
 import pytest
 import soundfile
 
-from sonorant.errors import InvalidInput, NoImprovement, StorageError, Unavailable, Unsupported
+from sonorant.engines.interface import Phrase
+from sonorant.errors import (
+    InvalidInput,
+    ModelError,
+    NoImprovement,
+    StorageError,
+    Unavailable,
+    Unsupported,
+)
 from sonorant.scheduling.caller import FOREGROUND, Caller
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.voices.store import Recording, VoiceStore
@@ -159,6 +167,27 @@ def test_a_stored_voice_says_why_it_was_not_refined_until_it_is_asked_again(serv
     later.voices.refine("anna")
     reach(later, "anna", "done")
     assert plain(later, voice_id="anna") != plain(later, ANNA)
+
+
+def test_the_engine_refines_on_repaired_pieces_and_prepares_from_the_whole(serve):
+    synthesizer = serve()
+    synthesizer.recogniser.phrases = Phrase("I am Shivon.", 0, 15), Phrase("Good day.", 16, 32)
+    refined(synthesizer, Recording(reference_wav(seconds=32, sample_rate=8000), "I am Siobhan."))
+    pieces, (whole,) = (
+        synthesizer.engine.refined[0].references,
+        synthesizer.engine.prepared[-1].references,
+    )
+    assert [piece.transcript[0].text for piece in pieces] == ["I am Siobhan.", "Good day."]
+    assert sum(piece.clip.seconds for piece in pieces) == pytest.approx(whole.clip.seconds, abs=1)
+
+
+def test_without_whisper_a_given_transcript_is_used_as_it_is(serve):
+    synthesizer = serve()
+    synthesizer.recogniser.load_error = ModelError("offline")
+    assert refined(synthesizer, ANNA, BEN)[1] is None
+    references = synthesizer.engine.refined[0].references
+    assert [each.transcript[0].text for each in references] == [ANNA.text, BEN.text]
+    assert synthesizer.recogniser.loads == 1
 
 
 def test_a_failure_is_not_cached(serve):

@@ -119,7 +119,7 @@ class StyleFitter:
         # Even when a request waits for it, a minute's work must not hold up speech.
         caller = replace(caller, background=lambda: True)
         with self._turn(caller):
-            task = Task(self._engine, Refine(self._reader.read(recordings, caller)))
+            task = Task(self._engine, Refine(self._reader.read_for_refinement(recordings, caller)))
             try:
                 outcome = Outcome(self._queue.submit([task], caller).result(caller.progress))
             except NoImprovement as error:

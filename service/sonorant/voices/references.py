@@ -15,6 +15,7 @@ from sonorant.settings import Settings
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import Segment
 from sonorant.text.segmenter import Segmenter
+from sonorant.voices.pieces import Piece, as_pieces
 from sonorant.voices.store import Recording
 
 MAX_TRANSCRIPT_LENGTH = 50_000
@@ -68,6 +69,15 @@ class ReferenceReader:
             Reference(clip, self._segments(recording.text.strip() or self.transcribe(clip, caller)))
             for recording, clip in zip(recordings, self.decode(recordings), strict=True)
         )
+
+    def read_for_refinement(
+        self, recordings: Sequence[Recording], caller: Caller
+    ) -> tuple[Reference, ...]:
+        """Short references, whose transcripts have been checked against the audio."""
+        clips = self.decode(recordings)
+        whole = [Piece(clip, each.text) for each, clip in zip(recordings, clips, strict=True)]
+        pieces = as_pieces(whole, lambda clip: self._transcribe(clip, caller).phrases)
+        return tuple(Reference(piece.clip, self._segments(piece.text)) for piece in pieces)
 
     def with_transcripts(
         self, recordings: Sequence[Recording], caller: Caller
