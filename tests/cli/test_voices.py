@@ -2,8 +2,11 @@ from pathlib import Path
 
 import pytest
 
+from sonorant.errors import NoImprovement
 from sonorant.voices.store import VoiceStore
 from tests.support.fakes import HEARD
+
+TERMINAL = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm"}
 
 
 @pytest.fixture(autouse=True)
@@ -37,8 +40,7 @@ def test_a_missing_transcript_is_filled_in_and_the_voice_speaks(run, place):
 
 
 def test_refining_shows_progress_and_ends_with_the_style_stored(run, place):
-    terminal = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm"}
-    result = run("voices", "add", "me", "me.wav", "--refine", *place.flags, env=terminal)
+    result = run("voices", "add", "me", "me.wav", "--refine", *place.flags, env=TERMINAL)
     assert "Refining" in result.stderr
     assert "100%" in result.stderr
     assert stored("me").styles
@@ -51,6 +53,23 @@ def test_a_failed_refinement_is_an_error_that_keeps_the_voice(fail, place):
     assert "added but not refined" in line
     assert "diverged" in line
     assert not stored("me").styles
+
+
+def test_a_stored_voice_is_refined_or_says_why_not(run, fail, place, here):
+    run("voices", "add", "me", "me.wav", "--text", "Hi.", *place.flags)
+    assert "no voice 'you'" in fail("voices", "refine", "you", *place.flags)
+    assert here.loads == []
+    place.engine.refinement_error = NoImprovement("no nearer")
+    assert "'me' was not refined: no nearer" in fail("voices", "refine", "me", *place.flags)
+    place.engine.refinement_error = None
+    result = run("voices", "refine", "me", *place.flags, env=TERMINAL)
+    assert (result.stdout, "100%" in result.stderr) == ("Refined voice 'me'.\n", True)
+    assert stored("me").styles
+
+
+def test_the_setting_refines_a_voice_that_is_added_without_a_server(run):
+    run("voices", "add", "me", "me.wav", env={"SONORANT_REFINE_VOICES": "1"})
+    assert stored("me").styles
 
 
 def test_mistakes_are_found_before_the_model_loads(run, fail, place, here):

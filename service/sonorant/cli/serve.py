@@ -33,6 +33,9 @@ def serve(
     fallback_voice: Annotated[
         str | None, setting("fallback_voice", "Speaks in place of an unknown voice.", "ID")
     ] = None,
+    refine_voices: Annotated[
+        bool | None, setting("refine_voices", "Refine every voice that is added.")
+    ] = None,
     lexicon: options.Lexicon = None,
     max_text_length: Annotated[
         int | None, setting("max_text_length", "Characters in a request; 0 is no limit.", "N")
@@ -56,6 +59,7 @@ def serve(
         asr_model=asr_model,
         voices=voices,
         fallback_voice=fallback_voice,
+        refine_voices=refine_voices,
         lexicon=lexicon,
         max_text_length=max_text_length,
     )

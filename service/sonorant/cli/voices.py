@@ -1,14 +1,15 @@
 """`sonorant voices`."""
 
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sonorant.cli import inputs, options
-from sonorant.cli.terminal import progress_bar
+from sonorant.cli.terminal import Report, progress_bar
 from sonorant.errors import EngineFailure, SonorantError, UnknownVoice, VoiceExists
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.voices.ids import new_id, quoted
@@ -16,8 +17,11 @@ from sonorant.voices.store import Recording, VoiceStore
 from sonorant_client import Client
 
 _POLL_SECONDS = 0.25
+_ONLY_ADDED, _UNCHANGED = "was added but not refined", "was not refined"
 
-app = typer.Typer(name="voices", help="Add, list and remove stored voices.", no_args_is_help=True)
+app = typer.Typer(
+    name="voices", help="Add, refine, list and remove stored voices.", no_args_is_help=True
+)
 
 VoiceId = Annotated[str, typer.Argument(metavar="ID", help="In any script.", show_default=False)]
 
@@ -31,7 +35,7 @@ def add(
         typer.Option("--text", help="What the clip says.  [default: its .lab, or transcribed]"),
     ] = None,
     refine: Annotated[
-        bool, typer.Option("--refine", help="Also fit the voice more closely, which is slow.")
+        bool, typer.Option("--refine", help="Also fit the voice closely, which is slow.")
     ] = False,
     url: options.Url = None,
     api_key: options.ApiKey = None,
@@ -51,13 +55,43 @@ def add(
         with options.client_for(url, api_key, **local) as client:
             client.add_voice(voice_id, reference.audio, reference.text, refine=refine)
             if refine:
-                _follow_refinement(client, voice_id)
+                _follow_refinement(client, voice_id, _ONLY_ADDED)
     else:
         settings = options.settings_from(**local)
+        refine = refine or settings.refine_voices
         with closing(Synthesizer.from_settings(settings)) as synthesizer:
             inputs.check_reference(clip, reference.audio, settings.max_reference_seconds)
             _add_here(synthesizer, voice_id, Recording(reference.audio, reference.text), refine)
     typer.echo(f"Added {'and refined ' if refine else ''}voice {quoted(voice_id)}.")
+
+
+@app.command("refine")
+def refine_stored(
+    voice_id: VoiceId,
+    url: options.Url = None,
+    api_key: options.ApiKey = None,
+    voices: options.Voices = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    compile: options.Compile = None,
+    threads: options.Threads = None,
+) -> None:
+    """Fit a stored voice closely to its recordings, which is slow."""
+    local: dict[str, object] = {"voices": voices, "model": model}
+    local |= {"device": device, "precision": precision, "compile": compile, "threads": threads}
+    if url is not None:
+        with options.client_for(url, api_key, **local) as client:
+            client.refine_voice(voice_id)
+            _follow_refinement(client, voice_id, _UNCHANGED)
+    else:
+        with closing(Synthesizer.from_settings(options.settings_from(**local))) as synthesizer:
+            synthesizer.voices.refine(voice_id)  # This finds any mistake before the model loads.
+            synthesizer.start(background_work=False)
+            synthesizer.wait_until_ready()
+            with _refining(voice_id, _UNCHANGED) as report:
+                synthesizer.voices.refine_now(voice_id, report)
+    typer.echo(f"Refined voice {quoted(voice_id)}.")
 
 
 @app.command("list")
@@ -100,21 +134,24 @@ def _add_here(synthesizer: Synthesizer, voice_id: str, recording: Recording, ref
         synthesizer.wait_until_ready()
     synthesizer.voices.add(voice_id, [recording], refine=refine)
     if refine:
-        try:
-            with progress_bar("Refining") as report:
-                synthesizer.voices.refine_now(voice_id, report)
-        except SonorantError as error:
-            raise _not_refined(voice_id, str(error)) from None
+        with _refining(voice_id, _ONLY_ADDED) as report:
+            synthesizer.voices.refine_now(voice_id, report)
 
 
-def _follow_refinement(client: Client, voice_id: str) -> None:
-    with progress_bar("Refining") as report:
+def _follow_refinement(client: Client, voice_id: str, otherwise: str) -> None:
+    with _refining(voice_id, otherwise) as report:
         while (voice := client.voice_state(voice_id)).state == "refining":
             report(voice.progress or 0.0)
             time.sleep(_POLL_SECONDS)
         if voice.state != "refined":
-            raise _not_refined(voice_id, voice.error or "it changed meanwhile")
+            raise EngineFailure(voice.error or "it changed meanwhile")
 
 
-def _not_refined(voice_id: str, cause: str) -> EngineFailure:
-    return EngineFailure(f"voice {quoted(voice_id)} was added but not refined: {cause}")
+@contextmanager
+def _refining(voice_id: str, otherwise: str) -> Iterator[Report]:
+    """Show progress. A failure says what became of the voice, and why."""
+    try:
+        with progress_bar("Refining") as report:
+            yield report
+    except SonorantError as error:
+        raise EngineFailure(f"voice {quoted(voice_id)} {otherwise}: {error}") from None
