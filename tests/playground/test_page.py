@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from sonorant.errors import NoImprovement
 from sonorant.voices.store import Details, Recording
 from tests.playground.proxy import behind_prefix
 from tests.playground.visit import samples_of
@@ -173,15 +174,27 @@ def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip
     assert synthesizer.recogniser.asked == []
 
     engine.hold_refinement = True
-    ui.page.get_by_label("Refine it").check()
     ui.save_voice("Zoë & me")
     expect(ui.radio("Zoë & me")).to_be_checked()
     ui.says("Refining: 50%")
     ui.speak("By name.")
     assert voice_of(engine.utterances[1]) == voice_of(engine.utterances[0])
     assert synthesizer.voices.get("Zoë & me").files[0].text == "My own words."
+    expect(ui.page.get_by_role("progressbar")).to_have_js_property("value", 0.5)
+    expect(ui.button("Refined")).to_be_disabled()
     engine.hold_refinement = False
     ui.says("has been refined")
+
+    for name in ("Refined", "Instant"):
+        with ui.page.expect_response("**/v1/tts"):
+            ui.button(name).click()
+    first, _, refined, instant = map(voice_of, engine.utterances)
+    assert first == instant != refined
+    ui.button("Recording").click()
+    icon = ui.button("Recording").locator("use")
+    expect(icon).to_have_attribute("href", "#icon-stop")
+    ui.radio("ben").check()
+    expect(ui.button("Recording")).to_be_hidden()
 
     ui.radio("From a recording").check()
     ui.save_voice("Zoë & me")
@@ -207,7 +220,11 @@ def test_a_recording_speaks_and_is_saved_once_the_microphone_is_allowed(ui, synt
     ui.says("recording.webm")
     ui.speak("From the microphone.")
     assert synthesizer.recogniser.asked[0].clip.seconds > 1
+    synthesizer.engine.refinement_error = NoImprovement(f"the instant voice stays {MARKUP}")
     ui.save_voice("me")
+    ui.says(f"Not refined: the instant voice stays {MARKUP}")
+    expect(ui.button("Instant")).to_be_enabled()
+    expect(ui.button("Refined")).to_be_disabled()
     expect(ui.radio(re.compile(r"^me$"))).to_be_checked()
     assert synthesizer.voices.get("me").files[0].text == HEARD
 

@@ -100,7 +100,7 @@ def refine(
 ) -> Annotated[HttpResponse, JSONResponse[202, {}, VoiceState]]:
     """Start refining a stored voice
 
-    This runs while the server has nothing else to do. The voice speaks meanwhile.
+    This runs in the time that speech leaves free. The voice speaks meanwhile.
     """
     return JSONResponse(_state_of(context.service().voices.refine(body.reference_id)), 202)
 

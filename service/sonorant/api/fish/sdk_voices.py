@@ -66,7 +66,8 @@ def search(
     # Exact matches go first: AstrBot selects a voice by searching, and takes the first result.
     found.sort(key=lambda voice: wanted not in _names(voice))
     if wanted and not found and not tags:
-        found = _built_in(wanted)
+        items = _built_in(wanted)
+        return JSONResponse({"total": len(items), "items": items if page_number == 1 else []})
     page = found[(page_number - 1) * page_size :][:page_size]
     return JSONResponse({"total": len(found), "items": [_entity(voice) for voice in page]})
 
@@ -97,7 +98,7 @@ def read(voice_id: Annotated[str, Path()]) -> Annotated[HttpResponse, {200: _VOI
         return JSONResponse(_entity(context.service().voices.get(voice_id)))
     except UnknownVoice:
         if found := _built_in(voice_id):
-            return JSONResponse(_entity(found[0]))
+            return JSONResponse(found[0])
         raise
 
 
@@ -126,11 +127,14 @@ def _names(voice: StoredVoice) -> tuple[str, str]:
     return caseless(_title(voice)), caseless(voice.id)
 
 
-def _built_in(name: str) -> list[StoredVoice]:
+def _built_in(name: str) -> list[dict[str, Any]]:
     """The built-in voice of that name, if any, described as a stored one."""
     epoch = datetime.fromtimestamp(0, UTC)
     return [
-        StoredVoice(voice.name, epoch, epoch, details=Details("", voice.description, (), "public"))
+        _entity(
+            StoredVoice(name, epoch, epoch, details=Details("", voice.description, (), "public"))
+        )
+        | {"languages": [voice.language] if voice.language else []}
         for voice in context.service().voices.built_in()
         if voice.name == name
     ]

@@ -33,16 +33,16 @@ export class Api extends EventTarget {
     const { voices } = await this.#get("v1/audio/voices");
     const { items } = await this.#get(`model?page_size=${voices.length + 1}`);
     const stored = new Map(items.map((item) => [item._id, item]));
-    const described = async ({ id, name }) => {
+    const described = async ({ id, name, language }) => {
       const { description } = stored.get(id) ?? (await this.#get(`model/${encodeURIComponent(id)}`));
-      return { id, name, description, stored: stored.has(id) };
+      return { id, name, description, language, stored: stored.has(id) };
     };
     return Promise.all(voices.map(described));
   }
 
-  async addVoice(id, { file, transcript }, refine) {
+  async addVoice(id, { file, transcript }) {
     const body = new FormData();
-    for (const [name, value] of Object.entries({ id, text: transcript, refine })) {
+    for (const [name, value] of Object.entries({ id, text: transcript, refine: SERVER.canRefine })) {
       body.set(name, value);
     }
     body.set("audio", file, "reference");

@@ -4,12 +4,14 @@ import { byId, element, setText } from "./dom.js";
 
 const POLL_MILLISECONDS = 1000;
 
-export class Library {
+/** Fires `state` with the chosen voice's state, which is empty for a built-in voice. */
+export class Library extends EventTarget {
   #api;
   #voices = [];
   #watch = 0;
 
   constructor(api) {
+    super();
     this.#api = api;
     byId("voices").addEventListener("change", () => this.#watchChosen());
   }
@@ -24,7 +26,7 @@ export class Library {
     const chosen = voices.find(({ id }) => id === this.chosen) ?? voices[0];
     this.#voices = voices;
     byId("voices").replaceChildren(
-      ...group("Built in", voices.filter(({ stored }) => !stored)),
+      ...builtInGroups(voices.filter(({ stored }) => !stored)),
       ...group("Saved", voices.filter(({ stored }) => stored)),
     );
     if (chosen) this.#input(chosen.id).checked = true;
@@ -52,6 +54,9 @@ export class Library {
     if (watch !== this.#watch) return;
     setText("voice-state", describe(state));
     byId("voice-state").classList.toggle("good", !state.error);
+    const bar = { hidden: state.state !== "refining", value: state.progress ?? 0 };
+    Object.assign(byId("refined-so-far"), bar);
+    this.dispatchEvent(new CustomEvent("state", { detail: state }));
     if (state.state === "refining") {
       setTimeout(() => watch === this.#watch && this.#watchChosen(), POLL_MILLISECONDS);
     }
@@ -67,9 +72,17 @@ function describe({ state, progress, error }) {
   const percent = 10 * Math.floor(10 * (progress ?? 0));
   if (state === "refining") return `Refining: ${percent}%. The voice can speak meanwhile.`;
   if (state === "refined") return "This voice has been refined.";
-  if (state === "failed") return `Refinement failed: ${error}`;
+  if (state === "failed") return `Not refined: ${error}`;
   if (state === "instant") return "This voice is saved and ready to speak.";
   return error ? `This voice cannot be checked: ${error}` : "";
+}
+
+/** One for each language, in the server's order. */
+function builtInGroups(voices) {
+  const names = new Intl.DisplayNames("en", { type: "language" });
+  return [...new Set(voices.map(({ language }) => language))].flatMap((tag) =>
+    group(tag ? names.of(tag) : "Built in", voices.filter(({ language }) => language === tag)),
+  );
 }
 
 function group(title, voices) {

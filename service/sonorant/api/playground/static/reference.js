@@ -8,7 +8,7 @@ const RECORDING_SECONDS = Math.max(1, Math.min(30, SERVER.maxReferenceSeconds - 
 /** Base64 makes a file a third larger. */
 const MOST_BYTES = (SERVER.maxBodyBytes * 3) / 4;
 
-/** Fires `change` for a new clip, `record` before recording, and `saved` with a voice's id. */
+/** Fires `change` for a new clip, `record` before recording, and `saved` with a voice's id and clip. */
 export class Reference extends EventTarget {
   #api;
   #file;
@@ -24,7 +24,7 @@ export class Reference extends EventTarget {
       target.value = ""; // or choosing the same file again would do nothing
     });
     this.#acceptDrops(byId("drop"));
-    byId("refine-option").hidden = !SERVER.canRefine;
+    byId("refine-hint").hidden = !SERVER.canRefine;
     byId("save-form").addEventListener("submit", (event) => {
       event.preventDefault();
       if (isEnabled("save")) this.#save();
@@ -123,12 +123,13 @@ export class Reference extends EventTarget {
     setText("save-error", this.obstacle);
     if (this.obstacle) return;
     const id = byId("voice-name").value.trim().normalize();
+    const { clip } = this;
     setEnabled("save", false);
     setText("save", "Saving…");
     try {
-      await this.#api.addVoice(id, this.clip, byId("refine").checked);
+      await this.#api.addVoice(id, clip);
       byId("save-form").reset();
-      this.dispatchEvent(new CustomEvent("saved", { detail: id }));
+      this.dispatchEvent(new CustomEvent("saved", { detail: { id, clip } }));
     } catch (error) {
       showError("save-error", error);
     }
