@@ -1,4 +1,4 @@
-"""What a call can raise."""
+"""What a call can raise, or warn of."""
 
 
 class SonorantError(Exception):

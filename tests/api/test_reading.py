@@ -1,16 +1,20 @@
 """`/v1/reading`, and text that has stray words or nothing to pronounce, on every route."""
 
 import json
+import logging
 
+import numpy as np
 import ormsgpack
 import pytest
 
+from sonorant.audio.decode import decode
 from sonorant.text.segment import Pronunciation
+from tests.api import test_live as live
 from tests.support.fakes import FakeEngine, fake_synthesizer, timbre
 from tests.support.serving import calling
 
 TEXT = 'Restart nginx for $3.50 today. <break time="2s"/> 我有12本书。'
-STRAYS = "It was said before. The word λόγος means reason, and ツ is a smile."
+STRAYS = "It was said before. The word λόγος means reason, and שלום is a greeting."
 
 
 class PronouncingEngine(FakeEngine):
@@ -67,7 +71,7 @@ def test_a_reading_has_each_words_text_offset_and_sound(http):
 
 @pytest.mark.parametrize("fields", [{}, {"normalize": False}, {"language": "fr"}])
 def test_it_is_what_speech_then_says(http, synthesizer, fields):
-    text = TEXT
+    text = f"{TEXT} {STRAYS}"
     synthesizer.engine.utterances.clear()
     reading = read(http, text, **fields)
     assert synthesizer.engine.utterances == []
@@ -120,3 +124,51 @@ def test_a_model_that_reads_text_has_no_phonemes(tmp_path):
 def test_it_refuses_what_speech_refuses(http, body, status):
     reading, speech = (http.post(path, json=body) for path in ("/v1/reading", "/v1/tts"))
     assert (reading.status_code, reading.json()) == (status, speech.json())
+
+
+def test_stray_words_are_listed_and_the_log_only_counts_them(http, caplog):
+    assert read(http, STRAYS)["strays"] == [
+        {"text": "λόγος", "offset": STRAYS.index("λόγος"), "spoken": "logos"},
+        {"text": "שלום", "offset": STRAYS.index("שלום"), "spoken": ""},
+    ]
+    with caplog.at_level(logging.DEBUG, "sonorant"):
+        http.post("/v1/tts", json={"text": STRAYS}).raise_for_status()
+    assert "transliterated or skipped: 2" in caplog.text
+    assert not any(word in caplog.text for word in ("λόγος", "logos", "שלום"))
+
+
+@pytest.mark.parametrize("text", ["😊", "...", "---"])
+def test_a_text_with_nothing_to_pronounce_is_a_short_silence(http, text):
+    pcm = {"text": text, "format": "pcm", "sample_rate": 24_000}
+    silence = http.post("/v1/tts", json=pcm).content
+    assert 0.05 < len(silence) / 48_000 < 0.5
+    assert not np.frombuffer(silence, "<i2").any()
+
+    assert http.post("/v1/invoke", json=pcm).content == silence
+    openai = {"input": text, "response_format": "pcm"}
+    assert http.post("/v1/audio/speech", json=openai).content == silence
+    assert http.post("/v1/tts/stream/with-timestamp", json=pcm).status_code == 200
+    assert words_of(read(http, text)) == []
+    with live.connect(str(http.base_url).rstrip("/")) as socket:
+        live.send(socket, live.start(**pcm), live.STOP)
+        audio, finish = live.until_finish(socket)
+    assert (b"".join(audio), finish) == (silence, live.FINISHED)
+
+
+@pytest.mark.parametrize("format", ["wav", "flac", "mp3", "opus", "aac"])
+def test_the_silence_comes_in_every_format(http, format):
+    reply = http.post("/v1/tts", json={"text": "😊", "format": format}).raise_for_status()
+    assert 0.05 < decode(reply.content, max_seconds=9).seconds < 0.5
+
+
+@pytest.mark.parametrize("stray", ["λόγος", "мир", "¯\\_(ツ)_/¯", "𠮷田", "😊"])
+def test_a_stray_word_leaves_a_live_socket_open(http, synthesizer, stray):
+    pieces = ["Here it comes. ", stray, " And there it went."]
+    with live.connect(str(http.base_url).rstrip("/")) as socket:
+        live.send(socket, live.start())
+        for piece in pieces:
+            live.send(socket, live.text(piece), live.FLUSH)
+        live.send(socket, live.STOP)
+        assert live.until_finish(socket)[1] == live.FINISHED
+    spoken = synthesizer.engine.spoken[-1]
+    assert spoken.startswith("Here it comes.") and spoken.endswith("And there it went.")

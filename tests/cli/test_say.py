@@ -195,6 +195,17 @@ def test_speech_needs_an_output():
     assert (result.exit_code, "--output" in result.stderr) == (2, True)
 
 
+def test_stray_words_are_named_in_a_warning(run, place):
+    text = "The word λόγος means reason, and שלום is a greeting."
+    for flags in (["--dry-run"], ["-o", "out.wav"]):
+        assert run("say", text, *flags, *place.flags).stderr.splitlines() == [
+            "Warning: the model cannot read 'λόγος' at offset 9: it is said as 'logos'",
+            "Warning: the model cannot read 'שלום' at offset 33: it is skipped",
+        ]
+    *named, rest = run("say", f"{text} " * 4, "-o", "out.wav", *place.flags).stderr.splitlines()
+    assert (len(named), "3 more words" in rest) == (5, True)
+
+
 def test_refine_shows_progress_and_speaks_in_the_refined_voice(run, place):
     say = ["say", TEXT, "--reference", "me.wav", "--seed", "1", *place.flags]
     run(*say, "-o", "instant.wav")

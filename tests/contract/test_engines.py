@@ -152,3 +152,12 @@ def test_live_speech_does_not_depend_on_how_its_text_is_cut(synthesizer):
         return speech.whole()
 
     assert live("Go", " o", "n.") == live("Go on.") != b""
+
+
+def test_a_reading_has_phonemes_if_the_catalogue_says_so(synthesizer, model):
+    (read,) = synthesizer.read(SpeechRequest(), "Go on.")
+    assert read.segment.text == "Go on."
+    if "phonemes" in model.capabilities:
+        assert [bool(word.phonemes) for word in read.pronunciations] == [True, True]
+    else:
+        assert read.pronunciations is None

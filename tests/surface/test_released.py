@@ -69,6 +69,18 @@ def test_each_form_of_lexicon_entry_is_obeyed(kokoro, written, sounds_like):
     assert speech(kokoro.http, written) == speech(kokoro.http, sounds_like)
 
 
+def test_kokoro_reads_and_speaks_in_the_voice_of_the_language(kokoro):
+    def first_segment(text, **fields):
+        return kokoro.http.post("/v1/reading", json={"text": text, **fields}).json()["segments"][0]
+
+    american, british = first_segment("Tomato."), first_segment("Tomato.", reference_id="rook")
+    assert (american["language"], british["language"]) == ("en", "en-gb")
+    assert american["words"][0]["phonemes"] != british["words"][0]["phonemes"]
+    words = first_segment("银行")["words"]
+    assert [syllable for word in words for syllable in word["pinyin"]] == ["yin2", "hang2"]
+    assert speech(kokoro.http, "你好") == speech(kokoro.http, "你好", reference_id="oriole")
+
+
 def test_everything_released_is_still_there(kokoro):
     """It adds a voice, so it comes after the test that no file changes."""
     released = facts.loads(RELEASED.read_text(encoding="utf-8"))

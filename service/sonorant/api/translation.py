@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Sampling, WordMark
@@ -86,8 +87,8 @@ def reading(segments: Sequence[PronouncedSegment]) -> Reading:
 
 def _read_segment(pronounced: PronouncedSegment) -> ReadSegment:
     segment = pronounced.segment
-    pronunciations = pronounced.pronunciations or [None] * len(segment.words)
-    words = list(map(_read_word, segment.words, pronunciations))
+    pairs = zip_longest(segment.words, pronounced.pronunciations or ())
+    words = [_read_word(word, pronunciation) for word, pronunciation in pairs]
     return ReadSegment(language=segment.language, words=words, pause=segment.pause)
 
 

@@ -27,8 +27,8 @@ def show_reading(reading: Reading) -> None:
 
 def warn_of_strays(strays: Sequence[StrayWord], *, most: int = 5) -> None:
     for stray in strays[:most]:
-        outcome = f"said as {stray.spoken!r}" if stray.spoken else "skipped"
-        warn(f"the model cannot read {stray.text!r} at offset {stray.offset}: it is {outcome}")
+        outcome = f"said as '{stray.spoken}'" if stray.spoken else "skipped"
+        warn(f"the model cannot read '{stray.text}' at offset {stray.offset}: it is {outcome}")
     if len(strays) > most:
         warn(f"it cannot read {len(strays) - most} more words, which --dry-run lists")
 
