@@ -25,8 +25,10 @@ _EMPHASIS = str.maketrans("", "", "*_`~")
 _CLOSING = regex.compile(r"""(?:\]\([^)]*\)|\]|\[\d+\]|</[\w-]+>|\$)*+([.,;:!?…"'”’»)。，！？]+)""")
 _OPENING = regex.compile(r"""(?r)(?<!\S)(["'“‘«(¿¡]+)(?:\[|<[^<>]*>|\$)*""")
 _BLOCK_END = regex.compile(r"\n[^\S\n]*[\n#|•+-]|[\f\u2029]|</(?:p|h\d)>")
-_NOT_SHOWN = regex.compile(r"""(?<=-)\s*\n\s*|(?<=[.!?…])[*_]+(?=["'”’»)])""")
-"""Inside a word: the line end after a hyphen, and emphasis before a closing quote."""
+_NOT_SHOWN = regex.compile(
+    r"""(?<=-)\s*\n\s*|(?<=\p{L})\*\*(?=\p{Ll})|(?<=[.!?…])[*_]+(?=["'”’»)])"""
+)
+"""Inside a word: the line end after a hyphen, and the marks of emphasis."""
 _SRT_MARKUP = regex.compile(r"<(?=/?\p{L})|\{(?=\\)|(?<=--)(?=>)")
 
 

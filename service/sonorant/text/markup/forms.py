@@ -19,6 +19,7 @@ Read = Callable[[Match, int], list[Token] | None]
 in the match to get one in the whole text."""
 
 _TIME = regex.compile(r"(\d+(?:\.\d+)?|\.\d+) ?(ms|s)", regex.IGNORECASE | regex.ASCII)
+_NOT_IPA_GREEK = regex.compile(r"(?![βεθχ])[α-ω]")
 _KOKORO_SYMBOLS = str.maketrans("", "", "AIOQWYT")
 
 
@@ -63,6 +64,7 @@ def parse_seconds(time: str) -> float | None:
 
 def parse_phonemes(phonemes: str) -> Override:
     """IPA, which may have the capitals that Kokoro's own alphabet uses."""
-    if stray := find_non_ipa(phonemes.translate(_KOKORO_SYMBOLS)):
+    greek = _NOT_IPA_GREEK.search(phonemes)
+    if stray := greek[0] if greek else find_non_ipa(phonemes.translate(_KOKORO_SYMBOLS)):
         raise InvalidInput(f"{stray!r} in the pronunciation {phonemes!r} is not IPA.")
     return Override(phonemes=phonemes.strip())

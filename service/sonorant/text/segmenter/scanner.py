@@ -254,9 +254,19 @@ class Scanner:
             # A bracket inside a chunk, as in `25[0-5]`, keeps its two sides apart.
             self._spaced |= chunk[end:resume] == "[" and chunk[end - 1 : end].isalnum()
             start = resume
-        # In `"_Now?_"` the quote belongs to the sentence that the mark before it ends.
-        if len(tokens) > 1 and _CLOSERS.fullmatch(tokens[-1].text):
-            *tokens, word, quote = tokens
-            joined = replace(word, text=word.text + quote.text, length=quote.end - word.start)
-            tokens += [joined] if has_final_mark(word.text) else [word, quote]
-        return tokens
+        return _join_across_emphasis(tokens, chunk, self.position)
+
+
+def _join_across_emphasis(tokens: list[Token], chunk: str, offset: int) -> list[Token]:
+    """`**C**ollaborate` is one word, and the quote in `"_Now?_"` belongs to the mark before it."""
+    joined = tokens[:1]
+    for token in tokens[1:]:
+        last = joined[-1]
+        is_bold = chunk[last.end - offset : token.start - offset] == "**" and chunk.count("**") > 1
+        is_one_word = is_bold and last.text[-1].isalpha() and token.text[0].islower()
+        is_closer = has_final_mark(last.text) and _CLOSERS.fullmatch(token.text)
+        if (is_one_word or is_closer) and len(last.text + token.text) <= _LONGEST_TOKEN:
+            joined[-1] = replace(last, text=last.text + token.text, length=token.end - last.start)
+        else:
+            joined.append(token)
+    return joined
