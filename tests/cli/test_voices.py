@@ -1,17 +1,10 @@
 from pathlib import Path
 
-import pytest
-
 from sonorant.errors import NoImprovement
 from sonorant.voices.store import VoiceStore
 from tests.support.fakes import HEARD
 
 TERMINAL = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm"}
-
-
-@pytest.fixture(autouse=True)
-def own_cache(clean_slate, monkeypatch):
-    monkeypatch.setenv("SONORANT_REFINEMENT_CACHE", "refinements")
 
 
 def stored(voice_id):

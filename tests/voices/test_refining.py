@@ -234,6 +234,18 @@ def test_refinements_take_turns_and_one_whose_caller_leaves_stops(serve, threads
     assert len(synthesizer.engine.refined) == 2
 
 
+def test_a_waiting_refinement_holds_a_place_in_the_queue(serve, threads):
+    synthesizer = serve(max_queue=2)
+    synthesizer.engine.hold_refinement = True
+    requests = [SpeechRequest(references=(each,), refine=True) for each in (ANNA, BEN, CLEO)]
+    speeches = [threads.submit(synthesizer.speak, request, "Hi.") for request in requests[:2]]
+    wait_until(lambda: synthesizer.queue_depth == 2)
+    with pytest.raises(Unavailable, match="queue is full"):
+        synthesizer.speak(requests[2], "Hi.")
+    synthesizer.engine.hold_refinement = False
+    assert all(speech.result().whole() for speech in speeches)
+
+
 def test_the_cache_keeps_to_its_bound_and_drops_what_was_used_longest_ago(serve, cache):
     def runs(*recordings):
         synthesizer = serve(refinement_cache_bytes=5 * STYLE_SIZE, background_work=False)

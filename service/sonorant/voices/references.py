@@ -94,11 +94,12 @@ class ReferenceReader:
 
     def _segments(self, text: str) -> tuple[Segment, ...]:
         model = self.model
-        segmenter = Segmenter(model.segment_sizes, model.languages, lexicon=self._lexicon)
+        segmenter = Segmenter(model.segment_sizes, model.installed_languages, lexicon=self._lexicon)
         try:
             segmenter.feed(text)
             segmenter.flush()
-            return tuple(iter(segmenter.next_segment, None))
+            segments = tuple(iter(segmenter.next_segment, None))
         except InvalidInput:
             # The speaker may use a language that the model cannot; the voice still carries over.
             return ()
+        return segments if any(segment.words for segment in segments) else ()

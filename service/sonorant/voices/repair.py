@@ -44,6 +44,7 @@ class _Word:
 
 def repair(transcript: str, heard: Sequence[Phrase]) -> list[Phrase]:
     """The phrases that were heard, in the transcript's words wherever the two agree closely."""
+    heard = [*map(_with_pause, heard[:-1]), *heard[-1:]]
     given = list(_words(transcript))
     said = [word for index, phrase in enumerate(heard) for word in _words(phrase.text, index)]
     matcher = SequenceMatcher(None, _sounds(given), _sounds(said), autojunk=False)
@@ -71,6 +72,11 @@ def join_words(texts: Iterable[str]) -> str:
     for text in filter(None, texts):
         joined += " " * bool(joined and not ends_wide(joined) and not is_wide(text[0])) + text
     return joined
+
+
+def _with_pause(phrase: Phrase) -> Phrase:
+    """Whisper often ends a Chinese phrase with no mark, and the next would then run on."""
+    return replace(phrase, text=f"{phrase.text}，") if count_han(phrase.text[-1:]) else phrase
 
 
 def _settle(given: list[_Word], said: list[_Word], phrase: int) -> list[_Word]:
