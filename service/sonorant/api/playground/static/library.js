@@ -70,9 +70,9 @@ export class Library extends EventTarget {
 function describe({ state, progress, error }) {
   // In tens, since a screen reader reads out every change.
   const percent = 10 * Math.floor(10 * (progress ?? 0));
-  if (state === "refining") return `Refining: ${percent}%. The voice can speak meanwhile.`;
+  if (state === "refining") return `Refining: ${percent}%. It can speak meanwhile.`;
   if (state === "refined") return "This voice has been refined.";
-  if (state === "failed") return `Not refined: ${error}`;
+  if (state === "failed") return `Not refined: ${error.replace(/\.$/, "")}.`;
   if (state === "instant") return "This voice is saved and ready to speak.";
   return error ? `This voice cannot be checked: ${error}` : "";
 }
