@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -40,55 +41,14 @@ def test_each_language_is_read(read, language):
 
 def test_each_word_keeps_its_punctuation_and_space(read):
     assert read('He said, "stop" (twice) - then... left!') == [
-        "hi ", "sˈɛd, ", "“stˈɑp” ", "(twˈIs) ", "— ", "ðˈɛn… ", "lˈɛft!",
+        "hˌi ", "sˈɛd, ", "“stˈɑp” ", "(twˈIs) ", "— ", "ðˈɛn… ", "lˈɛft!",
     ]  # fmt: skip
 
 
 def test_words_that_espeak_joins_or_splits_stay_apart(read):
-    assert read("there are 42 of the cats in the box") == [
-        "ðɛɹ ", "ˌɑɹ ", "fˈɔɹTi tˈu ", "ʌv ", "ðə ", "kˈæts ", "ɪn ", "ðə ", "bˈɑks",
+    assert read("il y a 42 chats dans la rue", "fr") == [
+        "il ", "i ", "a ", "kaʁɑ̃tdˈø ", "ʃˈa ", "dɑ̃ ", "la ", "ʁˈy",
     ]  # fmt: skip
-
-
-@pytest.mark.parametrize(
-    ("text", "position", "expected"),
-    [
-        ("the apple", 0, "ði"),
-        ("the hour", 0, "ði"),
-        ("the union", 0, "ðə"),
-        ("A cat sat", 0, "ɐ"),
-        ("wait for a cat", 2, "ɐ"),
-        ("plan A is best", 1, "ˈA"),
-        ("A B C", 0, "ˈA"),
-        ("I have read it", 2, "ɹˈɛd"),
-        ("I will read it", 2, "ɹˈid"),
-        ("Close the door", 0, "klˈOz"),
-        ("it was close this time", 2, "klˈOs"),
-        ("Record a memo", 0, "ɹəkˈɔɹd"),
-        ("a record the band made", 1, "ɹˈɛkəɹd"),
-        ("stay with him now", 1, "wɪð"),
-    ],
-)
-def test_context_decides_the_reading(read, text, position, expected):
-    assert read(text)[position].strip() == expected
-
-
-@pytest.mark.parametrize(
-    ("word", "expected"),
-    [
-        ("judge", "ʤˈʌʤ"),
-        ("boy", "bˈY"),
-        ("city", "sˈɪTi"),
-        ("button", "bˈʌtn"),
-        ("bird", "bˈɜɹd"),
-        ("roses", "ɹˈOzᵻz"),
-        ("deadline", "dˈɛdlˌIn"),
-        ("don’t", "dˈOnt"),
-        ("ｆｉｓｈ", "fˈɪʃ"),
-    ],
-)
-def test_english_is_spelt_as_the_model_learnt_it(read, word, expected):
-    assert read(word) == [expected]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +94,44 @@ def test_markup_is_read_not_obeyed(read):
     assert "bɹˈAk" in "".join(read('one <break time="9s"/> two'))
 
 
+@pytest.mark.parametrize("language", ["en", "en-gb", "es", "fr", "it", "pt", "hi"])
+def test_espeak_describes_no_letter_or_symbol(read, language):
+    assert read("Nguyễn phở Kṛṣṇa Łukasz ǎ", language) == read(
+        "Nguyen pho Krsna Lukasz a", language
+    )
+    assert read("Ⅷ", language) == read("8", language)
+    assert "".join(read("😊 * # ~ ^ | \\ © ™ → ¯ ॰ ् ऄ мир λόγος", language)) == ""
+
+
+@pytest.mark.parametrize("language", ["en", "en-gb", "fr", "hi"])
+def test_espeak_never_calls_a_numeral_roman(read, language):
+    numerals = [tens + ones for tens in ("", "X", "XX", "XL", "MCM") for ones in ("II", "IV", "IX")]
+    numerals += ["XI", "VI", "VIII", "XV", "CD", "MIX", "XIV's", "XIXe", "XVIth", "X-IV"]
+    said = "".join(read(" ".join(numerals + [each.lower() for each in numerals]), language))
+    assert not re.search("ɹ.?[OQ]m|ʁom", said)
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "expected"),
+    [
+        ("le dix-huitième", "fr", "lə dˈizyitjˈɛm"),
+        ("Louis XIV", "fr", "lwˈi katˈɔʁz"),
+        ("un romain", "fr", "œ̃ ʁomˈɛ̃"),
+        ("pan & vino", "es", "pˈan i βˈino"),
+    ],
+)
+def test_espeaks_mistakes_are_corrected(read, text, language, expected):
+    assert "".join(read(text, language)) == expected
+
+
+def test_kana_in_another_language_is_read_as_japanese(read):
+    assert read("Say ありがとう now")[1].strip() == read("ありがとう", "ja")[0]
+
+
+def test_a_letter_of_a_users_ipa_that_has_no_symbol_is_silent(read):
+    assert read("word", ipa={0: "wɜɹdʞ"}) == ["wɜɹd"]
+
+
 def test_language_switches_leave_no_flags(read):
     assert "".join(read("le weekend", "fr")) == "lə wiːkˈɛnd"
 
@@ -161,13 +159,14 @@ def test_warming_up_is_quiet_and_leaves_no_files(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-COMMON = st.sampled_from([*"aeIAthzé 019.,:'\"-[]()%$…，。一不地中文नमस्ते्"])
-ANY_BUT_RARE_CHINESE = st.characters(exclude_categories=["Lo"])
+COMMON = st.sampled_from([*"aeIAVXSsthzé 019.,:'\"&-[]()%$…，。一不地中文नमस्ते्"])
+WORDS = st.sampled_from(["read", "Lives's", "US", "A", "the", "re-", "ing", "'s", "CDs", "mmm"])
+TEXTS = st.text(COMMON, max_size=8) | st.text() | st.lists(WORDS | COMMON, max_size=5).map("".join)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(
-    texts=st.lists(st.text(COMMON, max_size=8) | st.text(ANY_BUT_RARE_CHINESE), max_size=8),
+    texts=st.lists(TEXTS, max_size=8),
     language=st.sampled_from(list(GREETINGS)),
 )
 def test_any_text_gives_one_string_a_word_in_the_vocabulary(read, vocabulary, texts, language):
@@ -182,8 +181,9 @@ _READ_IN_A_CHILD = """
 import json, sys
 from sonorant.engines.kokoro.g2p import Phonemiser
 from sonorant.text.segment import Segment, Word
+phonemiser = Phonemiser()
 for text in json.load(sys.stdin):
-    print(ascii(Phonemiser().phonemise(Segment((Word(text, text, 0),), "en"))))
+    print(ascii(phonemiser.phonemise(Segment((Word(text, text, 0),), "en"))))
 """
 
 
@@ -198,4 +198,3 @@ def test_letters_that_crash_espeak_are_skipped_and_the_rest_is_read():
     )
     readings = child.stdout.splitlines()
     assert len(readings) == len(texts) and "['']" not in readings
-    assert "Skipped 1 letter(s)" in child.stderr

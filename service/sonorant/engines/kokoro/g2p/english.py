@@ -1,129 +1,198 @@
-"""English phonemes in misaki's conventions, which differ from espeak's and a dictionary's IPA."""
+"""English G2P: a dictionary for known words, a classifier for homographs, espeak for the rest."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate
 
-from sonorant.engines.kokoro.g2p.symbols import VOWELS, join_ligatures, read_ipa
+import regex
 
-_Rules = tuple[tuple[re.Pattern[str], str], ...]
+from sonorant.engines.kokoro.g2p import accents, capitals
+from sonorant.engines.kokoro.g2p.dictionary import Dictionary, split_contraction
+from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
+from sonorant.engines.kokoro.g2p.homographs import Homographs
+from sonorant.engines.kokoro.g2p.pieces import Piece, fold
+from sonorant.engines.kokoro.g2p.symbols import VOWELS, stressed
 
-
-def _rules(*pairs: tuple[str, str]) -> _Rules:
-    """Ordered rewrites of one word, in which V stands for any vowel."""
-    return tuple((re.compile(old.replace("V", VOWELS)), new) for old, new in pairs)
-
-
-# Each accent's symbols, after misaki's mappings from espeak. These also apply to a user's IPA, so
-# they change no stress.
-_SHARED = _rules(
-    ("r", "ɹ"),
-    ("[xç]", "k"),
-    ("ʲ(?=[oə])", "j"),
-    ("[ʲ\u0303]", ""),
-    ("ʔˌ?n\u0329", "tn"),
-    ("ʔ", "t"),
-    ("(.)\u0329", r"ᵊ\1"),
-    ("e", "ɛ"),
-    ("ɛə", "ɛː"),
-    ("o", "ɔ"),
-    ("ɐ", "ə"),
+_TOKEN = regex.compile(
+    r"[\p{L}\p{M}]+ (?:'[\p{L}\p{M}]+)* | (?:(?<!\S)-)? \d+ (?:[.,:]\d+)* | \S", regex.VERBOSE
 )
-_AMERICAN = _SHARED + _rules(
-    ("ɜːɹ?|ɝɹ?", "ɜɹ"),
-    ("ɚɹ?", "əɹ"),
-    ("ː", ""),
-    ("ɹɹ", "ɹ"),
-    ("ɾ", "T"),
-    ("Q", "O"),
-    ("[aɒ]", "ɑ"),
-)
-_BRITISH = _SHARED + _rules(
-    ("æ", "a"),
-    ("O", "Q"),
-)
+_CASE_CHANGE = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_STARTS_WITH_VOWEL = re.compile(f"[ˈˌ]?[{VOWELS}]")
+_NUMERAL = re.compile("(?!XXX$)(?:II|(?=...)X{0,3}(?:I[VX]|V?I{0,3}))")
+"""Capitals that are hardly ever anything but a Roman numeral, unlike IV and XL."""
 
-# Where espeak's transcriptions differ from the dictionaries behind Kokoro's training data.
-_SHARED_CORRECTIONS = _rules(
-    # A word of several syllables keeps its main stress, however lightly the clause treats it.
-    ("^(?!.*ˈ)(?=.*[V][^V]+[V])(.*)ˌ", r"\1ˈ"),
-    ("^ɛ(?=ks|ɡz)", "ɪ"),
-    ("^(ˌ?[ɪʌ])ŋ(?=[kɡ])", r"\1n"),
-    ("^(?=ʌn.*ˈ)", "ˌ"),
-)
-_AMERICAN_CORRECTIONS = _SHARED_CORRECTIONS + _rules(
-    ("T$", "t"),
-    ("æɹ", "ɛɹ"),
-    ("(?<![ˈˌ])ɪ(?=[ˈˌ]?[V])", "i"),
-    ("ᵻ(?!(z|d|st)$)", "ə"),
-    ("([V][^V]*[^Vˈˌ])ɪ(?=[bflmnpstT])(?!st)", r"\1ə"),
-    # A full vowel after the main stress has a lesser one.
-    ("(ˈ[V].*?[^Vˈˌ])(?=[AIWYæɑɔɛ])", r"\1ˌ"),
-    ("(?<=[szvd])ə(?=n(t|s|ts|z|d)?$)", "ᵊ"),
-)
-_BRITISH_CORRECTIONS = _SHARED_CORRECTIONS + _rules(
-    ("iə", "ɪə"),
-    ("ɪ$", "i"),
-    ("(?<=[szvdʃʒʧʤ])ə(?=n(t|s|ts|z|d)?$)", "ᵊ"),
-)
-
-# Function words before another word, as Kokoro learnt them: American, then British. The model
-# reduces them further by itself.
+# Function words before a consonant and before a vowel, as Kokoro learnt them. The model reduces
+# the others by itself.
 _WEAK_FORMS = {
     "a": ("ɐ", "ɐ"),
-    "an": ("ɐn", "ɐn"),
     "am": ("ɐm", "ɐm"),
-    "as": ("æz", "az"),
-    "of": ("ʌv", "ɒv"),
-    "that": ("ðæt", "ðat"),
-    "for": ("fɔɹ", "fɔː"),
-    "has": ("hæz", "haz"),
-    "goes": ("ɡˈOz", "ɡˈQz"),
-    "one": ("wˈʌn", "wˈʌn"),
+    "an": ("ɐn", "ɐn"),
     "i": ("ˌI", "ˌI"),
+    "the": ("ðə", "ði"),
+    "to": ("tə", "tʊ"),
 }
 
-# espeak reads these as nouns or adjectives in a command, such as "close the door".
-_VERBS = {"close": "cloze", "use": "yooz", "excuse": "excuze", "record": "rekord"}
-_OBJECT = re.compile("the|an?|my|your|our|his|her|their|this|these|those|it|them|me|all")
-_NOT_BEFORE_A_VERB = re.compile("the|an?|no|of|in|so|too|how|is|was")
+
+def tokenise(text: str) -> list[str]:
+    """Words, numbers and single marks."""
+    return _TOKEN.findall(text)
 
 
-def respell(clause: Sequence[str]) -> list[str]:
-    """Respell the heteronyms that espeak would misread, so that they have only one reading."""
-    texts = list(clause)
-    for index, (text, following) in enumerate(pairwise(clause)):
-        before = clause[index - 1].lower() if index else ""
-        if text == "A" and (len(following) == 1 if following.isupper() else before):
-            texts[index] = "eigh"  # The letter, as in "plan A is" and "A B C".
-        elif _OBJECT.fullmatch(following.lower()) and not _NOT_BEFORE_A_VERB.fullmatch(before):
-            texts[index] = _VERBS.get(text.lower(), text)
-    return texts
+class EnglishG2P:
+    """Holds the dictionaries and the classifier. Any thread may call it."""
+
+    def __init__(self) -> None:
+        self._american, self._british = Dictionary(british=False), Dictionary(british=True)
+        self._homographs = Homographs.load()
+
+    def read(self, clause: Sequence[Piece], before: str, after: str, *, british: bool) -> list[str]:
+        """The phonemes of each piece. `before` and `after` are the text around the clause."""
+        parts = [tokenise(text) for text in (before, *(piece.text for piece in clause), after)]
+        tokens = [token for part in parts for token in part]
+        sentence = _Sentence(tokens, self._british if british else self._american, self._homographs)
+        bounds = list(accumulate(map(len, parts)))
+        # A weak form depends on the next word's first sound, so the last word is read first.
+        following = sentence.read(bounds[-2], "") if parts[-1] else ""
+        readings: list[str] = []
+        for piece, start, end in reversed(list(zip(clause, bounds, bounds[1:], strict=False))):
+            if piece.phonemes is None:
+                reading = sentence.read_compound(start, end, following)
+            else:
+                reading = accents.from_ipa(piece.phonemes, british=british)
+            readings.append(reading)
+            following = reading or following
+        return readings[::-1]
 
 
-def with_weak_forms(texts: Sequence[str], phonemes: Sequence[str], *, british: bool) -> list[str]:
-    """Correct the function words of a clause, given the text and the phonemes of each word."""
-    readings = list(phonemes)
-    for index, (text, following) in enumerate(zip(texts, readings[1:], strict=False)):
-        if text.lower() == "the":
-            readings[index] = "ði" if re.match(f"[ˈˌ]?[{VOWELS}]", following) else "ðə"
-        elif text.lower() in _WEAK_FORMS and text not in ("AM", "AN"):
-            readings[index] = _WEAK_FORMS[text.lower()][british]
-    return readings
+class _Sentence:
+    """Tokens that are each read with the others as context."""
 
+    def __init__(self, tokens: list[str], dictionary: Dictionary, homographs: Homographs) -> None:
+        self._tokens = tokens
+        self._dictionary = dictionary
+        self._homographs = homographs
 
-def from_ipa(ipa: str, *, british: bool) -> str:
-    return _rewrite(read_ipa(ipa), _BRITISH if british else _AMERICAN)
+    def read_compound(self, start: int, end: int, following: str) -> str:
+        """Tokens with no space between them, as in `mother-in-law`, `U.S` and `mp3`."""
+        if end - start == 1:
+            return self.read(start, following)
+        text = fold("".join(self._tokens[start:end]))
+        if re.fullmatch(r"(?:[A-Za-z]{1,2}\.)+[A-Za-z]", text):
+            return self._spell(text)
+        if re.fullmatch(r"\d+(?:st|nd|rd|th|'?s)", text):
+            return self._guess(text)
+        if whole := self._dictionary.entry(text) or self._dictionary.entry(text.lower()):
+            return whole
+        readings = []
+        for index in reversed(range(start, end)):
+            token = self._tokens[index]
+            if index == start and (prefix := self._dictionary.entry(f"{token.lower()}-")):
+                reading = prefix
+            elif token in "'.":
+                reading = self._word("dot") if token == "." else ""
+            elif (
+                len(token) <= 2
+                and token.isascii()
+                and token.isupper()
+                and "&" in self._tokens[start:end]
+            ):
+                reading = self._spell(token)
+            else:
+                # The first "a" of "a-b" is a letter, but that of "once-in-a-lifetime" is not.
+                is_letter = len(token) == 1 and index in (start, end - 1)
+                reading = self.read(index, "" if is_letter else following)
+            readings.append(reading)
+            following = reading or following
+        return " ".join(reversed(readings))
 
+    def read(self, index: int, following: str) -> str:
+        """One token. `following` is the next word's phonemes, if the clause goes on."""
+        token = self._tokens[index]
+        if not token[0].isalpha():
+            return self._guess(token)
+        if not (word := fold(token)):
+            return self._greek_letter(token)
+        if capitals.is_spelt(self._tokens, index, self._dictionary):
+            return self._initialism(word)
+        if following and word.lower() in _WEAK_FORMS:
+            return _WEAK_FORMS[word.lower()][bool(_STARTS_WITH_VOWEL.match(following))]
+        if word != token and (accented := self._dictionary.entry(token.lower())):
+            return accented
+        phonemes = self._homograph(index, word) or self._word(word, final=not following)
+        if token[-1] in "éÉ" and phonemes[-1:] not in VOWELS + "ː":
+            phonemes += "A"
+        # Kokoro learnt a light stress on a weak word with a capital, and a full one in capitals.
+        return phonemes if word.islower() else stressed(phonemes, lightly=not word.isupper())
 
-def from_espeak(phonemes: Sequence[str], *, british: bool) -> str:
-    spelt = "".join(join_ligatures(each).replace("əl", "ᵊl") for each in phonemes)
-    rules = _BRITISH + _BRITISH_CORRECTIONS if british else _AMERICAN + _AMERICAN_CORRECTIONS
-    # One written word may be several spoken ones, as a number is.
-    return " ".join(_rewrite(word, rules) for word in spelt.split())
+    def _homograph(self, index: int, word: str) -> str | None:
+        stem, ending = split_contraction(word.lower())
+        if not ending and stem not in self._homographs:
+            stem, ending = self._dictionary.singular(stem), "s"
+        if stem not in self._homographs:
+            return None
+        senses = self._dictionary.senses(stem)
+        if ending.startswith("'") and "other" in senses:
+            phonemes = senses["other"]
+        else:
+            phonemes = senses[self._homographs.choose(stem, self._tokens, index)]
+        return self._dictionary.inflect(phonemes, ending) if ending else phonemes
 
+    def _word(self, word: str, *, final: bool = False) -> str:
+        stem, ending = split_contraction(word)
+        if word.isupper() and not self._dictionary.is_acronym(word):
+            word = word.lower() if self._dictionary.is_word(word.lower()) else word.capitalize()
+        if found := self._dictionary.look_up(word, final=final):
+            return found
+        if ending and (found := self._word(stem)):
+            return self._dictionary.inflect(found, ending)
+        return self._drawn_out(word) or self._mixed_case(word) or self._guess(stem)
 
-def _rewrite(word: str, rules: _Rules) -> str:
-    for pattern, replacement in rules:
-        word = pattern.sub(replacement, word)
-    return word
+    def _drawn_out(self, word: str) -> str | None:
+        """A word with a letter held for effect, as in `Shhh` and `sooo`."""
+        if re.search(r"(.)\1\1", word := word.lower()) and not _NUMERAL.fullmatch(word.upper()):
+            for kept in (r"\1\1", r"\1"):
+                shorter = re.sub(r"(.)\1{2,}", kept, word)
+                if len(shorter) > 1 and (found := self._dictionary.entry(shorter)):
+                    return found
+        return None
+
+    def _mixed_case(self, word: str) -> str | None:
+        """A word such as `OpenAI` or `getUserName`, part by part."""
+        parts = _CASE_CHANGE.split(word)
+        if len(parts) == 1:
+            return None
+        return " ".join(
+            self._initialism(part)
+            if capitals.is_spelt([part], 0, self._dictionary)
+            else self._word(part)
+            for part in parts
+        )
+
+    def _initialism(self, word: str) -> str:
+        if _NUMERAL.fullmatch(word):
+            return self._guess(word)
+        letters, ending = capitals.split_ending(word)
+        spelt = self._spell(letters)
+        return self._dictionary.inflect(spelt, ending) if ending else spelt
+
+    def _spell(self, word: str) -> str:
+        """The letters' names, with the main stress on the last."""
+        names = [self._dictionary.entry(each) or "" for each in word.upper() if each.isalpha()]
+        spelt = names[-1]
+        for name in reversed(names[:-1]):
+            links = name.endswith("ɑː") and _STARTS_WITH_VOWEL.match(spelt)
+            spelt = name.replace("ˈ", "ˌ") + ("ɹ" if links else "") + spelt
+        return spelt
+
+    def _greek_letter(self, token: str) -> str:
+        name = unicodedata.name(token, "") if len(token) == 1 else ""
+        match = re.fullmatch(r"GREEK \w+ LETTER (\w+)", name)
+        return self._word(match[1].lower()) if match else ""
+
+    def _guess(self, text: str) -> str:
+        if text in '-.,;:!?—…"“”()':
+            return ""
+        british = self._dictionary.british
+        (phonemes,) = phonemes_by_word([text], "en-gb-x-rp" if british else "en-us")
+        return accents.from_espeak(phonemes, british=british)

@@ -2,13 +2,13 @@
 
 import ctypes
 import functools
-import logging
 import os
 import re
 import tempfile
 import threading
+import unicodedata
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 
 import espeakng_loader
@@ -16,10 +16,9 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from sonorant.engines.kokoro.g2p.pieces import fold
 from sonorant.engines.kokoro.g2p.symbols import STRESSES, VOWELS
 from sonorant.errors import ModelError
-
-logger = logging.getLogger(__name__)
 
 GAP = " "
 """The item between two words in a list of phonemes."""
@@ -35,9 +34,28 @@ _LANGUAGE_SWITCH = re.compile(r"\([^()]*\)")
 _PHONEME = re.compile(rf"[^{_SEPARATOR}{GAP}]+")
 _LOCK = threading.Lock()
 """The C library has one voice and one set of buffers for the whole process."""
-_LATIN_AND_GREEK = r"\x00-\u03ff\u1e00-\u1fff"
-_ALPHABETS = {"hi": r"\x00-\x7f\u0900-\u097f"}
-"""The letters that each voice may be given. Spelling out some others crashes the process."""
+_ENGLISH = "%&+=@$€£¥₹°×÷±"
+_ALPHABETS = {
+    "en-us": _ENGLISH,
+    "en-gb-x-rp": _ENGLISH,
+    "es": "áéíóúüñ%+=@$€£°",
+    "fr": "àâçéèêëîïôùûüÿœ%&+@$€£¥°×÷±",
+    "it": "àèéìíòóùú%+=@$€£₹°",
+    "pt-br": "áàâãçéêíóôõúü%&+=@$€£¥°×÷",
+    "hi": "\u0901-\u0903\u0905-\u0928\u092a-\u0930\u0932\u0933\u0935-\u0939\u093c"
+    "\u093e-\u094d\u0950%+=$",
+}
+"""What each voice can read, beside ASCII letters and digits. It would describe anything else
+("letter one E C five"), often in English, and some letters crash the process."""
+_RESPELLINGS = {
+    "es": (("&", " y "),),
+    "fr": (("(?i)huiti(?=[èe]m)", "huitti"), ("=", " égale ")),  # It says /s/ for that t.
+    "it": (("&", " e "),),
+    "hi": (("&", " और "),),
+}
+_NUMERAL = re.compile(r"(?i)\b[ivxlcdm]+(?:e|er|th)?\b")
+_ROMAN = re.compile("ɹˌ(?:oʊ|əʊ)mən|ʁom[ˈˌ]?ɛ̃")
+"""What the English and French voices add to a Roman numeral."""
 _MAX_CLAUSE_PHONEMES = 400
 """espeak drops the end of a clause that overflows its buffers."""
 _INDEL_COST = 2
@@ -50,7 +68,36 @@ def phonemes_by_word(texts: Sequence[str], voice: str) -> list[list[str]]:
     espeak joins some words ("of the") and splits others ("42"), and does not say which. Words read
     one by one sound much as they do in the clause, so an edit alignment finds their boundaries.
     """
-    return _in_context(texts, [_phonemes_of(text, voice) for text in texts], voice)
+    texts = [_readable(text, voice) for text in texts]
+    words = _in_context(texts, [_phonemes_of(text, voice) for text in texts], voice)
+    return [
+        _without_roman(word) if _NUMERAL.search(text) else word
+        for text, word in zip(texts, words, strict=True)
+    ]
+
+
+def _readable(text: str, voice: str) -> str:
+    """Fold the letters that the voice lacks to plain ones, and leave out all else that it lacks."""
+    for pattern, respelling in _RESPELLINGS.get(voice, ()):
+        text = re.sub(pattern, respelling, text)
+    if voice == "hi":
+        text = unicodedata.normalize("NFD", text)  # It knows a nukta only as a separate mark.
+    text = re.sub(
+        rf"(?i)[^a-z0-9 '.,:\-{_ALPHABETS[voice]}]|[ıİſ]", lambda match: fold(match[0]), text
+    )
+    # It names a mark that has no letter before it.
+    text = regex.sub(r"(?<![\p{L}\p{M}])\p{M}+", "", text)
+    return text if regex.search(r"[^\s'.,:-]", text) else ""
+
+
+def _without_roman(phonemes: list[str]) -> list[str]:
+    words = [list(word) for gap, word in groupby(phonemes, GAP.__eq__) if not gap]
+    kept = [word for word in words if not _ROMAN.fullmatch("".join(word))]
+    number = [phoneme for word in kept for phoneme in (*word, GAP)][:-1]
+    vowels = [index for index, phoneme in enumerate(number) if phoneme[0] in VOWELS]
+    if kept != words and vowels and "ˈ" not in "".join(number):
+        number[vowels[-1]] = f"ˈ{number[vowels[-1]]}"  # In French, "romain" had the stress.
+    return number
 
 
 def _in_context(texts: Sequence[str], alone: list[list[str]], voice: str) -> list[list[str]]:
@@ -118,10 +165,6 @@ def _trim(phonemes: list[str]) -> list[str]:
 
 def _phonemes_of(text: str, voice: str) -> list[str]:
     """The text's phonemes in IPA, one an item, a vowel with its stress mark before it."""
-    alphabet = _ALPHABETS.get(voice, _LATIN_AND_GREEK)
-    text, skipped = regex.subn(rf"(?V1)[[\p{{L}}\p{{M}}]--[{alphabet}]]", GAP, text)
-    if skipped:
-        logger.warning("Skipped %d letter(s) that espeak's voice %r cannot read", skipped, voice)
     with _LOCK:
         written = _espeak().transcribe(text, voice)
     phonemes: list[str] = []

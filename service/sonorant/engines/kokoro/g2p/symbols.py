@@ -40,6 +40,15 @@ def join_ligatures(ipa: str) -> str:
     return _LIGATURE.sub(lambda match: _LIGATURES[match[0]], ipa)
 
 
+def stressed(phonemes: str, *, lightly: bool = False) -> str:
+    """Give a stress to a word that has none, or only a light one."""
+    if "ˈ" in phonemes:
+        return phonemes
+    if "ˌ" not in phonemes:
+        phonemes = re.sub(f"(?=[{VOWELS}])", "ˌ", phonemes, count=1)
+    return phonemes if lightly else phonemes.replace("ˌ", "ˈ", 1)
+
+
 def nearest_symbols(ipa: str) -> str:
     """Replace each sound that the model lacks with the nearest one that it has, if there is one."""
     return " ".join("".join(_nearest(letter) or "" for letter in ipa).split())
@@ -49,7 +58,7 @@ def read_ipa(ipa: str) -> str:
     """A user's IPA in the model's symbols, with stress moved from the syllable to its vowel."""
     ipa = ipa.translate(_TYPED)
     for letter in ipa:
-        if _nearest(letter) is None:
+        if _nearest(letter) is None and not letter.isalpha():
             raise Unsupported(
                 f"The pronunciation has {letter!r} (U+{ord(letter):04X}), which is not IPA."
             )
