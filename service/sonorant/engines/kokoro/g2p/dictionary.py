@@ -16,6 +16,13 @@ _Entry = str | Mapping[str, str | None]
 """misaki's phonemes for a word, or those for each Penn tag with a `DEFAULT`."""
 _MISAKI_SYMBOLS = str.maketrans("ɾʔ", "Tt")
 _VOICELESS = "ptkfθsʃʧ"
+_OF_VERBS = ("ed", "ing", "in")
+_AMERICAN_SPELLINGS = (
+    ("(?<=...)our(?=s?$|ed|ing|abl|ite|ful|less)", "or"),
+    ("(?<=...)is(?=e[sd]?$|ing|ation|abl)", "iz"),
+    ("(?<=..t)re(?=[sd]?$)", "er"),
+    ("(?<=.[ft])ence(?=s?$)", "ense"),
+)
 _CONTRACTIONS = ("'s", "'ll", "'d", "'ve", "'re")
 
 
@@ -56,7 +63,7 @@ class Dictionary:
             # "Marched" is not from "marche", nor "Torres" from "torr".
             if listed is None or _outline(derived) == _outline(listed):
                 return derived
-        return None if self.british else listed
+        return None if self.british else listed or self._respelt(word)
 
     def is_word(self, word: str) -> bool:
         """Whether a lower-case spelling is an ordinary word, and not only a name."""
@@ -94,13 +101,15 @@ class Dictionary:
                 sound = "l" if after_vowel else "ᵊl"
             case "'ve":
                 sound = "v" if after_vowel else "əv"
-            case "'re":
+            case "est":
+                sound = f"{weak}st"
+            case "'re" | "er":
                 sound = "ə" if self.british else "əɹ"
             case _:
                 sound = "ɪŋ" if ending == "ing" else "ɪn"
         if sound[0] in VOWELS and not self.british:
             stem = re.sub(f"(?<=[{VOWELS}ɹ])t$", "T", stem)
-        elif sound[0] == "ɪ" and re.search("(ə|[ɑɔɜɛ]ː)$", stem):
+        elif ending[0] in "ie" and sound[0] in VOWELS and re.search("(ə|[ɑɔɜɛ]ː)$", stem):
             stem += "ɹ"  # The r that is silent in "cover" is heard in "covering".
         return stem + sound
 
@@ -108,9 +117,16 @@ class Dictionary:
         spellings = (word, word.lower(), word.capitalize())
         return next(filter(None, (self.entry(each, final=final) for each in spellings)), None)
 
+    def _respelt(self, word: str) -> str | None:
+        """A British spelling, such as `endeavoured`, by its American one."""
+        american = word
+        for british, replacement in _AMERICAN_SPELLINGS:
+            american = re.sub(british, replacement, american)
+        return None if american == word else self.look_up(re.sub("terd$", "tered", american))
+
     def _derivations(self, word: str) -> Iterator[str]:
         for stem, ending in _stems(word):
-            as_verb = None if ending == "s" else self.senses(stem.lower()).get("verb")
+            as_verb = self.senses(stem.lower()).get("verb") if ending in _OF_VERBS else None
             if found := as_verb or self._any_case(stem):
                 yield self.inflect(found if ending == "s" else stressed(found), ending)
 
@@ -141,7 +157,7 @@ def _outline(phonemes: str) -> str:
 
 def _stems(word: str) -> Iterator[tuple[str, str]]:
     """What the word may be an inflection of, likeliest first, each with the ending."""
-    if match := re.fullmatch(r"(.+)(s)(?<!ss)|(.+)(ed|ing)|([a-z]+)(in)", word):
+    if match := re.fullmatch(r"(.+)(s)(?<!ss)|(.+)(ed|ing)|([a-z]+)(in|er|est)", word):
         stem, ending = filter(None, match.groups())
         if ending == "s":
             spellings = [stem, re.sub("(?<=[sxzho])e$", "", stem), re.sub("ie$", "y", stem)]

@@ -17,7 +17,7 @@ from sonorant.engines.kokoro.g2p.symbols import VOWELS, stressed
 _TOKEN = regex.compile(
     r"[\p{L}\p{M}]+ (?:'[\p{L}\p{M}]+)* | (?:(?<!\S)-)? \d+ (?:[.,:]\d+)* | \S", regex.VERBOSE
 )
-_CASE_CHANGE = re.compile("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_CASE_CHANGE = re.compile("(?<=[a-z])(?<!^Mc)(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _STARTS_WITH_VOWEL = re.compile(f"[ˈˌ]?[{VOWELS}]")
 _NUMERAL = re.compile("(?!XXX$)(?:II|(?=...)X{0,3}(?:I[VX]|V?I{0,3}))")
 """Capitals that are hardly ever anything but a Roman numeral, unlike IV and XL."""
@@ -146,6 +146,8 @@ class _Sentence:
             return found
         if ending and (found := self._word(stem)):
             return self._dictionary.inflect(found, ending)
+        if elided := re.fullmatch("(?i)([dl])'(..+)", word):
+            return elided[1].lower() + self._word(elided[2])
         return self._drawn_out(word) or self._mixed_case(word) or self._guess(stem)
 
     def _drawn_out(self, word: str) -> str | None:
