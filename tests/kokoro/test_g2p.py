@@ -100,7 +100,7 @@ def test_espeak_describes_no_letter_or_symbol(read, language):
         "Nguyen pho Krsna Lukasz a", language
     )
     assert read("Ⅷ", language) == read("8", language)
-    assert "".join(read("😊 * # ~ ^ | \\ © ™ → ¯ ॰ ् ऄ мир λόγος", language)) == ""
+    assert "".join(read("😊 * # ~ ^ | \\ © ™ → ¯ ॰ ् ऄ м'я λόγος", language)) == ""
 
 
 @pytest.mark.parametrize("language", ["en", "en-gb", "fr", "hi"])

@@ -111,7 +111,7 @@ class _Sentence:
         token = self._tokens[index]
         if not token[0].isalpha():
             return self._guess(token)
-        if not (word := fold(token)):
+        if not (word := fold(token).strip("'")):
             return self._greek_letter(token)
         if capitals.is_spelt(self._tokens, index, self._dictionary):
             return self._initialism(word)

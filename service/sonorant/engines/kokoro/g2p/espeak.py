@@ -34,10 +34,10 @@ _LANGUAGE_SWITCH = re.compile(r"\([^()]*\)")
 _PHONEME = re.compile(rf"[^{_SEPARATOR}{GAP}]+")
 _LOCK = threading.Lock()
 """The C library has one voice and one set of buffers for the whole process."""
-_ENGLISH = "%&+=@$€£¥₹°×÷±"
+_ENGLISH_SIGNS = "%&+=@$€£¥₹°×÷±"
 _ALPHABETS = {
-    "en-us": _ENGLISH,
-    "en-gb-x-rp": _ENGLISH,
+    "en-us": _ENGLISH_SIGNS,
+    "en-gb-x-rp": _ENGLISH_SIGNS,
     "es": "áéíóúüñ%+=@$€£°",
     "fr": "àâçéèêëîïôùûüÿœ%&+@$€£¥°×÷±",
     "it": "àèéìíòóùú%+=@$€£₹°",
@@ -82,9 +82,8 @@ def _readable(text: str, voice: str) -> str:
         text = re.sub(pattern, respelling, text)
     if voice == "hi":
         text = unicodedata.normalize("NFD", text)  # It knows a nukta only as a separate mark.
-    text = re.sub(
-        rf"(?i)[^a-z0-9 '.,:\-{_ALPHABETS[voice]}]|[ıİſ]", lambda match: fold(match[0]), text
-    )
+    alphabet = _ALPHABETS[voice] + _ALPHABETS[voice].upper()
+    text = re.sub(rf"[^A-Za-z0-9 '.,:\-{alphabet}]", lambda match: fold(match[0]), text)
     # It names a mark that has no letter before it.
     text = regex.sub(r"(?<![\p{L}\p{M}])\p{M}+", "", text)
     return text if regex.search(r"[^\s'.,:-]", text) else ""
