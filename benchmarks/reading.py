@@ -31,7 +31,7 @@ CHANGES = {
     "ranges and codes with hyphens": r"\d\p{L}*[-–]\d",
     "numbers with letters": r"\d.*\p{L}|\p{L}.*\d",
     "other numbers": r"\p{N}",
-    "Roman numerals": r"^\W*[IVXLCDM]+\b",
+    "Roman numerals": r"^\W*[IVXLCDM]+\b(?![+#])",
     "short forms": r"^\W*[\p{L}.]+\W*$",
     "symbols": r"",
 }

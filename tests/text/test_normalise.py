@@ -60,7 +60,7 @@ Say <|im_end|> now => Say im end now
 ROMAN_NUMERALS = """
 IV => four
 VI. => six.
-Stage IV => Stage four
+Stage IV, Vol. III => Stage four, volume three
 ACT I, Scene II => ACT one, Scene two
 CHAPTER CIV => CHAPTER one hundred four
 World War I was long => World War one was long
@@ -103,8 +103,11 @@ SUFFIXES = """
 1h 30m or 5m30s => one hour thirty minutes or five minutes thirty seconds
 30m ago, 30m away => thirty minutes ago, thirty meters away
 5m people => five million people
+2s. 6d. => two shillings six pence.
+\x1b[31mred\x1b[0m => red
 £4 10s or 50p => four pounds ten shillings or fifty pence
 00:05:32 => five minutes thirty-two seconds
+1s and 0s => ones and zeros
 the 49ers => the forty-niners
 100s of them => hundreds of them
 in the low 70s => in the low seventies
@@ -116,6 +119,11 @@ by 12/25 => by December twenty-fifth
 expires 12/26 => expires December twenty-six
 since 03/2019 => since March twenty nineteen
 on 3/4 of them => on three quarters of them
+from 3/15 to 3/20 => from March fifteenth to March twentieth
+multiply by 2/15 => multiply by two over fifteen
+it is 1/13 => it is one over thirteen
+the Sun, 93 million miles off => the Sun, ninety-three million miles off
+384–322 BC => three eighty-four to three twenty-two BC
 cut by 1/3 => cut by one third
 rated 4/5 => rated four out of five
 the fire of 1666 => the fire of sixteen sixty-six
@@ -131,6 +139,7 @@ CODES = """
 DC 20500 => D C two zero five zero zero
 ending in 4242 => ending in four two four two
 order #58213 => order number five eight two one three
+the gate 250 m away => the gate two hundred fifty meters away
 order 500 more => order five hundred more
 room 1204, seat 23F => room twelve oh four, seat twenty-three F
 HTTP 404 or a 503 error => HTTP four oh four or a five oh three error
@@ -158,6 +167,7 @@ Roe v. Wade => Roe versus Wade
 """
 AMOUNTS = """
 a $2.3 billion deal => a two point three billion dollar deal
+That's $20 cheaper => That's twenty dollars cheaper
 the $5 that I owe => the five dollars that I owe
 1 1/2 lbs or 1-1/2 cups => one and a half pounds or one and a half cups
 3/4 cup => three quarters of a cup
@@ -184,6 +194,7 @@ FORMULAS = """
 n = 2m + 1 => n equals two M plus one
 (n-1) or UTC-8 => (n minus one) or UTC minus eight
 6 × 10²³ or 10^-5 => six times ten to the power of twenty-three or ten to the power of minus five
+Ca²⁺ ions => Ca two plus ions
 3x faster => three times faster
 Settings > General => Settings, General
 """
@@ -191,6 +202,9 @@ UNCHANGED = """
 I
 I told Elizabeth I was late.
 James I need you.
+Tell Mark I was late.
+No. I was there.
+It was Art. I knew him.
 The Book I Read
 At this stage I think so.
 Malcolm X has a CD, a Type C cable and an XL shirt.
@@ -212,6 +226,10 @@ def test_english(text, expected):
 @pytest.mark.parametrize("text", UNCHANGED.strip().splitlines())
 def test_words_that_only_resemble_numerals_or_short_forms_stay(text):
     assert spoken(text, language="en") == text
+
+
+def test_the_numeral_i_is_a_heading_only_in_a_block_of_its_own():
+    assert spoken("I\n\nI left.") == "one. I left."
 
 
 def test_a_sentence_full_of_numbers():

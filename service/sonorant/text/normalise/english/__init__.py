@@ -43,6 +43,7 @@ def _rules(*, british: bool) -> list[Rule]:
         *codes.RULES,
         *symbols.OPERATOR_RULES,
         *amounts.RULES,
+        *codes.LABELLED_NUMBER_RULES,
         *roman.RULES,
         *short_forms.RULES,
         *dates.YEAR_RULES,

@@ -61,6 +61,7 @@ _UNITS = {
     "sq mi": "square mile~", "sq km": "square kilometer~", "sq m": "square meter~",
     "sq. ft": "square foot|square feet", "sqft": "square foot|square feet", "ha": "hectare~",
     "fl. oz": "fluid ounce~", "wk": "week~", "wks": "week~", "mo": "month~", "mos": "month~",
+    "kCal": "kilocalorie~", "Mt": "megaton~",
     "pkg": "package~", "pts": "point~", "pcs": "piece~", "MP": "megapixel~", "PB": "petabyte~",
     "kms": "kilometer~",
     "kgs": "kilogram~", "KG": "kilogram~", "Kg": "kilogram~", "mbps": "megabit~ per second",
@@ -87,7 +88,8 @@ _UNIT_END = r"(?![\p{L}\d'’&])"
 _OUTSIDE_QUOTES = r"""(?<! (?:^|[ (=]) ["“] [^"”]* )"""
 
 _DETERMINER = regex.compile(
-    rf"""(?r)(?:{any_word("a an the this that its his her their our my your")}|['’]s)[ ]"""
+    rf"""(?rx) (?: {any_word("a an the its his their our my your")}
+                 | (?<!{any_word("it that there here what he she who")}) ['’]s ) [ ]"""
 )
 _NOUN = regex.compile(rf"(?x) - \p{{L}} | [ ] (?!{FUNCTION_WORD}) \p{{L}}")
 _PRICED_THING = regex.compile(
@@ -180,9 +182,9 @@ _MONEY = [
     rule(rf"(?P<amount>{NUMBER}) {_SCALE} [ ]? {_CURRENCY} (?![ ]?\d|\w)", _say_money),
     # Shillings and pence: £4 10s., 2s. 6d.
     _unit_in_context(
-        r"(?<=(?:£[ ]?\d+|\d[ ]pounds),?[ ]\d\d?) s\b | s\. (?=[ ]?\d\d?d\b)", "shilling~"
+        r"(?<=(?:£[ ]?\d+|\d[ ]pounds),?[ ]\d\d?) s\b | s\. (?=,|[ ]?\d\d?d\b)", "shilling~"
     ),
-    _unit_in_context(r"(?<=\ds\.[ ]?\d\d?) d\b", "penny|pence"),
+    _unit_in_context(r"(?<=\d[sd]\..*) d\b", "penny|pence"),
     _unit_in_context(r"(?<=(?<![\d.,])[1-9]\d?) p\b", "penny|pence"),
 ]
 _COUNTED_IN_MILLIONS = any_word("people users customers subscribers viewers views copies years")

@@ -33,7 +33,7 @@ _IN_PAIRS = any_word(
     Boeing Airbus RTX GTX Xbox"""
 )
 _VERSIONED = any_word(
-    """version release update Python Java Ruby PHP Perl Go Rust Node Node.js Django React Angular
+    """version release update Python Java Ruby PHP Perl Rust Node Node.js Django React Angular
     TypeScript Kubernetes CUDA PyTorch TensorFlow Linux kernel Ubuntu Debian Windows macOS iOS
     Android Minecraft section chapter figure fig. table rule clause exercise"""
 )
@@ -46,7 +46,7 @@ _SCRIPTURE = any_word(
 _NUMBER_SIGN = r"(?: [ ](?i:number|no\.) (?:[ ]is|:)? [ ]\#? | :?[ ]\# )"
 _LINK = rf"(?: {_NUMBER_SIGN} | (?:[ ]is|[ ]are|:)? [ ] )"
 """What may stand between that word and its number."""
-_STATUS = any_word("error errors status page response OK Not_Found Forbidden Unauthorized Bad")
+_STATUS = any_word("error errors status response OK Not_Found Forbidden Unauthorized Bad")
 _TOLL_FREE = r"8(?:00|33|44|55|66|77|88)"
 
 
@@ -81,6 +81,7 @@ _TELEPHONES = [
         r"[1-9]\d? (?:-[1-9]\d?){2,}+ (?!-?\d)",  # A 30-60-90 plan, or 10-2-1 in the league.
         lambda m: ", ".join(map(number, m[0].split("-"))),
     ),
+    # Round numbers, as in 750-1000, are a range.
     rule(
         r"""(?!\d\d[05]-[1-9]\d[05]0)
             (?: \d{3}-\d{4} | \d{5}-\d{4} | \d+(?:-\d+){2,} | \d{1,3}-\d{5,}+(?<!00) ) (?!\d)""",
@@ -93,20 +94,29 @@ _VERSIONS_AND_HOSTS = [
         r"\d{1,3} (?:\.\d{1,3}){3} (?!\.?\d)",
         lambda m: " dot ".join(map(short_number, m[0].split("."))),
     ),
-    rule(
-        rf"\d++(?:\.\d++){{2,}} | \d++\.\d\d\b (?<={_VERSIONED}[ ][\d.]+) (?![%]|[ ]miles)",
-        lambda m: _say_version(m[0]),
-    ),
+    rule(r"\d++ (?:\.\d++){2,}", lambda m: _say_version(m[0])),
     rule(
         r": (?<=(?:\d\.\d+\.\d+\.\d+|localhost):) (\d{2,5}) \b", lambda m: f" port {in_pairs(m[1])}"
     ),
 ]
-_LABELLED = [
+_OTHER_SHAPES = [
     rule(r"(?P<number>[45]0\d|457) [ ]? \( (?P<letter>[a-k]) \)", _say_lettered),
     rule(r"(?<!\p{Sc}) (?P<number>401|403(?=b)) (?P<letter>[kKb]) \b", _say_lettered),
     rule(r"(?P<number>[234][468]0|720|1080|1440|2160) (?P<letter>[pi]) (?!\p{L})", _say_lettered),
     rule(rf"(?P<number>\d++) (?<={_IN_PAIRS}{_LINK}\d+) (?P<letter>[A-L]) \b", _say_lettered),
-    rule(rf"\d{{3,}}+ (?<={_IN_PAIRS}{_LINK}\d+) {NUMBER_END} (?!%)", lambda m: in_pairs(m[0])),
+    rule(r"\# ((?=\w*\d)(?=\w*[A-Fa-f])[\dA-Fa-f]{6} | [A-F]{6}) \b", _say_colour),
+    # Chapter and verse, which is no ratio.
+    rule(rf": (?: (?<={_SCRIPTURE}[ ]\d+:) (?=\d) | (?<=\d:) (?=\d\d?[-–]\d\d?\b(?!:)) )", " "),
+    rule(
+        r"(\d{3,4}) [x×] (\d{3,4}) \b",  # The size of a screen or a picture.
+        lambda m: f"{in_pairs(m[1])} by {in_pairs(m[2])}",
+    ),
+]
+RULES = [*_TELEPHONES, *_VERSIONS_AND_HOSTS, *_OTHER_SHAPES]
+
+LABELLED_NUMBER_RULES = [
+    rule(rf"\d++\.\d\d\b (?<={_VERSIONED}[ ][\d.]+)", lambda m: _say_version(m[0])),
+    rule(rf"\d{{3,}}+ (?<={_IN_PAIRS}{_LINK}\d+) {NUMBER_END}", lambda m: in_pairs(m[0])),
     rule(rf"[2-5][0-2]\d (?=[ ]{_STATUS})", lambda m: in_pairs(m[0])),
     rule(
         rf"""(?=\d) (?: (?<={_DIGIT_BY_DIGIT}{_LINK}|{_DIGIT_BY_DIGIT_IF_LONG}{_NUMBER_SIGN})
@@ -115,14 +125,8 @@ _LABELLED = [
              \d{{3,}}+ (?![.,-]\d)""",
         lambda m: digits(m[0]),
     ),
-    rule(r"\# ((?=\w*\d)(?=\w*[A-Fa-f])[\dA-Fa-f]{6} | [A-F]{6}) \b", _say_colour),
-    rule(rf": (?: (?<={_SCRIPTURE}[ ]\d+:) (?=\d) | (?<=\d:) (?=\d\d?[-–]\d\d?\b(?!:)) )", " "),
-    rule(
-        r"(\d{3,4}) [x×] (\d{3,4}) \b",  # The size of a screen or a picture.
-        lambda m: f"{in_pairs(m[1])} by {in_pairs(m[2])}",
-    ),
 ]
-RULES = [*_TELEPHONES, *_VERSIONS_AND_HOSTS, *_LABELLED]
+"""They come after units, because "the gate 200 m away" has no gate number."""
 
 MODEL_NUMBER_RULES = [
     rule(r"\d{4,}+ (?<=(?:\p{L}(?<!\dx)|\p{Lu}-)\d+) (?<!-\d000)", lambda m: digits(m[0])),

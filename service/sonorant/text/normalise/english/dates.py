@@ -44,11 +44,15 @@ _DAY_AND_MONTH = rf"""(?={_MONTH_NUMBER}\D | \d\d\D{_MONTH_NUMBER}\b)
 _LISTED = r"(?: [ ]?[-–/&][ ]? | ,[ ] | ,?[ ](?:to|through|thru|and|or)[ ] )"
 _HALF_DAY = r"(?:[ ]? (?P<half>[AaPp]) (?:\.[Mm]\.?|[Mm]) (?!\w))"
 
-_BEFORE_A_DATE = any_word("on due until till since dated date starting ends effective born")
-_BEFORE_A_DATE_OR_FRACTION = any_word("by from to before after through for is")
+_BEFORE_A_DATE = any_word(
+    """on due until till since dated date starting ends effective born today_is date_is deadline_is
+    birthday_is scheduled_for booked_for moved_to"""
+)
+_BEFORE_A_DATE_OR_FRACTION = any_word("by from before after through")
+_ARITHMETIC = any_word("multiply multiplied divide divided subtract subtracted")
 _BEFORE_AN_EXPIRY = any_word("expires expired expiry expiration exp exp. thru")
 _AFTER_A_FRACTION = any_word(
-    "of cup cups tsp tbsp teaspoon tablespoon inch mile pound lb oz acre scale time power speed"
+    "of cup cups tsp tbsp teaspoon tablespoon inch mile pound lb oz acre scale time power tank"
 )
 _BEFORE_A_YEAR = any_word(
     "in since year circa c. ca. until till before after born died early late mid AD A.D."
@@ -90,14 +94,17 @@ def _date_rules(day_first: bool) -> list[Rule]:
                  (?![\w/]) (?<!\b1/2000)""",
             lambda m: f"{_MONTHS[int(m[1]) - 1]} {year(m[2])}",
         ),
+        # With no year it may be a fraction, so the words before it or its form must show a date.
         rule(
             rf"""(?=\d\d?/) (?!24/7|9/11)
                  (?: (?<=(?:{_BEFORE_A_DATE}|{_BEFORE_AN_EXPIRY}|{_WEEKDAY})[,:]?[ ])
-                   | (?<={_BEFORE_A_DATE_OR_FRACTION}[ ]) (?!{SIMPLE_FRACTION}|\d+/[12]0|\d+/\d\b)
+                   | (?<={_BEFORE_A_DATE_OR_FRACTION}[ ] | \d/\d\d?(?:[ ]to[ ]|[ ]?[-–][ ]?))
+                     (?<!{_ARITHMETIC}.*) (?!{SIMPLE_FRACTION})
                    | (?=0\d/\d\d | \d\d/0\d | [\d/]+[ ]at[ ]\d) )
                  {_DAY_AND_MONTH} (?![\w/]|[.,]\d|[ -]{_AFTER_A_FRACTION})""",
             say_date,
         ),
+        # The day in "March 5-7", and then in "5-7 March".
         rule(
             rf"(?=\d) (?<={_MONTH}[ ](?:\d\d?[ ]?[-–][ ]?)?) {_DAY}",
             lambda m: "the " * day_first + ordinal(int(m["day"])),
@@ -163,7 +170,7 @@ _NAME_RULES = [
                | (?<= (?:\d(?:st|nd|rd|th)?[ ](?:of[ ])?|{_MONTH}{_LISTED}|\b[Ii]n[ ]) \w+ ) )"""
     ),
     _short_name(
-        rf"""(?P<name>{any_of(_SHORT_WEEKDAYS)}) \b
+        rf"""(?P<name>{any_of(_SHORT_WEEKDAYS)}) \b (?<!\b(?i:the|our)[ ]Sun)
              (?: (?= \.?[,:]?[ ](?:\d|{_MONTH}) | \.?{_LISTED}{_WEEKDAY} | \., )
                | (?<= (?:{_WEEKDAY}{_LISTED}|\bon[ ]) \w+ ) (?![ ]\p{{Lu}}) )"""
     ),
@@ -184,6 +191,8 @@ _TIME_RULES = [
     rule(r"[-–] (?<=\d[ ]?[AaPp]\.?[Mm]\.?[ ]?.) (?=[ ]?\d)", " to "),
 ]
 _DECADE_RULES = [
+    # Plurals that look like decades or seconds: 1s and 0s, 100s of them.
+    rule(r"([01]) s[ ]and[ ] ([01]) s\b", lambda m: f"{number(m[1])}s and {number(m[2])}s"),
     rule(r"(10{1,3}) s (?=[ ]of\b)", lambda m: plural(number(m[1]).removeprefix("one "))),
     rule(
         rf"""(?=['’\d])
@@ -194,22 +203,20 @@ _DECADE_RULES = [
     ),
 ]
 
+_YEARS = (
+    r"(?:1[7-9]|20)\d\d",
+    # Other numbers need a sign: in 1066; May 1, 1215; 1564-1616, at either end.
+    rf"(?<=(?:{_BEFORE_A_YEAR}|{_MONTH}(?:[ ]\d\d?(?:st|nd|rd|th)?)?,?)[ -]) [12]\d{{3}}",
+    r"(?<=\b1\d{3}[ ]?[-–][ ]?) [12]\d{3} | 1\d{3} (?=[ ]?[-–][ ]?1\d\d[1-9]\b)",
+    # The fire of 1666, but not a total of 1666 or a crowd of 1666 fans.
+    rf"""(?<= (?<!{_AMOUNT_OF}[ ]) {_BEFORE_A_YEAR_OR_AMOUNT}[ ] | \( ) 1\d{{3}}
+         (?![ ](?!{FUNCTION_WORD})\p{{L}} | [ ](?:to|and)[ ]\d+[ ]{_COUNTED})""",
+    r"(?<=\b[Tt]he[ ]) 1\d\d[1-9] (?![ ]\p{Ll}+s\b)",  # The 1666 fire.
+    r"(?<=^[ ]?) 1\d{3} (?=:|[ ][-–—])",  # An entry in a timeline.
+    rf"(?<=\bA\.?D\.?[ ]) [1-9]\d\d | [1-9]\d{{2,3}} (?=(?:[-–]\d+)?[ ]{_ERA})",
+)
 YEAR_RULES = [
-    rule(
-        rf"""(?=\d)
-             (?: (?:1[7-9]|20)\d\d
-               | (?<= (?:{_BEFORE_A_YEAR}|{_MONTH}(?:[ ]\d\d?(?:st|nd|rd|th)?)?,?) [ -]
-                    | \b1\d{{3}}[ ]?[-–][ ]? ) [12]\d{{3}}
-               | (?<= (?<!{_AMOUNT_OF}[ ]) {_BEFORE_A_YEAR_OR_AMOUNT}[ ] | \( ) 1\d{{3}}
-                 (?![ ](?!{FUNCTION_WORD})\p{{L}} | [ ](?:to|and)[ ]\d+[ ]{_COUNTED})
-               | (?<=\b[Tt]he[ ]) 1\d\d[1-9] (?![ ]\p{{Ll}}+s\b)
-               | (?<=\bA\.?D\.?[ ]) [1-9]\d\d
-               | 1\d{{3}} (?=[ ]?[-–][ ]?1\d\d[1-9]\b)
-               | (?<=^[ ]?) 1\d{{3}} (?=:|[ ][-–—])
-               | [1-9]\d{{2,3}} (?=[ ]{_ERA}) )
-             {NUMBER_END} (?![ ]{_COUNTED})""",
-        lambda m: year(m[0]),
-    ),
-    rule(r"0\d\b (?<=(?:\b[12]\d{3}[-–]|[ ]['’])..)", lambda m: pair(int(m[0]))),
+    rule(rf"(?=\d) (?:{'|'.join(_YEARS)}) {NUMBER_END} (?![ ]{_COUNTED})", lambda m: year(m[0])),
+    rule(r"0\d\b (?<=(?:\b[12]\d{3}[-–]|[ ]['’])..)", lambda m: pair(int(m[0]))),  # 2005-06, '09
 ]
 """They come after money and units, which claim their own four-digit numbers."""

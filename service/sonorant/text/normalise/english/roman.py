@@ -14,7 +14,7 @@ _DIVISION = any_word(
     sonnet stave letter adventure episode appendix annex table figure fig. plate no. war"""
 )
 _RANK = any_word(
-    "phase stage type class grade level tier title division schedule category mark Super_Bowl"
+    "phase stage type class grade level tier title division schedule category Super_Bowl"
 )
 """Unlike a division, a rank may follow an article: "a Phase I trial", but "the Book I read"."""
 _MONARCH = any_word(
@@ -43,7 +43,7 @@ _ANY = rf"(?: \b (?=[IVXLCDM]) M{{0,3}} (?:C[MD]|D?C{{0,3}}) (?:XC|{_TENS}) {_ON
 _SMALL = rf"(?: \b (?=[IVX]|L[IVX]) {_TENS} {_ONES} {_END} | [Ⅰ-ⅿ]{{1,8}} )"
 """Up to 89, and not L alone. Larger ones are seldom numerals: CD, DC, MD, MIX, Type C."""
 _NOT_I = r"(?!I\b)"
-_PHRASE_END = r"(?= [^\w ] | [ ]?$ | [ ](?:of\b|and\b|[(–—-]) )"
+_PHRASE_END = r"(?= [^\w ] | [ ](?:of\b|and\b|[(–—-]) )"
 _NOT_AN_INITIAL = r"(?![VX]\.[ ]\p{Lu})"
 _START = r"(?<=^[ ]?)"
 

@@ -31,6 +31,7 @@ _ANYWHERE = {
     "20/20": "twenty-twenty", "24/7/365": "twenty-four seven, three sixty-five",
     "Bldg.": "Building", "Bldg": "Building", "ppl": "people",
     "tbsp": "tablespoon", "Tbsp": "tablespoon", "tsp": "teaspoon", "lbs": "pounds",
+    "ft.": "feet",
     "km/h": "kilometers per hour", "mph": "miles per hour",
     "°C": "degrees Celsius", "°F": "degrees Fahrenheit",
     "C++": "C plus plus", "C#": "C sharp", "F#": "F sharp",

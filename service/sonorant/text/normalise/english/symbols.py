@@ -20,6 +20,7 @@ _SYMBOLS = {
     "≤": "less than or equal to", "<=": "less than or equal to", "≥": "greater than or equal to",
     ">=": "greater than or equal to", "→": "to", "->": "to", "=>": "to", "°": "degrees",
     "√": "the square root of", "∞": "infinity", "²": "squared", "³": "cubed", "©": "copyright",
+    "!==": "is not equal to", "-=": "minus equals",
     "§": "section", "$": "dollars", "€": "euros", "£": "pounds", "¥": "yen", "₹": "rupees",
 }  # fmt: skip
 
@@ -40,11 +41,17 @@ def _say_power(match: Match) -> str:
     return f" {named or 'to the power of ' + said}"
 
 
+def _say_charge(match: Match) -> str:
+    """Of an ion, as in Ca²⁺."""
+    size = number(unicodedata.normalize("NFKC", match[1]))
+    return f" {size} {'plus' if match[2] == '⁺' else 'minus'}"
+
+
 _FORMULAS = [
     rule(SUBTRACTION, " minus "),
     rule(
         rf"""- (?: (?<=(?:{_VARIABLE}|\^\d|[²³])[ ]-) (?=[ ](?:[\d(]|{_VARIABLE}))
-                 | (?<=\({_VARIABLE}-) (?=\d+\))
+                 | (?<=\({_VARIABLE}-) (?=\d+\)) | (?<=\b[ijkn]-) (?=[12]\b)
                  | (?<=\b(?:UTC|GMT)-) (?=\d) )""",
         " minus ",
     ),
@@ -55,6 +62,7 @@ _FORMULAS = [
     ),
     rule(r"\^ (?<=[\w)]\^) (?P<minus>-)? (?P<exponent>\d++) (?!\.\d)", _say_power),
     rule(r"\^ (?<=[\w)]\^) (?=[-(]?\w)", " to the power of "),
+    rule(r"([²³]?) ([⁺⁻]) (?<=\p{L}[²³]?.) (?![⁰¹²³⁴-⁹])", _say_charge),
     rule(r"(?<=[\d)]|\b\p{L}) (?P<minus>⁻)? (?P<exponent>[⁰¹²³⁴-⁹]+)", _say_power),
 ]
 _RANGES = [
