@@ -1,4 +1,8 @@
+import re
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tests.text.reading import segments_of, spoken
 
@@ -242,3 +246,17 @@ def test_a_sentence_full_of_numbers():
 def test_british_dates_have_the_day_first():
     assert spoken("03/05/2031", language="en-gb") == "the third of May, twenty thirty-one"
     assert spoken("due 3/5", language="en-gb") == "due the third of May"
+
+
+FRAGMENTS = sorted(
+    {part for kind in KINDS for text, _ in rows(kind) for part in re.findall(r"\d+|\w+|.", text)}
+    - set("<[\x1b")
+)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.sampled_from(" 1/-.:"), max_size=16).map("".join))
+def test_any_mix_of_these_is_read_in_words_however_it_is_fed(text):
+    segments = segments_of(text, language="en")
+    assert segments_of(*text, language="en") == segments
+    assert not any(character.isdecimal() for segment in segments for character in segment.text)
