@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
+from io import StringIO
 
 _FILE = "data/cedict_1_0_ts_utf-8_mdbg.txt.gz"
 _ENTRY = re.compile(r"([^\x00-\x7f]+) ([^\x00-\x7f]+) \[((?:[A-Za-z:]++\d ?)++)]")
@@ -23,18 +24,19 @@ class Cedict:
         """Each word's readings, with `|` between them."""
         self._traditional: defaultdict[str, set[str]] = defaultdict(set)
         self._uses: defaultdict[str, list[str]] = defaultdict(list)
-        traditional_words, simplified_words = [], []
+        traditional_text, simplified_text = StringIO(), StringIO()
         for traditional, word, pinyin, line in _entries():
-            traditional_words.append(traditional)
-            simplified_words.append(word)
+            traditional_text.write(traditional)
+            simplified_text.write(word)
             if len(word) > 1:
                 known = self._words.get(word)
                 self._words[word] = f"{known}|{pinyin}" if known else pinyin
                 continue
-            self._uses[word + pinyin] += [use for use, sign in _SENSES.items() if sign in line]
+            if uses := [use for use, sign in _SENSES.items() if sign in line]:
+                self._uses[word + pinyin] += uses
             if traditional != word:
                 self._traditional[traditional].add(pinyin)
-        self._simpler = _simplifications("".join(traditional_words), "".join(simplified_words))
+        self._simpler = _simplifications(traditional_text.getvalue(), simplified_text.getvalue())
 
     def readings(self, word: str) -> list[list[str]]:
         """Of a word of two characters or more."""

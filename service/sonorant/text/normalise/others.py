@@ -33,6 +33,13 @@ _CURRENCIES = ("€", "$", "£", "R$", "₹")
 _MARKS = (".", ",", "/", "@", "-", "_", "%", "+", "=", "&")
 _UNITS = ("km/h", "km", "m", "cm", "mm", "kg", "g", "mg", "L", "ml", "min", "°", "°C", "°F")
 _UNIT_SPELLINGS = {"l": "L", "mL": "ml", "℃": "°C", "ºC": "°C", "° C": "°C"}
+_ROMAN = {
+    "X" * tens + ones: 10 * tens + value
+    for tens in range(4)
+    for value, ones in enumerate(["", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"])
+    if tens or value
+}
+_QUEEN = regex.compile(r"\w+a|Isabel|Elizabeth")
 
 
 @dataclass(frozen=True)
@@ -119,6 +126,15 @@ class _Language:
         said = f"{self.count(whole, name)} {self.of * whole.endswith('000000')} {name}"
         return _elide(self.cents.format(said, self.whole(str(int(cents)))) if int(cents) else said)
 
+    def roman(self, match: Match) -> str:
+        """Centuries are ordinals in French and Italian, and kings in all but French."""
+        value = _ROMAN[match["numeral"]]
+        is_king = match["name"] is not None and self.code != "fr" and value <= 10
+        if not (is_king or match["ending"] or (self.code == "it" and not match["label"])):
+            return self.whole(str(value))
+        said = str(num2words(value, lang=self.code, to="ordinal"))
+        return regex.sub(r"o$", "a", said) if _QUEEN.fullmatch(match["name"] or "") else said
+
     def say_ordinal(self, match: Match) -> str:
         said = str(num2words(int(match[1]), lang=self.code, to="ordinal"))
         if match[2] == "ª":
@@ -198,6 +214,12 @@ _TITLES = {
 _LABELS = """capítulo chapitre capitolo número numéro numero página page pagina paso passo étape
     canal canale línea ligne linea linha sala salle nivel nível niveau livello"""
 """After these words a number is a name, as a year is, and counts nothing."""
+_ROMAN_NUMERAL = rf"""
+    (?: (?<=(?P<label>{any_word(_LABELS + " siglo século tomo tome")})[ ])
+      | (?<=\b(?P<name>\p{{Lu}}\p{{Ll}}{{3,}})[ ]) (?![IX]\b|V\.[ ]\p{{Lu}})
+      | (?<!\w) (?=[IVX]{{2}}|[VX]e\b|Ier\b) )
+    (?P<numeral>{any_of(_ROMAN)}) (?P<ending>e|er|ème)? (?![\w'’-])"""
+"""A single letter needs more to show that it is a numeral."""
 _SCALE = r"""(?: [ ] (?P<scale> mill?i?(?:[óo]n(?:es|s|[ei])?|ard[soi]?) | [mb]ilh(?:ão|ões)
                              | लाख | करोड़ ) (?!\w) )?"""
 
@@ -220,7 +242,10 @@ def _rules(tag: str, language: _Language) -> list[Rule]:
     bare_hour = rule(
         r"(?<=(?i:\ba[ ]las?|às?)[ ]) \d\d? (?![.,]?\d)", lambda m: language.count(m[0], "hora")
     )
-    ordinals = [rule(rf"([1-9]\d{{0,2}}) \.? ({language.ordinal})", language.say_ordinal)]
+    ordinals = [
+        rule(rf"([1-9]\d{{0,2}}) \.? ({language.ordinal})", language.say_ordinal),
+        rule(_ROMAN_NUMERAL, language.roman),
+    ]
     return [
         address_rule(marks, language.spelt),
         rule(PHONE, lambda m: say_groups(m[0], language.spelt)),
