@@ -1,14 +1,14 @@
 """Mandarin's words: where they end, their parts of speech, and their dictionary readings."""
 
-import re
 import warnings
 from collections.abc import Iterator
+from io import TextIOWrapper
 from typing import Any
 
 from sonorant.text.cedict import load_cedict
 
-_COMMON_WORD = re.compile(r"^(\S+) \d{3,} (\w)", re.MULTILINE)
-"""A line of jieba's dictionary: a word, a count of at least 100, and its part of speech."""
+_LEAST_COUNT = 100
+"""Rarer words of jieba's dictionary are not worth the memory for a part of speech."""
 _BEFORE_SANDHI = {"一": "yi1", "不": "bu4"}
 
 
@@ -23,9 +23,8 @@ class MandarinDictionary:
             from pypinyin.contrib.tone_convert import to_tone3
 
         self._pypinyin, self._to_tone3 = pypinyin, to_tone3
-        self._jieba = _load_segmenter(jieba.Tokenizer())
-        with self._jieba.get_dict_file() as file:
-            self._classes = dict(_COMMON_WORD.findall(file.read().decode()))
+        self._jieba = jieba.Tokenizer()
+        self._classes = _load_words(self._jieba)
         self.cedict = load_cedict()
 
     def cut(self, text: str, *, guess_words: bool) -> list[str]:
@@ -53,12 +52,22 @@ class MandarinDictionary:
         return str(self._to_tone3(marked, neutral_tone_with_five=True))
 
 
-def _load_segmenter(tokenizer: Any) -> Any:
-    """Give jieba its own dictionary. No other code touches jieba's internals.
+def _load_words(tokenizer: Any) -> dict[str, str]:
+    """Give jieba its own dictionary, and return the parts of speech, which it would not keep.
 
     The public `initialize` cannot work without a cache file, which it unmarshals unchecked and by
-    default keeps in the shared temporary folder, and it logs to stderr. This is the rest of it.
+    default keeps in the shared temporary folder, and it logs to stderr. No other code touches
+    jieba's internals.
     """
-    tokenizer.FREQ, tokenizer.total = tokenizer.gen_pfdict(tokenizer.get_dict_file())
-    tokenizer.initialized = True
-    return tokenizer
+    counts: dict[str, int] = {}
+    classes = {}
+    with TextIOWrapper(tokenizer.get_dict_file(), "utf-8") as lines:
+        for word, digits, tag in map(str.split, lines):
+            counts[word] = count = int(digits)
+            if count >= _LEAST_COUNT:
+                classes[word] = tag[0]
+            # jieba stops looking for a longer word at the first prefix that is missing.
+            while (word := word[:-1]) and word not in counts:
+                counts[word] = 0
+    tokenizer.FREQ, tokenizer.total, tokenizer.initialized = counts, sum(counts.values()), True
+    return classes
