@@ -41,7 +41,7 @@ def test_mandarin_does_not_depend_on_where_words_were_cut(read):
 
 def test_latin_words_in_chinese_are_english_and_digits_are_mandarin(read):
     assert read("我用Python写了3行", "zh") == [
-        read("我用", "zh")[0] + " pˈIθən " + read("写了三行", "zh")[0]
+        read("我用", "zh")[0] + f" {read('Python')[0]} " + read("写了三行", "zh")[0]
     ]
 
 
