@@ -83,13 +83,19 @@ class PolyphoneReader:
         candidates = {}
         for reading in readings:
             sources = [source for source, voted in votes if voted == reading]
+            if is_listed and not sources:
+                # Only examples of this very word can overrule it, as with 都会 after 我们.
+                names = ["overrules", *(f"{character}{reading} {name}" for name in context)]
+                candidates[reading] = dict.fromkeys(names, 1.0)
+                continue
             sources += [f"{kind} usual"] * (reading == usual)
             names = [*sources, *(f"{character}{reading} {name}" for name in [*sources, *context])]
             if kind == "alone":
                 # What one verb's neighbours teach holds for the others too.
                 uses = self._dictionary.cedict.uses(character, reading)
                 names += [f"{use} {name}" for use in uses for name in context]
-            lstm = max(predicted.get(reading, -np.inf), _LEAST_LOG_PROBABILITY) / 4
+            # From 0 to 2, so that it counts for a reading and never against it.
+            lstm = max(predicted.get(reading, -np.inf) - _LEAST_LOG_PROBABILITY, 0) / 4
             candidates[reading] = dict.fromkeys(names, 1.0)
             if len(predicted) > 1:
                 candidates[reading] |= {f"{kind} lstm": lstm, f"{character} {kind} lstm": lstm}
@@ -113,7 +119,7 @@ class PolyphoneReader:
         # jieba has many phrases, such as 跑得快, that are not words.
         left, right = word[:index] or previous, word[index + 1 :] or following
         left_class, right_class = (self._class_of(each) for each in (left, right))
-        yield from ("unlisted", "alone" if len(word) == 1 else f"in {word}")
+        yield from ["alone"] if len(word) == 1 else ["part", f"in {word}"]
         yield from (f"<{_NUMERALS.get(left[-1:], left[-1:])}", f"<<{left}", f"<{left_class}")
         yield from (f">{_NUMERALS.get(right[:1], right[:1])}", f">>{right}", f">{right_class}")
         yield f"{left_class}_{right_class}"
@@ -125,7 +131,6 @@ class PolyphoneReader:
 
 
 def _around_word(words: Sequence[str]) -> Iterator[str]:
-    """Only the word itself may overrule its dictionary entry, as 都会 does after 我们."""
     previous, word, following = words
     yield from (f"in {word}", f"{word}<{previous[-1:]}", f"{word}>{following[:1]}")
 
