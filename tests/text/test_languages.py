@@ -118,6 +118,13 @@ def test_names_quotations_and_the_models_own_languages_are_not_foreign(text):
     assert foreign_language(text, LANGUAGES) is None
 
 
+@pytest.mark.parametrize(
+    ("language", "text"), [("zh", "我喜欢の，好。"), ("zh", "奈雪の茶很好喝"), ("ja", "東京の天気")]
+)
+def test_a_borrowed_no_leaves_chinese_chinese(language, text):
+    assert LanguageDetector(MORE_LANGUAGES).detect(text) == language
+
+
 def test_a_face_is_not_japanese():
     assert LanguageDetector(MORE_LANGUAGES).detect(r"Sure ¯\_(ツ)_/¯") == "en"
 

@@ -1,9 +1,8 @@
-"""Languages: resolving a tag, refusing scripts that a model cannot read, and detection.
+"""Languages: their tags, names and scripts, and detection.
 
 A sentence's language is detected by its script, and among Latin letters by its spelling.
 """
 
-import unicodedata
 from collections.abc import Sequence
 
 import regex
@@ -21,10 +20,6 @@ _OTHER_NAMES = {
     "ar": "Arabic",
 }  # fmt: skip
 _ALIASES = {"en-uk": "en-gb", "cmn": "zh"}
-_SCRIPT_NAMES = {
-    "CJK": "Chinese", "IDEOGRAPHIC": "Chinese", "HIRAGANA": "Japanese kana",
-    "KATAKANA": "Japanese kana", "HALFWIDTH": "Japanese kana", "HANGUL": "Korean Hangul",
-}  # fmt: skip
 
 
 def resolve_language(requested: str | None, languages: Sequence[str]) -> str | None:
@@ -50,28 +45,6 @@ def scripts_of(tag: str) -> tuple[str, ...]:
     return tuple(_SCRIPTS.get(tag, "").split())
 
 
-class ScriptCheck:
-    """Refuses text with letters of a script that none of a model's languages uses."""
-
-    def __init__(self, languages: Sequence[str]) -> None:
-        self._languages = languages
-        scripts = ["Latin", "Common", "Inherited", "Greek"]
-        scripts += [script for tag in languages for script in scripts_of(tag)]
-        known = "".join(rf"\p{{Script={script}}}" for script in scripts)
-        # One or two Greek letters are symbols, as in 5 μs or Δθ; three in a row are Greek.
-        self._foreign = regex.compile(rf"[\p{{L}}--[{known}]]|\p{{Script=Greek}}{{3}}", regex.V1)
-
-    def check(self, text: str) -> None:
-        if not text.isascii() and (found := self._foreign.search(text)):
-            letter = found[0][0]
-            name = regex.split("[ -]", unicodedata.name(letter, "an unknown"))[0]
-            script = _SCRIPT_NAMES.get(name, name.capitalize())
-            raise Unsupported(
-                f"The text has {script} letters (U+{ord(letter):04X}), which the model cannot "
-                f"read. It speaks {', '.join(self._languages)}."
-            )
-
-
 _ADDRESS = regex.compile(r"(?<!\S)\S*?(?:[@/]|\w\.\w\w)[!-~]*")
 _LONE_KANA = regex.compile(r"(?<![\p{L}\d])\p{Katakana}(?![\p{L}\d])")
 """It is more often a face, as in (ツ), than a word."""
@@ -79,10 +52,8 @@ _WORDS_BY_SCRIPT = {
     language: regex.compile(rf"\p{{L}}(?<=\p{{Script={script}}})[\p{{Script={script}}}\p{{M}}]*")
     for language, script in _OWN_SCRIPTS.items()
 }
-_CHINESE = regex.compile(
-    "[这這们們你您她吗嗎呢吧啊么麼哪很没沒说說个为对时过还给让从发现见觉东车门问间长开关请谢话语书买电气爱样经]"
-)
-"""Common characters that Japanese is not written with."""
+_CHINESE = regex.compile("[這們麼很没沒个从气]")
+"""Common Chinese characters that Japanese has a code for, but is not written with."""
 
 # The lead in log-likelihood that a language needs. A word that is in one language alone gives 7.
 _ENGLISH_MARGIN, _MARGIN = 2.5, 5.0
@@ -120,11 +91,12 @@ class LanguageDetector:
             "ja" in self._tags
             and self._han != "ja"
             and count_han(opening) > 0
-            and not (count_kana(opening) or "，" in opening or _CHINESE.search(opening))
+            and not (count_kana(opening) or "，" in opening or _count_chinese(opening))
         )
 
     def _detect_han(self, text: str) -> str:
-        signs = {"ja": count_kana(text), "zh": len(_CHINESE.findall(text))}
+        # Chinese borrows の, which therefore loses a tie.
+        signs = {"ja": count_kana(text) - text.count("の") / 2, "zh": _count_chinese(text)}
         shown = [base for base, count in signs.items() if count and base in self._tags]
         return max(shown, key=signs.__getitem__, default=self._han)
 
@@ -149,6 +121,14 @@ def foreign_language(text: str, languages: Sequence[str]) -> str | None:
         return None
     # One plainly English word is enough to make the rest a quotation, or a menu.
     return None if (by_word["en"] - by_word[best] >= _ENGLISH_WORD).any() else best
+
+
+def _count_chinese(text: str) -> int:
+    """The characters that only Chinese uses. Shift JIS has no code for most of them."""
+    uncoded = (
+        each for each in text if "\u4e00" <= each <= "\u9fff" and not each.encode("cp932", "ignore")
+    )
+    return len(_CHINESE.findall(text)) + sum(1 for _ in uncoded)
 
 
 def _without_addresses(text: str) -> str:
