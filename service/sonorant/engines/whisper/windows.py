@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sonorant.audio.clip import Clip
+from sonorant.audio.pauses import deepest_pause
 
 LONGEST_SECONDS = 30.0
 # Whisper leaves a phrase that touches the 30 s mark unfinished, so windows stop short of it.
@@ -63,14 +64,7 @@ class AudioWindow:
     def quietest(self, earliest: float, latest: float) -> float:
         """The middle of the deepest pause between two times."""
         part = self.part(earliest, latest)
-        hop = self.source.sample_rate // 100
-        power = np.square(_frames(part.clip.samples, hop)).mean(axis=1)
-        if len(power) == 0:
-            return part.start - self.start
-        # A taper longer than the closure of a stop consonant prefers the gaps between words.
-        taper = np.hanning(31)
-        smooth = np.convolve(np.pad(np.sqrt(power), 15, mode="edge"), taper, mode="valid")
-        return part.start - self.start + int(smooth.argmin()) * hop / self.source.sample_rate
+        return deepest_pause(self.source, part.start, part.end) - self.start
 
 
 def windows(clip: Clip) -> Iterator[AudioWindow]:
