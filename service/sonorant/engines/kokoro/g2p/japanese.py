@@ -6,7 +6,7 @@ Kokoro was trained without pitch accents, so none are written.
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
 from sonorant.errors import Unsupported
@@ -68,9 +68,9 @@ class JapaneseG2P:
         ends = list(accumulate(map(len, texts)))
         # Open JTalk complains on stderr of a length mark that has no vowel before it.
         text = re.sub("^ー+", lambda marks: " " * len(marks[0]), "".join(texts))
-        morphemes = [each for each in self._analyse(text) if _sounds(each)]
+        morphemes: list[Morpheme] = [each for each in self._analyse(text) if _sounds(each)]
         phonemes, index = [""] * len(texts), 0
-        for this, following in pairwise([*morphemes, {}]):
+        for this, following in zip_longest(morphemes, morphemes[1:]):
             # A morpheme that has no characters of its own, as the ten in 31, starts at 0.
             index = max(index, bisect_right(ends, this["char_span"][0]))
             if following and _same_word(this, following):
