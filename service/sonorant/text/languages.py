@@ -59,7 +59,7 @@ _CHINESE = regex.compile("[這們麼很没沒个从气]")
 _ENGLISH_MARGIN, _MARGIN = 2.5, 5.0
 """To take over from the last sentence's language."""
 _FOREIGN_MARGIN, _ENGLISH_WORD = 12.0, 3.0
-"""To have a text refused, and for one word to prevent that."""
+"""To have a text refused or to outweigh an English word, and for a word to count as one."""
 
 
 class LanguageDetector:
@@ -101,13 +101,16 @@ class LanguageDetector:
         return max(shown, key=signs.__getitem__, default=self._han)
 
     def _detect_latin(self, text: str) -> str:
-        scores = {base: words.sum() for base, words in latin.log_likelihoods(text).items()}
+        by_word = latin.log_likelihoods(text)
+        scores = {base: words.sum() for base, words in by_word.items()}
         current = self._latin.partition("-")[0]
         best = max(
             (base for base in scores if base in self._tags), key=scores.__getitem__, default=current
         )
         lead = scores.get(best, 0) - scores.get(current, 0)
         margin = _ENGLISH_MARGIN if best == "en" else _MARGIN
+        if current == "en" and best in by_word and _has_english_word(by_word, best):
+            margin = _FOREIGN_MARGIN
         return self._tags[best] if lead >= margin else self._latin
 
 
@@ -119,8 +122,12 @@ def foreign_language(text: str, languages: Sequence[str]) -> str | None:
     best = max(scores, key=scores.__getitem__)
     if not spoken or scores[best] - max(spoken) < _FOREIGN_MARGIN:
         return None
-    # One plainly English word is enough to make the rest a quotation, or a menu.
-    return None if (by_word["en"] - by_word[best] >= _ENGLISH_WORD).any() else best
+    return None if _has_english_word(by_word, best) else best
+
+
+def _has_english_word(by_word: latin.LogLikelihoods, rival: str) -> bool:
+    """One plainly English word suggests that the rest is a quotation, a title or a dish."""
+    return bool((by_word["en"] - by_word[rival] >= _ENGLISH_WORD).any())
 
 
 def _count_chinese(text: str) -> int:

@@ -27,6 +27,11 @@ WORD = regex.compile(r"\p{Latin}{1,30}")
 
 _ONLY_A_NAME = regex.compile(r"\P{L}*+\p{Lu}\p{L}*+ \p{Lu}(?!.*\b\p{Ll})")
 """As in "Los Angeles, 5 PM": a capitalised pair, and no word in lower case."""
+_PARTICLES = regex.compile(
+    r"(?<=\p{Lu}\p{Ll}{1,30} )(?:(?:d[aeiou]s?|de[lnr]|della|l[aeo]s?|v[ao]n|e[lnt]?|al|y) ){1,2}"
+    r"(?=\p{Lu})"
+)
+"""They are part of a name, as in Maria de la Cruz."""
 _DRAWN_OUT = regex.compile(r"(?i)(\p{L})\1{2,}")
 """A cry such as "aaaah" would look Dutch or Finnish."""
 _MOST_WORDS = 32
@@ -34,6 +39,8 @@ _MOST_EVIDENCE = 7.0
 """A limit on how much one word can count against a language, since it may be borrowed."""
 _NAME_WEIGHT = 0.1
 _LETTER_WEIGHT = 0.5
+
+LogLikelihoods = dict[str, NDArray[np.float64]]
 
 
 def buckets_of(word: str) -> list[int]:
@@ -45,9 +52,10 @@ def buckets_of(word: str) -> list[int]:
     return [crc32(gram.encode()) % BUCKETS for gram in (*own, *grams)]
 
 
-def log_likelihoods(text: str) -> dict[str, NDArray[np.float64]]:
+def log_likelihoods(text: str) -> LogLikelihoods:
     """By language, for each of the text's first words. A word's likeliest language has 0."""
     text = _DRAWN_OUT.sub(r"\1", unicodedata.normalize("NFC", text))
+    text = _PARTICLES.sub(lambda particles: particles[0].title(), text)
     words = WORD.findall(text.lower() if text.isupper() and text.count(" ") > 2 else text)
     words = words[:_MOST_WORDS]
     # A repeated word is no new evidence.
