@@ -29,12 +29,17 @@ def pipeline(options):
 
 
 @pytest.fixture(scope="package")
-def url(pipeline, options, tmp_path_factory):
+def engine(pipeline, options):
+    return Kokoro(pipeline, options)
+
+
+@pytest.fixture(scope="package")
+def url(engine, tmp_path_factory):
     synthesizer = Synthesizer(
         KOKORO,
-        lambda: Kokoro(pipeline, options),
+        lambda: engine,
         lambda: load_recogniser("openai/whisper-base", "cpu"),
-        IsolatedSettings(voices=tmp_path_factory.mktemp("voices")),
+        IsolatedSettings(voices=tmp_path_factory.mktemp("voices"), refinement_cache_bytes=0),
     )
     synthesizer.start()
     synthesizer.wait_until_ready()

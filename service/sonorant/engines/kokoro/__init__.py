@@ -9,7 +9,7 @@ A segment of text goes through these modules, in order:
     pipeline    phonemes to chunks that fit the network
     prosody     a chunk's durations, F0 and energy
     streaming   those to audio, window by window
-    envelope    for a matched voice, a filter toward the reference's spectrum
+    envelope    for a cloned voice, a filter toward the reference's spectrum
 
 `network/` has the torch modules and `checkpoint` loads them. `voices` has the styles and what is
 prepared from them. `matching/` makes a voice from reference audio; it uses all of the above, and

@@ -3,7 +3,6 @@
 A frame here is a mel frame of 12.5 ms, so it lines up with one of the network's F0 values.
 """
 
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 import torch
@@ -30,27 +29,11 @@ YIN_FRAME, YIN_WINDOW = 1024, 588
 YIN_THRESHOLD = 0.35
 
 
-@dataclass(frozen=True)
-class SpeechAnalysis:
-    """Speech at the model's sample rate. Each measurement is taken when it is first used."""
+class MelAnalysis:
+    """A mel spectrogram of speech. Each measurement is taken when it is first used."""
 
-    samples: Tensor
-
-    @classmethod
-    def of(cls, clip: Clip, seconds: float) -> "SpeechAnalysis":
-        """At most that many seconds, from half a second before the speech begins."""
-        block = clip.sample_rate // 20
-        samples = torch.tensor(clip.samples) - float(clip.samples.mean())
-        rms = pad(samples, (0, -len(samples) % block)).view(-1, block).std(1)
-        loud = rms.topk(min(10, len(rms))).values[-1]
-        start = max(int((rms >= loud / 10).nonzero()[0]) - 10, 0) * block
-        part = samples[start : start + round(seconds * clip.sample_rate)].numpy()
-        return cls(torch.from_numpy(Clip(part, clip.sample_rate).resampled(SAMPLE_RATE).samples))
-
-    @cached_property
-    def power(self) -> Tensor:
-        """The mel spectrogram: [frames, bands]."""
-        return mel_power(self.samples)
+    def __init__(self, power: Tensor) -> None:
+        self.power = power  # [frames, bands]
 
     @cached_property
     def _loudness(self) -> Tensor:
@@ -85,17 +68,36 @@ class SpeechAnalysis:
             return TELEPHONE
         return WIDE if spectrum[bands_between(9200, 10_500)].min() < -55 else FULL
 
-    @cached_property
-    def f0(self) -> Tensor:
-        """[frames] in Hz, and zero where there is no voiced speech."""
-        f0 = torch.zeros(len(self.power))
-        f0[self.speech_frames] = track_f0(self.samples)[self.speech_frames]
-        return f0
-
     def phonetic_features(self, bandwidth: Bandwidth, noise: Tensor | float = 0.0) -> Tensor:
         """Those of the speech frames, as heard in that bandwidth with that noise added."""
         cepstra = mfcc(self.relative_power[self.speech_frames] + noise, bandwidth)
         return phonetic_features(cepstra, cepstral_stats(cepstra))
+
+
+class SpeechAnalysis(MelAnalysis):
+    """Speech at the model's sample rate."""
+
+    def __init__(self, samples: Tensor) -> None:
+        super().__init__(mel_power(samples))
+        self.samples = samples
+
+    @classmethod
+    def of(cls, clip: Clip, seconds: float) -> "SpeechAnalysis":
+        """At most that many seconds, from half a second before the speech begins."""
+        block = clip.sample_rate // 20
+        samples = torch.tensor(clip.samples) - float(clip.samples.mean())
+        rms = pad(samples, (0, -len(samples) % block)).view(-1, block).std(1)
+        loud = rms.topk(min(10, len(rms))).values[-1]
+        start = max(int((rms >= loud / 10).nonzero()[0]) - 10, 0) * block
+        part = samples[start : start + round(seconds * clip.sample_rate)].numpy()
+        return cls(torch.from_numpy(Clip(part, clip.sample_rate).resampled(SAMPLE_RATE).samples))
+
+    @cached_property
+    def f0(self) -> Tensor:
+        """[frames] in Hz, and zero where there is no voiced speech."""
+        f0 = torch.zeros(len(self.power))
+        f0[self.speech_frames] = track_f0(self.samples, self.speech_frames)
+        return f0
 
 
 def mel_power(samples: Tensor) -> Tensor:
@@ -175,9 +177,12 @@ def phonetic_features(cepstra: Tensor, cmvn: Tensor) -> Tensor:
     return normalize(pad((cepstra - cmvn[0]) / cmvn[1], (0, 1), value=4.0), dim=1)
 
 
-def track_f0(samples: Tensor) -> Tensor:
-    """[frames] in Hz, and zero where unvoiced. After YIN (de Cheveigné and Kawahara, 2002)."""
-    difference = _yin_difference(frames(_band_passed(samples), YIN_FRAME))
+def track_f0(samples: Tensor, speech_frames: Tensor) -> Tensor:
+    """Each speech frame in Hz, or zero if unvoiced. After YIN (de Cheveigné and Kawahara, 2002).
+
+    Pauses are left out, since mains hum in them would pass for the speaker's usual pitch.
+    """
+    difference = _yin_difference(frames(_band_passed(samples), YIN_FRAME)[speech_frames])
     periods, scores = _best_periods(difference, torch.zeros(difference.shape[1]))
     confident = periods[scores < 0.2]
     if len(confident) > 10:

@@ -1,6 +1,7 @@
 """Fitting Kokoro's network to the fastest arithmetic that this machine has."""
 
 import torch
+from torch import nn
 
 from sonorant.engines.devices import pick_dtype, pick_kernels
 from sonorant.engines.interface import LoadOptions, Precision
@@ -11,6 +12,7 @@ from sonorant.engines.kokoro.network.fft_conv import FftConv
 from sonorant.engines.kokoro.network.generator import SnakeBlock
 from sonorant.engines.kokoro.network.layers import BiLstm
 from sonorant.engines.kokoro.network.model import Network
+from sonorant.engines.stepping import Steps
 
 # The fastest FFT size for each (taps, channels) of the generator, by `benchmarks.convolutions` on
 # Zen 3. Other layers are direct: they have so few rows that reading spectra would cost more than it
@@ -43,6 +45,22 @@ def tune(network: Network, device: torch.device, options: LoadOptions) -> Precis
                 conv.kernel = FftConv(conv, size)
     network.to(device)
     return precision
+
+
+def tune_for_gradients(module: nn.Module, network: Network) -> Steps[None]:
+    """Put a module on the network's kernels, if it has any, and pack both for the backward pass.
+
+    Packing takes seconds in all, so this pauses after each layer.
+    """
+    module.to(network.device)
+    if not isinstance(native := network.decoder.asr_res.kernel, IntegerConv):
+        return
+    for conv in (*module.modules(), *network.decoder.modules(), *network.generator.modules()):
+        if isinstance(conv, Conv):
+            conv.kernel = conv.kernel or IntegerConv(native.kernels, conv.weight, conv.bias, 16)
+            if isinstance(conv.kernel, IntegerConv):
+                _ = conv.kernel.transposed
+            yield []
 
 
 def _snake_convs(network: Network) -> set[Conv]:

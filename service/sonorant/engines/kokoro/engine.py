@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from sonorant.engines.interface import (
     Event,
@@ -34,7 +36,7 @@ class Kokoro(GeneratorEngine):
         self._options = options
         built_in = built_in_styles()
         self._styles = {name: style for name, (_, style) in built_in.items()}
-        self._matcher = VoiceMatcher(pipeline, self._styles)
+        self._matcher = VoiceMatcher(pipeline, list(built_in.values()))
         self.voices = [voice for voice, _ in built_in.values()]
 
     def find_style(self, name: str) -> VoiceData | None:
@@ -61,16 +63,24 @@ class Kokoro(GeneratorEngine):
                 voice = yield from self._prepare(spec)
                 yield [Result(voice.to_data(self._pipeline.network))]
             case Refine():
-                style = yield from self._matcher.refine(spec.references)
-                yield [Result(style.to_data())]
+                voice = yield from self._matcher.refine(spec.references)
+                data = voice.to_data(self._pipeline.network)
+                # Rounded, so that the voice is the same before and after it is stored.
+                yield [Result({name: _rounded_to_half(array) for name, array in data.items()})]
             case _:
                 raise Unsupported(f"Kokoro has no job of the kind {type(spec).__name__}")
 
     def _prepare(self, spec: Prepare) -> Steps[CalibratedVoice]:
+        if spec.style is not None and "norms" in spec.style:
+            return CalibratedVoice.from_stored(spec.style, self._pipeline.network)
         style = None if spec.style is None else Style.from_data(spec.style)
         if spec.references:
-            return self._matcher.match(spec.references, style)
-        return calibrate(self._pipeline, style or self._styles[self.voices[0].name])
+            return (yield from self._matcher.match(spec.references, style))
+        return (yield from calibrate(self._pipeline, style or self._styles[self.voices[0].name]))
+
+
+def _rounded_to_half(array: NDArray[np.float32]) -> NDArray[np.float32]:
+    return array.astype(np.float16).astype(np.float32)
 
 
 def load(options: LoadOptions) -> Kokoro:

@@ -1,8 +1,8 @@
 """A time-varying filter that gives each synthetic sound the spectral envelope of the reference's.
 
-The filter holds pairs of mel spectra: Kokoro's and the reference's, at the same sound. Each frame
-of new speech attends to the pairs whose synthetic half it resembles, and is filtered by their
-ratio. `matching` fits it.
+A frame's gains are a kernel ridge regression on the decoder's features for that frame, which say
+what sound is being made. They change more smoothly than its spectrum does, so gains that follow
+them do not flutter. `matching` fits the filter.
 """
 
 from dataclasses import dataclass
@@ -14,48 +14,42 @@ from torch.nn.functional import fold, pad
 from sonorant.engines.kokoro import analysis
 from sonorant.engines.kokoro.network.generator import MEL_HOP
 
-SMOOTHED_FRAMES, SMOOTHED_BANDS = 5, 3
-LOOKAHEAD = (3 + SMOOTHED_FRAMES // 2) * MEL_HOP
+LOOKAHEAD = 4 * MEL_HOP
 """The filter's receptive field: how many samples on either side affect a sample."""
-TEMPERATURE = 0.04
-MAX_VARYING_DB = 10.0
+MAX_VARYING_DB = 12.0
+MAX_PEAK = 0.68
+"""A frame that would peak above this is turned down, so that no sum of frames can clip."""
 
 
 @dataclass(frozen=True)
 class EnvelopeFilter:
     """A fitted filter. It has no state, so a stream must supply `LOOKAHEAD` of context."""
 
-    input_power: Tensor  # the mean power of the speech that it expects
-    cmvn: Tensor  # [2, cepstra], from `analysis.cepstral_stats`
-    keys: Tensor  # [pairs, cepstra + 1]: the phonetic features of `synthetic`
-    synthetic: Tensor  # [pairs, bands] of magnitudes, relative to the speech level
-    reference: Tensor  # [pairs, bands] likewise, with `static_db` taken out
+    centre: Tensor  # [512]: the mean of the decoder's features
+    projection: Tensor  # [512, axes]: onto their principal axes
+    keys: Tensor  # [keys, axes]: the projected features of the sounds that it was fitted to
+    weights: Tensor  # [keys, bands]
     static_db: Tensor  # [bands]: the gain that applies to every sound
 
-    def __call__(self, samples: Tensor) -> Tensor:
+    def __call__(self, samples: Tensor, features: Tensor) -> Tensor:
+        """`features` has a row for each mel frame of the samples."""
         window = analysis.stft_window()
         spectrum = torch.fft.rfft(analysis.frames(samples) * window)  # [frames, bins]
-        gains = self._gains_db(analysis.band_power(spectrum) / self.input_power)
-        frames = torch.fft.irfft(spectrum * 10 ** (gains @ analysis.mel_filters().T / 20))
+        gains = 10 ** (self.gains_db(features) @ analysis.mel_filters().T / 20)
+        frames = torch.fft.irfft(spectrum * gains)
+        frames /= (frames.abs().amax(1, keepdim=True) / MAX_PEAK).clamp(min=1)
         return _overlap_add(frames * window) / _overlap_add(window.square().expand_as(frames))
 
-    def _gains_db(self, power: Tensor) -> Tensor:
-        """[frames, bands] -> [frames, bands]"""
-        queries = analysis.phonetic_features(analysis.mfcc(power), self.cmvn)
-        weights = torch.softmax(queries @ self.keys.T / TEMPERATURE, 1)  # [frames, pairs]
-        varying = 20 * torch.log10((weights @ self.reference) / (weights @ self.synthetic))
-        # Half of each frame's change in loudness is undone. All of it would make the voice flutter.
-        shares = power / (power.sum(1, keepdim=True) + analysis.POWER_FLOOR)
-        varying = varying - 0.5 * (varying * shares).sum(1, keepdim=True)
-        varying = _smooth(_smooth(varying, SMOOTHED_BANDS).T, SMOOTHED_FRAMES).T
-        return self.static_db + varying.clamp(-MAX_VARYING_DB, MAX_VARYING_DB)
+    def gains_db(self, features: Tensor) -> Tensor:
+        """[frames, 512] -> [frames, bands]"""
+        gains = rbf_kernel((features - self.centre) @ self.projection, self.keys) @ self.weights
+        padded = pad(gains.T, (1, 1), mode="replicate").T
+        smoothed = (padded[:-2] + 2 * gains + padded[2:]) / 4
+        return self.static_db + smoothed.clamp(-MAX_VARYING_DB, MAX_VARYING_DB)
 
 
-def _smooth(x: Tensor, width: int) -> Tensor:
-    """A Hann-weighted moving average along the second axis."""
-    weights = torch.hann_window(width + 2, periodic=False)[1:-1]
-    padded = pad(x[None], (width // 2, width // 2), mode="replicate")[0]
-    return padded.unfold(1, width, 1) @ (weights / weights.sum())
+def rbf_kernel(first: Tensor, second: Tensor) -> Tensor:
+    return torch.exp(-torch.cdist(first, second).square() / 2)
 
 
 def _overlap_add(frames: Tensor) -> Tensor:

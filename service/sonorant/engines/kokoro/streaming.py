@@ -18,7 +18,7 @@ from torch.nn.functional import pad
 from sonorant.engines.interface import Audio, Event, NeedsText, WordMark
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
 from sonorant.engines.kokoro.envelope import LOOKAHEAD
-from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
+from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE
 from sonorant.engines.kokoro.network.layers import AdaINCache
 from sonorant.engines.kokoro.network.model import (
     FRAME_RATE,
@@ -29,7 +29,6 @@ from sonorant.engines.kokoro.network.model import (
 from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
 from sonorant.engines.kokoro.prosody import F0Stats, F0Transform, PhonemeTimes
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style
-from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.stepping import Steps
 from sonorant.text.segment import Segment
 
@@ -62,8 +61,7 @@ def calibrate(
     inputs = prediction.decoder_input(network, transform, torch.Generator().manual_seed(0))
     adain = AdaINCache(style.timbre.to(network.device))
     # The decoder needs the whole sentence: its last token sets the scale of some channels.
-    contours = network.decoder.contours(inputs.f0, inputs.energy)
-    network.decoder(inputs.text, contours, adain, StreamState(last=True))
+    network.decode(inputs, adain)
     yield []
     starts = torch.linspace(0, len(inputs) - EXCERPT_FRAMES, 2 * EXCERPTS + 1)[1::2].long()
     excerpts = inputs.select((starts[:, None] + torch.arange(EXCERPT_FRAMES)).flatten())
@@ -79,19 +77,13 @@ class SpeechRenderer:
     """
 
     def __init__(
-        self,
-        pipeline: Pipeline,
-        voice: CalibratedVoice,
-        seed: int | None,
-        speed: float = 1.0,
-        *,
-        low_latency: bool = True,
+        self, pipeline: Pipeline, voice: CalibratedVoice, seed: int | None, speed: float = 1.0
     ) -> None:
         self._pipeline = pipeline
         self._voice = voice
         self._speed = speed
         self._rng = torch.Generator().manual_seed(secrets.randbits(63) if seed is None else seed)
-        self._window_sizes = chain(FIRST_WINDOWS if low_latency else (), repeat(WINDOW))
+        self._window_sizes = chain(FIRST_WINDOWS, repeat(WINDOW))
         self._samples_sent = 0
         self._last_mark_end = 0.0
 
@@ -107,7 +99,7 @@ class SpeechRenderer:
         for chunk in chunks:
             pause = segment.pause if chunk is chunks[-1] else None
             if pause is None:
-                pause = _natural_pause(chunk.phonemes) / self._speed
+                pause = _natural_pause(chunk.phonemes) * self._voice.pause / self._speed
             yield from self._speak_chunk(chunk, pause)
         if not chunks and segment.pause:
             yield [self._audio(torch.zeros(round(segment.pause * SAMPLE_RATE)))]
@@ -141,13 +133,16 @@ class SpeechRenderer:
 
     def _render(self, inputs: DecoderInput, windows: list[range]) -> Iterator[Tensor]:
         """A block of samples for each window, less the filter's lookahead until the last."""
+        voice, frames = self._voice, range(windows[0].start, windows[-1].stop)
+        stream = RenderStream(self._pipeline.network, inputs, frames, voice.adain)
         buffer, sent = torch.zeros(0), 0
-        frames = range(windows[0].start, windows[-1].stop)
-        stream = RenderStream(self._pipeline.network, inputs, frames, self._voice.adain)
         for window in windows:
-            buffer = torch.cat([buffer, stream.read(window.stop).cpu()])
+            samples = buffer = torch.cat([buffer, voice.gain * stream.read(window.stop).cpu()])
+            if voice.envelope:
+                features = stream.features[: 2 * (window.stop - frames.start)]
+                samples = voice.envelope(buffer, features[-len(buffer) // MEL_HOP :].cpu())
             ready = len(buffer) if window is windows[-1] else len(buffer) - LOOKAHEAD
-            yield self._voice.postprocess(buffer)[sent:ready]
+            yield samples[sent:ready]
             buffer, sent = buffer[-2 * LOOKAHEAD :], LOOKAHEAD
 
     def _marks(

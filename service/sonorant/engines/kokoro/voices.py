@@ -18,7 +18,7 @@ from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import LoadOptions, NamedVoice, VoiceData
 from sonorant.engines.kokoro.envelope import EnvelopeFilter
 from sonorant.engines.kokoro.network.layers import STYLE_WIDTH, AdaINCache
-from sonorant.engines.kokoro.network.model import MAX_PHONEMES, Network
+from sonorant.engines.kokoro.network.model import FRAME_SAMPLES, MAX_PHONEMES, WIDTH, Network
 from sonorant.engines.kokoro.prosody import F0Transform
 from sonorant.errors import ModelError, UnknownVoice
 
@@ -42,7 +42,7 @@ STOCK_NAMES = tuple(
 
 @dataclass(frozen=True)
 class Style:
-    """StyleTTS 2's style vector in its two halves. A refined voice stores its `to_data`."""
+    """StyleTTS 2's style vector in its two halves."""
 
     timbre: Tensor
     """[128]: the acoustic style, which the decoder and the generator take."""
@@ -78,24 +78,26 @@ class Style:
 
 @dataclass(frozen=True)
 class CalibratedVoice:
-    """A style with all that streaming it needs. `Prepare` makes one, and `Speak` takes it."""
+    """A style with all that streaming it needs.
+
+    `Prepare` makes one, and `Speak` takes it. A refined voice stores its `to_data`.
+    """
 
     style: Style
     adain: AdaINCache
     f0_transform: F0Transform = field(default_factory=F0Transform)
     pace: float = 1.0
     """A factor on the request's speed."""
+    pause: float = 1.0
+    """A factor on the pauses between chunks."""
     gain: float = 1.0
     envelope: EnvelopeFilter | None = None
 
-    def postprocess(self, samples: Tensor) -> Tensor:
-        return self.gain * (samples if self.envelope is None else self.envelope(samples))
-
     def to_data(self, network: Network) -> VoiceData:
-        affines = [torch.stack(self.adain.affines[layer]) for layer in network.timbre_layers]
+        settings = self.pace, self.pause, self.gain, *astuple(self.f0_transform)
         tensors = {
-            "norms": torch.cat(affines, 1),  # [2, the channels of every layer]
-            "settings": torch.tensor([self.pace, self.gain, *astuple(self.f0_transform)]),
+            "norms": network.norms(self.adain),
+            "settings": torch.tensor(settings),
             **(vars(self.envelope) if self.envelope else {}),
         }
         return {**self.style.to_data(), **{name: x.cpu().numpy() for name, x in tensors.items()}}
@@ -104,15 +106,27 @@ class CalibratedVoice:
     def from_data(cls, data: VoiceData, network: Network) -> "CalibratedVoice":
         style = Style.from_data(data)
         tensors = {name: torch.from_numpy(array) for name, array in data.items()}
-        sizes = [layer.channels for layer in network.timbre_layers]
-        scales, shifts = (row.split(sizes) for row in tensors["norms"].to(network.device))
-        affines = dict(zip(network.timbre_layers, zip(scales, shifts, strict=True), strict=True))
-        pace, gain, *transform = tensors["settings"].tolist()
+        pace, pause, gain, centre, shift, stretch = tensors["settings"].tolist()
         envelope = None
         if "keys" in tensors:
             envelope = EnvelopeFilter(*(tensors[each.name] for each in fields(EnvelopeFilter)))
-        adain = AdaINCache(style.timbre, affines)
-        return cls(style, adain, F0Transform(*transform), pace, gain, envelope)
+        adain = network.adain(style.timbre, tensors["norms"])
+        return cls(style, adain, F0Transform(centre, shift, stretch), pace, pause, gain, envelope)
+
+    @classmethod
+    def from_stored(cls, data: VoiceData, network: Network) -> "CalibratedVoice":
+        """`from_data` with checks, because a stored voice may have been edited or damaged."""
+        problem = ModelError("the voice's refined style is damaged: refine it again")
+        try:
+            voice = cls.from_data(data, network)
+            if voice.envelope:
+                voice.envelope(torch.zeros(FRAME_SAMPLES), torch.zeros(2, WIDTH))
+        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+            raise problem from error
+        finite = all(np.isfinite(array).all() for array in data.values())
+        if not (finite and 0.5 <= voice.pace <= 2 and 0 <= voice.pause <= 4):
+            raise problem
+        return voice
 
 
 @cache

@@ -5,64 +5,64 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool1d
 
-from sonorant.engines.kokoro.analysis import SpeechAnalysis
-from sonorant.text.segment import Segment
+from sonorant.engines.kokoro.analysis import MelAnalysis, SpeechAnalysis
 
-REFERENCE_SECONDS = 30.0
-"""How much of each reference is used."""
 WARP_PENALTY = 0.15
 """The cost of each step of a warping path in which only one side advances."""
-MAX_MEAN_DISTANCE = 0.48
+MAX_MEAN_DISTANCE = 0.52
 """Above this mean cosine distance along the path, the two sides are not saying the same words."""
+LOCAL_PAIRS, LOCAL_MARGIN = 41, 0.1
+"""A stretch of this many pairs is of other words if it is past that limit, or, in a poor
+recording, past the whole path's mean by this margin."""
 MAX_PAUSE_FRAMES = 16
 """How much of a pause counts toward a duration."""
-
-
-@dataclass(frozen=True)
-class AnalysedReference:
-    """The part of a `Reference` that is used, at the model's sample rate."""
-
-    speech: SpeechAnalysis
-    transcript: tuple[Segment, ...]
 
 
 @dataclass(frozen=True)
 class FramePairs:
     """Frames of synthetic speech, each with a frame of a reference that has the same sound."""
 
-    synthetic: SpeechAnalysis
     reference: SpeechAnalysis
     synthetic_frames: Tensor  # [pairs] of indices
     reference_frames: Tensor  # [pairs] of indices
-    is_alignment: bool
-    """Whether both say the same words, and the pairs follow them in order."""
+
+
+@dataclass(frozen=True)
+class Alignment(FramePairs):
+    """Pairs that follow two readings of one text, in order."""
+
+    trusted: Tensor  # [pairs] of bool: false where the transcript seems to be wrong
 
     def durations(self) -> tuple[int, int]:
-        """How many frames the synthetic speech and the reference take over those words."""
+        """How many frames the synthetic speech and the reference take over the same words."""
         synthetic, reference = (
-            int(frames.diff().clamp(max=MAX_PAUSE_FRAMES).sum())
+            int(frames.diff().clamp(max=MAX_PAUSE_FRAMES)[self.trusted[1:]].sum())
             for frames in (self.synthetic_frames, self.reference_frames)
         )
         return synthetic, reference
 
 
 def pair_by_dtw(
-    synthetic: SpeechAnalysis, reference: SpeechAnalysis, *, complete: bool
-) -> FramePairs | None:
+    synthetic: MelAnalysis, reference: SpeechAnalysis, *, complete: bool
+) -> Alignment | None:
     """Align two readings of one text, or return None if their words differ.
 
     Unless `complete`, the synthetic reading may be of only the start of the text.
     """
     ours, theirs = _comparable_features(synthetic, reference)
     rows, columns = dtw(ours, theirs, complete=complete)
-    if 1 - (ours[rows] * theirs[columns]).sum(1).mean() > MAX_MEAN_DISTANCE:
+    distances = 1 - (ours[rows] * theirs[columns]).sum(1)
+    if (mean := float(distances.mean())) > MAX_MEAN_DISTANCE:
         return None
+    local = avg_pool1d(distances[None], LOCAL_PAIRS, 1, LOCAL_PAIRS // 2, count_include_pad=False)
+    trusted = local[0] <= max(MAX_MEAN_DISTANCE, mean + LOCAL_MARGIN)
     frames = synthetic.speech_frames[rows], reference.speech_frames[columns]
-    return FramePairs(synthetic, reference, *frames, is_alignment=True)
+    return Alignment(reference, *frames, trusted)
 
 
-def pair_by_nearest(synthetic: SpeechAnalysis, reference: SpeechAnalysis) -> FramePairs:
+def pair_by_nearest(synthetic: MelAnalysis, reference: SpeechAnalysis) -> FramePairs:
     """Pair each frame of either side with its nearest neighbour in the other, with some context."""
     ours, theirs = (
         torch.cat([features.roll(2, 0), features, features.roll(-2, 0)], 1)
@@ -72,11 +72,11 @@ def pair_by_nearest(synthetic: SpeechAnalysis, reference: SpeechAnalysis) -> Fra
     rows, columns = synthetic.speech_frames, reference.speech_frames
     synthetic_frames = torch.cat([rows, rows[similarity.argmax(0)]])
     reference_frames = torch.cat([columns[similarity.argmax(1)], columns])
-    return FramePairs(synthetic, reference, synthetic_frames, reference_frames, is_alignment=False)
+    return FramePairs(reference, synthetic_frames, reference_frames)
 
 
 def _comparable_features(
-    synthetic: SpeechAnalysis, reference: SpeechAnalysis
+    synthetic: MelAnalysis, reference: SpeechAnalysis
 ) -> tuple[Tensor, Tensor]:
     """Both sides' phonetic features, in the reference's bandwidth and with its noise."""
     ours = synthetic.phonetic_features(reference.bandwidth, reference.noise)

@@ -1,197 +1,168 @@
-"""From references to a voice: a style, the speaker's F0, pace and level, and an envelope filter."""
+"""From references to a voice: at once, or by a minute's adaptation."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, replace
+from threading import Thread
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from sonorant.engines.interface import Audio, Reference
-from sonorant.engines.kokoro import analysis
+from sonorant.engines.interface import NamedVoice, Progress, Reference
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
-from sonorant.engines.kokoro.envelope import EnvelopeFilter
-from sonorant.engines.kokoro.matching.alignment import (
-    REFERENCE_SECONDS,
-    AnalysedReference,
-    FramePairs,
-    pair_by_dtw,
-    pair_by_nearest,
-)
-from sonorant.engines.kokoro.matching.refinement import refine_timbre
-from sonorant.engines.kokoro.matching.style_map import StyleMap
-from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
+from sonorant.engines.kokoro.arithmetic import tune_for_gradients
+from sonorant.engines.kokoro.matching import rhythm
+from sonorant.engines.kokoro.matching.adaptation import adapt
+from sonorant.engines.kokoro.matching.alignment import pair_by_dtw, pair_by_nearest
+from sonorant.engines.kokoro.matching.filter_fit import with_filter
+from sonorant.engines.kokoro.matching.loss import EXCERPT_FRAMES, ExcerptLoss
+from sonorant.engines.kokoro.matching.reading import Example, read, warp
+from sonorant.engines.kokoro.matching.voice_map import VoiceMap, pooled_f0
+from sonorant.engines.kokoro.matching.wav2vec2 import Wav2Vec2, load_wav2vec2
+from sonorant.engines.kokoro.network.model import FRAME_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
-from sonorant.engines.kokoro.prosody import F0Stats
-from sonorant.engines.kokoro.streaming import SpeechRenderer, calibrate
+from sonorant.engines.kokoro.streaming import calibrate
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style
 from sonorant.engines.stepping import Steps
-from sonorant.errors import Unsupported
+from sonorant.errors import NoImprovement
 from sonorant.text.segment import Segment, Word
 
-LOW_VOICE, HIGH_VOICE, HIGH_ABOVE_HZ = "heron", "wren", 155
-BUILT_IN_PROSODY_SHARE = 0.7
-"""The style map's prosody alone sounds worse than a built-in one, and no more like the speaker."""
-
-READING_SECONDS = 24.0
-"""How much of the transcripts Kokoro reads in all. The references share it, within these limits."""
-MIN_READING_SECONDS, MAX_READING_SECONDS = 3.0, 9.0
+REFERENCE_SECONDS = 30
+"""How much of each reference is used."""
+INSTANT_SECONDS, INSTANT_REFERENCES = 8, 3
+"""How much speech the instant voice's filter is fitted on, and how many references share that."""
+PHONEMES_PER_SECOND = 20
+"""Counting spaces and stress marks, in quick speech."""
 FALLBACK_TEXT = (
     "She found a huge yellow map of the coast, and showed each village to the boy, "
     "who was just then thinking about his voyage."
 )
 """Read in place of a transcript that is missing or wrong. It has most of the English phonemes."""
 
-MIN_PACE, MAX_PACE = 0.75, 1.25
-MIN_LEVEL_DBFS, MAX_LEVEL_DBFS = -27.0, -19.0
-MAX_FILTER_PAIRS = 1200
-MAX_STATIC_DB = 15.0
+
+@dataclass(frozen=True)
+class AnalysedReference:
+    """The part of a `Reference` that is used, at the model's sample rate."""
+
+    speech: SpeechAnalysis
+    transcript: tuple[Segment, ...]
+    whole: bool
+    """False if the recording was cut short, so that the transcript says more than it does."""
 
 
 class VoiceMatcher:
-    """Makes voices from references, on the worker thread. It keeps nothing between jobs."""
+    """Makes voices from references, on the worker thread."""
 
-    def __init__(self, pipeline: Pipeline, built_in: Mapping[str, Style]) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        built_in: Sequence[tuple[NamedVoice, Style]],
+        voice_map: VoiceMap | None = None,
+    ) -> None:
         self._pipeline = pipeline
         self._built_in = built_in
-        self._style_map = StyleMap.shipped()
+        self._map = voice_map or VoiceMap.shipped()
+        self._loading: Future[Wav2Vec2] | None = None
+        self._wav2vec2: Wav2Vec2 | None = None
 
     def match(self, references: Sequence[Reference], style: Style | None) -> Steps[CalibratedVoice]:
-        """A voice like the references, built on `style` if there is one, such as a refined one."""
-        analysed = yield from _analyse(references)
-        voice = yield from self._calibrate(analysed, style)
-        pairs = yield from self._pair_frames(voice, analysed)
-        envelope = fit_envelope(pairs)
-        # The filter was fitted on speech that had the voice's gain, but it runs before the gain.
-        envelope = replace(envelope, input_power=envelope.input_power / voice.gain**2)
-        filtered = SpeechAnalysis(envelope(pairs[0].synthetic.samples / voice.gain))
-        level = np.mean([each.speech.level for each in analysed])
-        gain_db = np.clip(level, MIN_LEVEL_DBFS, MAX_LEVEL_DBFS) - filtered.level
-        return replace(
-            voice, envelope=envelope, pace=_pace(pairs), gain=float(10 ** (gain_db / 20))
-        )
-
-    def refine(self, references: Sequence[Reference]) -> Steps[Style]:
-        """A style that is nearer the references than the style map's. This is slow."""
-        analysed = yield from _analyse(references)
-        voice = yield from self._calibrate(analysed, None)
-        timbre = yield from refine_timbre(self._pipeline, voice, analysed)
-        return Style(timbre, voice.style.prosody)
-
-    def _calibrate(
-        self, references: Sequence[AnalysedReference], style: Style | None
-    ) -> Steps[CalibratedVoice]:
-        """The style at the references' F0. Without a style, one is estimated from them."""
-        f0 = F0Stats.of(torch.cat([each.speech.f0 for each in references]))
+        """The instant voice, built on `style` if there is one, or else on the voice map's."""
+        network = self._pipeline.network
+        analysed = yield from analyse(references)
+        clips = [each.speech for each in analysed]
         if style is None:
-            estimate = self._style_map([each.speech for each in references])
-            is_high = f0 is not None and f0.median > math.log(HIGH_ABOVE_HZ)
-            built_in = self._built_in[HIGH_VOICE if is_high else LOW_VOICE]
-            prosody = estimate.prosody.lerp(built_in.prosody, BUILT_IN_PROSODY_SHARE)
-            style = Style(estimate.timbre, prosody)
-        return calibrate(self._pipeline, style, f0)
+            voice = self._map.voice(network, clips)
+        else:
+            voice = yield from calibrate(self._pipeline, style, pooled_f0(clips))
+        used = analysed[:INSTANT_REFERENCES]
+        aligned = yield from self.align(voice, used, INSTANT_SECONDS / len(used))
+        examples = [warp(network, reading.inputs, pairs) for reading, pairs in aligned]
+        examples = examples or [(yield from self._unaligned_example(voice, clips[0]))]
+        frames = INSTANT_SECONDS * FRAME_RATE // len(examples)
+        return (yield from with_filter(network, _timed(voice, aligned, clips), examples, frames))
 
-    def _pair_frames(
-        self, voice: CalibratedVoice, references: Sequence[AnalysedReference]
-    ) -> Steps[list[FramePairs]]:
-        """Align each reference with the voice's reading of its transcript.
+    def refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
+        """The voice map's voice with its prosody, then its norms, then its filter fitted."""
+        network = self._pipeline.network
+        features = yield from self._load_wav2vec2()
+        analysed = yield from analyse(references)
+        clips = [each.speech for each in analysed]
+        voice = self._map.voice(network, clips)
+        aligned = yield from self.align(voice, analysed, math.inf)
+        yield [Progress(0.03)]
+        language = next((part.language for each in references for part in each.transcript), "")
+        native = [style.prosody for named, style in self._built_in if _speaks(named, language)]
+        voice = yield from rhythm.with_prosody(self._pipeline, voice, aligned, native)
+        aligned = yield from self.align(voice, analysed, math.inf)
+        examples = [warp(network, reading.inputs, pairs) for reading, pairs in aligned]
+        examples = [each for each in examples if len(each.inputs) >= EXCERPT_FRAMES]
+        if not examples:
+            raise NoImprovement("the instant voice stays, as no recording matches its transcript")
+        losses = [ExcerptLoss(network, features, example) for example in examples]
+        voice = yield from adapt(network, _timed(voice, aligned, clips), losses)
+        return (yield from with_filter(network, voice, examples, REFERENCE_SECONDS * FRAME_RATE))
 
-        One that does not align is paired by nearest neighbours with a long reading of any text.
-        """
-        share = READING_SECONDS / len(references)
-        seconds = min(max(share, MIN_READING_SECONDS), MAX_READING_SECONDS)
-        aligned: list[FramePairs] = []
-        unaligned: list[SpeechAnalysis] = []
-        long_reading = None
-        for index, reference in enumerate(references):
-            transcript = reference.transcript if index * seconds < READING_SECONDS else ()
-            reading, complete = yield from self._read_aloud(voice, transcript, seconds)
-            if reading and (pairs := pair_by_dtw(reading, reference.speech, complete=complete)):
-                aligned.append(pairs)
-            else:
-                unaligned.append(reference.speech)
-            if not complete:
-                long_reading = reading
+    def align(
+        self, voice: CalibratedVoice, references: Sequence[AnalysedReference], seconds: float
+    ) -> Steps[list[rhythm.Aligned]]:
+        """Each reference that says its transcript, with the voice's reading of up to that much."""
+        aligned = []
+        for each in references:
+            # A reading must not outlast its recording, so that of a cut one keeps well within it.
+            limit = min(seconds, 2 * REFERENCE_SECONDS if each.whole else REFERENCE_SECONDS / 2)
+            phonemes = round(limit * PHONEMES_PER_SECOND)
+            reading = yield from read(self._pipeline, self._map, voice, each.transcript, phonemes)
+            if reading is None:
+                continue
+            if pairs := pair_by_dtw(reading.sketch, each.speech, complete=reading.complete):
+                aligned.append((reading, pairs))
             yield []
-        if unaligned and long_reading is None:
-            words = tuple(Word(f"{word} ", word, 0) for word in FALLBACK_TEXT.split())
-            fallback = [Segment(words, "en")]
-            long_reading, _ = yield from self._read_aloud(voice, fallback, MAX_READING_SECONDS)
-        return aligned + [pair_by_nearest(long_reading, each) for each in unaligned if long_reading]
+        return aligned
 
-    def _read_aloud(
-        self, voice: CalibratedVoice, segments: Sequence[Segment], seconds: float
-    ) -> Steps[tuple[SpeechAnalysis | None, bool]]:
-        """About that many seconds of the text at most, and whether that was all of it.
+    def _unaligned_example(self, voice: CalibratedVoice, speech: SpeechAnalysis) -> Steps[Example]:
+        words = tuple(Word(f"{word} ", word, 0) for word in FALLBACK_TEXT.split())
+        text, phonemes = [Segment(words, "en")], INSTANT_SECONDS * PHONEMES_PER_SECOND
+        reading = yield from read(self._pipeline, self._map, voice, text, phonemes)
+        assert reading is not None
+        return Example(reading.inputs, pair_by_nearest(reading.sketch, speech))
 
-        The speech is None if Kokoro cannot say the text, or if it takes under half a second.
-        """
-        renderer = SpeechRenderer(self._pipeline, voice, seed=0, low_latency=False)
-        blocks = [np.zeros(0, np.float32)]
-        try:
-            for segment in segments:
-                for events in renderer.speak(replace(segment, pause=None)):
-                    blocks += [event.samples for event in events if isinstance(event, Audio)]
-                    if sum(map(len, blocks)) > seconds * SAMPLE_RATE:
-                        return SpeechAnalysis(torch.from_numpy(np.concatenate(blocks))), False
-                    yield []
-        except Unsupported:
-            return None, True
-        samples = torch.from_numpy(np.concatenate(blocks))
-        return SpeechAnalysis(samples) if len(samples) > SAMPLE_RATE // 2 else None, True
+    def _load_wav2vec2(self) -> Steps[Wav2Vec2]:
+        """Loaded once, on a thread of its own. A failure is tried again by the next job."""
+        if self._wav2vec2 is not None:
+            return self._wav2vec2
+        if self._loading is None or (self._loading.done() and self._loading.exception()):
+            self._loading = Future()
+            Thread(target=_load_into, args=[self._loading], daemon=True).start()
+        loading = self._loading
+        while not wait([loading], timeout=0.02).done:
+            yield []
+        yield from tune_for_gradients(loading.result(), self._pipeline.network)
+        self._wav2vec2 = loading.result()
+        return self._wav2vec2
 
 
-def _analyse(references: Sequence[Reference]) -> Steps[list[AnalysedReference]]:
+def _load_into(future: Future[Wav2Vec2]) -> None:
+    try:
+        future.set_result(load_wav2vec2())
+    except Exception as error:
+        future.set_exception(error)
+
+
+def analyse(references: Sequence[Reference]) -> Steps[list[AnalysedReference]]:
     analysed = []
     for reference in references:
         speech = SpeechAnalysis.of(reference.clip, REFERENCE_SECONDS)
         _ = speech.f0  # The slowest measurement is taken here, so that each has a step to itself.
-        analysed.append(AnalysedReference(speech, reference.transcript))
+        whole = len(speech.power) < 2 * FRAME_RATE * REFERENCE_SECONDS
+        analysed.append(AnalysedReference(speech, reference.transcript, whole))
         yield []
     return analysed
 
 
-def _pace(pairs: Sequence[FramePairs]) -> float:
-    """The speed at which the voice takes as long as the references do over the same words."""
-    durations = [each.durations() for each in pairs if each.is_alignment]
-    synthetic, reference = np.sum([(1, 1), *durations], axis=0)
-    return float(np.clip(synthetic / reference, MIN_PACE, MAX_PACE))
+def _timed(
+    voice: CalibratedVoice, aligned: Sequence[rhythm.Aligned], clips: Sequence[SpeechAnalysis]
+) -> CalibratedVoice:
+    pace = rhythm.pace([pairs for _, pairs in aligned])
+    return replace(voice, pace=pace, pause=rhythm.pause(clips))
 
 
-def fit_envelope(pairs: Sequence[FramePairs]) -> EnvelopeFilter:
-    """The filter that takes the synthetic frames to the reference frames paired with them."""
-    power = torch.cat([each.synthetic.power[each.synthetic_frames] for each in pairs])
-    mean_power = power.sum(1).mean()
-    synthetic = _magnitude(power / mean_power)  # [pairs, bands]
-    reference = torch.cat([_target_magnitude(each) for each in pairs])
-    static_db = 20 * torch.log10(reference.mean(0) / synthetic.mean(0))
-    cepstra = analysis.mfcc(power / mean_power)
-    cmvn = analysis.cepstral_stats(cepstra)
-    kept = slice(None, None, math.ceil(len(synthetic) / MAX_FILTER_PAIRS))
-    return EnvelopeFilter(
-        input_power=mean_power,
-        cmvn=cmvn,
-        keys=analysis.phonetic_features(cepstra[kept], cmvn),
-        synthetic=synthetic[kept].clone(),
-        reference=reference[kept] / 10 ** (static_db / 20),
-        static_db=static_db.clamp(-MAX_STATIC_DB, MAX_STATIC_DB),
-    )
-
-
-def _target_magnitude(pairs: FramePairs) -> Tensor:
-    """The reference's magnitudes less its noise. Bands that it lacks stay close to Kokoro's."""
-    power = pairs.reference.relative_power[pairs.reference_frames]
-    target = _magnitude(torch.maximum(power - pairs.reference.noise, power / 10))
-    synthetic = _magnitude(pairs.synthetic.relative_power[pairs.synthetic_frames])
-    bands = analysis.bands_between(*pairs.reference.bandwidth)
-    # A telephone's speech level lacks the bass, so the levels are matched where both have sound.
-    target *= synthetic[:, bands].norm() / target[:, bands].norm()
-    top = slice(bands.stop - 3, bands.stop)
-    treble_gain = (target[:, top].sum() / synthetic[:, top].sum()).clamp(0.4, 1)
-    bass, treble = synthetic[:, : bands.start], synthetic[:, bands.stop :] * treble_gain
-    return torch.cat([bass, target[:, bands], treble], 1)
-
-
-def _magnitude(relative_power: Tensor) -> Tensor:
-    return (relative_power + 1e-7).sqrt()
+def _speaks(voice: NamedVoice, language: str) -> bool:
+    return (voice.language or "").partition("-")[0] == language.partition("-")[0]

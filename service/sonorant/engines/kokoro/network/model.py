@@ -78,6 +78,22 @@ class Network(nn.Module):
         modules = (*self.decoder.modules(), *self.generator.modules())
         return [module for module in modules if isinstance(module, AdaIN)]
 
+    def norms(self, adain: AdaINCache) -> Tensor:
+        """[2, channels]: the scales and the shifts of every timbre layer, side by side."""
+        return torch.cat([torch.stack(adain.affines[layer]) for layer in self.timbre_layers], 1)
+
+    def adain(self, timbre: Tensor, norms: Tensor) -> AdaINCache:
+        """The inverse of `norms`."""
+        parts = torch.split(norms.to(self.device), [x.channels for x in self.timbre_layers], 1)
+        affines = zip(self.timbre_layers, ((part[0], part[1]) for part in parts), strict=True)
+        return AdaINCache(timbre, dict(affines))
+
+    def decode(self, inputs: DecoderInput, adain: AdaINCache) -> Tensor:
+        """The decoder's [mel frames, 512] for the whole of the inputs."""
+        contours = self.decoder.contours(inputs.f0, inputs.energy)
+        features: Tensor = self.decoder(inputs.text, contours, adain, StreamState(last=True))
+        return features
+
     def render(self, inputs: DecoderInput, frames: range, adain: AdaINCache) -> Tensor:
         """The samples of those frames, in one window."""
         return RenderStream(self, inputs, frames, adain).read(frames.stop)
@@ -105,6 +121,9 @@ class RenderStream:
         self._samples = inputs.source.new_zeros(0)
         self._first_sample = self._generated.start * FRAME_SAMPLES
         self._unread = frames.start
+        self.features = inputs.text.new_zeros(0, WIDTH)
+        """What the decoder has made so far, a row for each mel frame from the start of `frames`."""
+        self._first_row = 2 * frames.start
 
     def read(self, stop: int) -> Tensor:
         """The samples from where the last read ended, up to frame `stop`."""
@@ -123,6 +142,7 @@ class RenderStream:
         text, contours = self._inputs.text[chunk], self._contours[chunk]
         features = network.decoder(text, contours, self._adain, self._decoder_state)
         first, self._next_row = self._next_row, self._next_row + len(features)
+        self.features = torch.cat([self.features, features[max(self._first_row - first, 0) :]])
         start = max(first, 2 * self._generated.start)
         stop = min(self._next_row, 2 * self._generated.stop)
         features, source = features[start - first : stop - first], self._inputs.source[start:stop]

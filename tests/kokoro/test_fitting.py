@@ -1,0 +1,110 @@
+"""The parts of voice matching that need no model."""
+
+import pytest
+import torch
+
+from sonorant.engines.kokoro.analysis import (
+    BANDS,
+    MelAnalysis,
+    SpeechAnalysis,
+    decibels,
+    mel_power,
+)
+from sonorant.engines.kokoro.envelope import LOOKAHEAD
+from sonorant.engines.kokoro.matching import rhythm
+from sonorant.engines.kokoro.matching.alignment import dtw, pair_by_dtw
+from sonorant.engines.kokoro.matching.filter_fit import MAX_KEYS, fit_envelope
+from sonorant.engines.kokoro.matching.room import Room
+from sonorant.engines.kokoro.network.generator import MEL_HOP
+from tests.support.kokoro import finish
+
+
+@pytest.mark.parametrize("hertz", [70, 120, 240, 400])
+def test_f0_is_found_without_its_fundamental(hertz):
+    phase = 2 * torch.pi * hertz * torch.arange(24_000) / 24_000
+    voice = sum(torch.sin(harmonic * phase) / harmonic for harmonic in range(2, 12))
+    assert float(SpeechAnalysis(voice).f0.median()) == pytest.approx(hertz, rel=0.02)
+
+
+def test_hum_in_the_pauses_is_not_taken_for_the_speakers_pitch():
+    phase = 2 * torch.pi * torch.arange(72_000) / 24_000
+    voice = sum(torch.sin(harmonic * 240 * phase) / harmonic for harmonic in range(1, 8))
+    f0 = SpeechAnalysis(voice * (torch.arange(72_000) < 24_000) + 0.1 * torch.sin(60 * phase)).f0
+    assert float(f0[:80].median()) == pytest.approx(240, rel=0.02)
+
+
+@pytest.mark.parametrize("complete", [True, False])
+def test_alignment_undoes_a_warp(complete):
+    sounds = torch.eye(30)
+    warp = torch.arange(30).repeat_interleave(torch.tensor([1, 3, 2] * 10))
+    rows, columns = dtw(sounds if complete else sounds[:19], sounds[warp], complete=complete)
+    assert torch.equal(rows, warp[columns])
+    assert rows[-1] == (29 if complete else 18)
+
+
+@pytest.fixture(scope="module")
+def two_sounds():
+    """Noise in which one sound should lose its treble and another its bass, and its filter."""
+    rng, frames = torch.Generator().manual_seed(0), 2 * MAX_KEYS
+    kinds = torch.arange(frames) // 20 % 2
+    features = torch.randn(2, 512, generator=rng)[kinds]
+    features += 0.3 * torch.randn(frames, 512, generator=rng)
+    tilt = torch.linspace(5, -5, BANDS)
+    gap_db = torch.stack([tilt, -tilt])[kinds]
+    noise = 0.05 * torch.randn(frames * MEL_HOP, generator=rng)
+    return noise, features, kinds, finish(fit_envelope(features, mel_power(noise), gap_db))
+
+
+def test_the_filter_gives_each_sound_its_own_envelope(two_sounds):
+    noise, features, kinds, envelope = two_sounds
+    change = decibels(mel_power(envelope(noise, features))) - decibels(mel_power(noise))
+    tilts = change[:, 8:16].mean(1) - change[:, -8:].mean(1)
+    assert float(tilts[kinds == 0].median()) == pytest.approx(8, abs=2)
+    assert float(tilts[kinds == 1].median()) == pytest.approx(-8, abs=2)
+
+
+def test_the_filter_needs_no_more_context_than_its_lookahead(two_sounds):
+    noise, features, _, envelope = two_sounds
+    start, stop = 12_000 - LOOKAHEAD, 24_000 + LOOKAHEAD
+    alone = envelope(noise[start:stop], features[start // MEL_HOP : stop // MEL_HOP])
+    within = envelope(noise, features)[12_000:24_000]
+    assert (alone[LOOKAHEAD:-LOOKAHEAD] - within).abs().max() < 1e-4
+
+
+def test_the_filter_does_not_clip_however_loud_its_input(two_sounds):
+    noise, features, _, envelope = two_sounds
+    clicks = noise.clone()
+    clicks[::1111] = 30
+    assert envelope(clicks, features).abs().max() < 1
+
+
+def test_a_blend_of_styles_is_found_from_the_words_that_it_stresses():
+    candidates = torch.randn(6, 200, generator=torch.Generator().manual_seed(0))
+    blend = torch.tensor([0.1, 0, 0.6, 0, 0.3, 0])
+    assert (rhythm.best_blend(candidates, blend @ candidates) - blend).abs().max() < 0.05
+
+
+@pytest.mark.parametrize(("silent_frames", "factor"), [(8, 1), (23, 0.75), (39, 1.25), (160, 1.5)])
+def test_pauses_follow_the_speakers_within_limits(silent_frames, factor):
+    phrase = torch.cat([torch.ones(100, BANDS), torch.zeros(silent_frames, BANDS)])
+    assert rhythm.pause([MelAnalysis(phrase.repeat(4, 1))]) == pytest.approx(factor)
+
+
+def test_a_stretch_of_other_words_is_not_trusted():
+    rng = torch.Generator().manual_seed(0)
+    ours, other = torch.randn(2, 100, BANDS, generator=rng).exp().repeat_interleave(4, 1)
+    theirs = torch.cat([ours[:160], other[160:260], ours[260:]])
+    silence = torch.zeros(40, BANDS)
+    reading, reference = (MelAnalysis(torch.cat([x, silence])) for x in (ours, theirs))
+    alignment = pair_by_dtw(reading, reference, complete=True)
+    doubted = alignment.reference_frames[~alignment.trusted]
+    assert len(doubted) > 40 and doubted.min() >= 150 and doubted.max() < 270
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.5])
+def test_a_rooms_share_of_the_power_is_found(share):
+    rng = torch.Generator().manual_seed(0)
+    bursts = torch.randn(8, 24_000, generator=rng) * (torch.arange(24_000) < 4800)
+    heard = Room(share).reverberate(bursts.flatten(), rng)
+    found = Room.of(SpeechAnalysis(heard + 1e-4 * torch.randn(len(heard), generator=rng)))
+    assert share / 2 <= found.share <= 2 * share

@@ -1,0 +1,99 @@
+"""Refinement on the real model, with fewer steps than it really takes."""
+
+import numpy as np
+import pytest
+import torch
+from transformers import Wav2Vec2Model
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.interface import Prepare, Progress, Reference, Refine, Result, Speak
+from sonorant.engines.kokoro.engine import Kokoro
+from sonorant.engines.kokoro.matching import adaptation, rhythm, wav2vec2
+from sonorant.errors import ModelError, NoImprovement
+from sonorant.text.segment import Segment, Word
+from sonorant_client import ServeReferenceAudio
+from tests.kokoro.measures import words
+from tests.kokoro.references import MAN, SAID, TEXT, distance, shifted, wav
+from tests.support.driving import audio_in, run, segment
+
+MANDARIN = "今天的天气很好，我们一起去公园散步吧。"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def few_steps():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 8)
+        yield
+
+
+@pytest.fixture(scope="module")
+def man(client):
+    return shifted(client, *MAN)
+
+
+def result(events):
+    return next(event.value for event in events if isinstance(event, Result))
+
+
+@pytest.fixture(scope="module")
+def mandarin_refinement(client, engine):
+    clip = shifted(client, "oriole", 1.1, MANDARIN)
+    transcript = Segment(tuple(Word(each, each, 0) for each in MANDARIN), "zh")
+    return run(engine, Refine((Reference(clip, (transcript,)),)))
+
+
+def test_refining_with_half_a_transcript_gives_another_voice_that_is_near_and_clear(client, man):
+    references = [ServeReferenceAudio(audio=wav(man), text="My grandfather kept bees,")]
+    instant, refined = (
+        client.tts(TEXT, references=references, seed=0, refine=refine) for refine in (False, True)
+    )
+    assert refined != instant
+    assert distance(refined, wav(man)) < distance(client.tts(TEXT, reference_id="rook"), wav(man))
+    assert words(client.transcribe(refined, language="en").text) == words(TEXT)
+
+
+def test_a_mandarin_reference_gives_a_small_style_that_speaks_alone(engine, mandarin_refinement):
+    fractions = [event.fraction for event in mandarin_refinement if isinstance(event, Progress)]
+    assert fractions == sorted(fractions) and 0 < fractions[0] < fractions[-1] < 1
+    style = result(mandarin_refinement)
+    assert sum(array.size for array in style.values()) < 130_000
+    assert all(np.array_equal(array, array.astype(np.float16)) for array in style.values())
+    voice = result(run(engine, Prepare(style=style)))
+    assert 0.02 < audio_in(run(engine, Speak(voice, seed=0), "Good morning.")).std() < 0.2
+
+
+@pytest.mark.parametrize("name", ["norms", "settings", "keys", "weights", "static_db"])
+@pytest.mark.parametrize("damage", [lambda x: x[..., 1:], lambda x: x * np.nan], ids=["cut", "NaN"])
+def test_a_damaged_style_is_refused_with_the_cause(engine, mandarin_refinement, name, damage):
+    style = result(mandarin_refinement)
+    with pytest.raises(ModelError, match="refine it again"):
+        run(engine, Prepare(style={**style, name: damage(style[name])}))
+
+
+def test_a_result_that_is_worse_on_held_out_speech_is_refused(engine, man, monkeypatch):
+    monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 2)
+    monkeypatch.setattr(adaptation, "LEARNING_RATE", 3.0)
+    monkeypatch.setattr(rhythm, "MAX_CHUNKS", 0)
+    with pytest.raises(NoImprovement, match="held out"):
+        run(engine, Refine((Reference(man, (segment(SAID),)),)))
+
+
+def test_a_recording_of_other_words_or_of_a_tone_is_refused(engine, man):
+    tone = Clip(0.3 * np.sin(np.arange(32_000) * 0.4, dtype=np.float32), 16_000)
+    with pytest.raises(NoImprovement, match="matches its transcript"):
+        run(engine, Refine((Reference(man, (segment(TEXT),)), Reference(tone, ()))))
+
+
+def test_missing_weights_for_the_loss_are_named(pipeline, options, man, monkeypatch, tmp_path):
+    monkeypatch.setenv("SONORANT_WAV2VEC2", str(tmp_path))
+    with pytest.raises(ModelError, match=r"has no model\.safetensors"):
+        run(Kokoro(pipeline, options), Refine((Reference(man, ()),)))
+
+
+def test_our_wav2vec2_is_transformers(man):
+    samples = torch.from_numpy(man.resampled(16_000).samples[8000:16_000])
+    source, revision = wav2vec2.CHECKPOINT.source, wav2vec2.CHECKPOINT.revision
+    theirs = Wav2Vec2Model.from_pretrained(source, revision=revision, num_hidden_layers=3)
+    layers = theirs(((samples - samples.mean()) / samples.std())[None], output_hidden_states=True)
+    expected = torch.cat([layers.hidden_states[1], layers.hidden_states[3]])
+    assert (wav2vec2.load_wav2vec2()(samples) - expected).abs().max() < 1e-3
