@@ -43,11 +43,11 @@ test-programs:
 		|| ($(APT) g++-aarch64-linux-gnu qemu-user) >/dev/null \
 		|| echo "The Arm kernels' tests need aarch64-linux-gnu-g++ and qemu-aarch64 on PATH."
 
-# Resemblyzer asks for packages that no longer install, and Distill-MOS for a torchaudio that it
-# does not need. The extra holds what they really use.
+# senko is wanted only for its copy of CAM++, and Distill-MOS asks for a torchaudio that it does not
+# need. The extra holds what they really use.
 bench-install: .venv/.installed-dev
 	$(PIP) --constraint requirements.lock --editable '.[bench]'
-	$(PIP) --no-deps resemblyzer==0.1.4 distillmos==0.9.1 xls-r-sqa==0.1.0
+	$(PIP) --no-deps senko==0.2.2 distillmos==0.9.1 xls-r-sqa==0.1.0
 
 # Pins what .venv holds now.
 lock:

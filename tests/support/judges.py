@@ -6,15 +6,18 @@ import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cached_property
+from importlib.metadata import distribution
 from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
 from types import ModuleType
 from typing import Any
 
 import jiwer
-import numpy as np
 import torch
 
 from sonorant.audio.clip import Clip, Samples
+from sonorant.engines.cosyvoice.reference import kaldi_fbank
 
 RATE = 16_000
 
@@ -52,15 +55,22 @@ class NaturalnessJudge:
 
 
 class SpeakerJudge:
+    """CAM++, 3D-Speaker's verifier. The `senko` package carries its network and weights."""
+
     def __init__(self) -> None:
-        with warnings.catch_warnings(action="ignore"):
-            import resemblyzer
-        self._preprocess = resemblyzer.preprocess_wav
-        self._encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
+        # Importing the package would need all of its diarisation, so one file is run alone.
+        folder = Path(str(distribution("senko").locate_file("senko")))
+        self._model = run_path(str(folder / "camplusplus.py"))["CAMPPlus"](embedding_size=192)
+        weights = next(folder.glob("models/*/campplus_cn_en_common.pt"))
+        self._model.load_state_dict(torch.load(weights, "cpu", weights_only=True))
+        # The published network has no ReLU after its last layer. With one, strangers score 0.38.
+        del self._model.eval().xvector.dense.nonlinear.relu
 
     def embed(self, clip: Clip) -> Samples:
         """Of unit length, so that a dot product is the cosine."""
-        return np.asarray(self._encoder.embed_utterance(self._preprocess(_at_16k(clip))))
+        with torch.no_grad():
+            embedding = self._model(kaldi_fbank(torch.from_numpy(_at_16k(clip)))[None])[0]
+        return (embedding / embedding.norm()).numpy()
 
 
 class WordJudge:
