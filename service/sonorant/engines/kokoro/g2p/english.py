@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 
 import regex
@@ -43,8 +44,13 @@ class EnglishG2P:
     """Holds the dictionaries and the classifier. Any thread may call it."""
 
     def __init__(self) -> None:
-        self._american, self._british = Dictionary(british=False), Dictionary(british=True)
+        self._american = Dictionary(british=False)
         self._homographs = Homographs.load()
+
+    @cached_property
+    def _british(self) -> Dictionary:
+        """Loaded at first use: it is quick to load, and many servers never need its memory."""
+        return Dictionary(british=True)
 
     def read(self, clause: Sequence[Piece], before: str, after: str, *, british: bool) -> list[str]:
         """The phonemes of each piece. `before` and `after` are the text around the clause."""
