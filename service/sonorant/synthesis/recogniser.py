@@ -1,14 +1,14 @@
 """Speech recognition through the queue, on a model that is loaded at its first use."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from threading import Lock, Thread
+from concurrent.futures import wait
+from functools import partial
 from typing import Any
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.speech import has_speech
 from sonorant.engines.interface import Engine, Transcribe, Transcript
-from sonorant.errors import SonorantError
+from sonorant.engines.loading import BackgroundLoad
 from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.task import Task
@@ -24,9 +24,7 @@ class Recogniser:
 
     def __init__(self, queue: JobQueue, load: Callable[[], Engine[Any]]) -> None:
         self._queue = queue
-        self._load = load
-        self._lock = Lock()
-        self._loading: Future[Engine[Any]] | None = None
+        self._loading = BackgroundLoad(partial(load_or_explain, load, "the speech recogniser"))
 
     def transcribe(
         self, clip: Clip, caller: Caller, language: str | None = None, prompt: str | None = None
@@ -41,19 +39,6 @@ class Recogniser:
         return transcript
 
     def _engine(self, caller: Caller) -> Engine[Any]:
-        with self._lock:
-            if self._loading is None:
-                # On its own thread, so that speech goes on, and the caller can leave meanwhile.
-                self._loading = Future()
-                Thread(target=self._load_into, args=[self._loading], daemon=True).start()
-            loading = self._loading
+        loading = self._loading.start()
         caller.wait(lambda timeout: wait([loading], timeout).done)
         return loading.result()
-
-    def _load_into(self, loading: Future[Engine[Any]]) -> None:
-        try:
-            loading.set_result(load_or_explain(self._load, "the speech recogniser"))
-        except SonorantError as error:
-            with self._lock:
-                self._loading = None  # The next caller tries again.
-            loading.set_exception(error)

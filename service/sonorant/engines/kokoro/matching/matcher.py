@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
-from threading import Thread
 
 from sonorant.engines.interface import NamedVoice, Progress, Reference
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
@@ -21,6 +20,7 @@ from sonorant.engines.kokoro.network.model import FRAME_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.engines.kokoro.streaming import calibrate
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style
+from sonorant.engines.loading import BackgroundLoad
 from sonorant.engines.stepping import Steps
 from sonorant.errors import NoImprovement
 from sonorant.text.segment import Segment, Word
@@ -60,7 +60,7 @@ class VoiceMatcher:
         self._pipeline = pipeline
         self._built_in = built_in
         self._map = voice_map or VoiceMap.shipped()
-        self._loading: Future[Wav2Vec2] | None = None
+        self._loading = BackgroundLoad(load_wav2vec2)
         self._wav2vec2: Wav2Vec2 | None = None
 
     def match(self, references: Sequence[Reference], style: Style | None) -> Steps[CalibratedVoice]:
@@ -125,25 +125,13 @@ class VoiceMatcher:
         return Example(reading.inputs, pair_by_nearest(reading.sketch, speech))
 
     def _load_wav2vec2(self) -> Steps[Wav2Vec2]:
-        """Loaded once, on a thread of its own. A failure is tried again by the next job."""
-        if self._wav2vec2 is not None:
-            return self._wav2vec2
-        if self._loading is None or (self._loading.done() and self._loading.exception()):
-            self._loading = Future()
-            Thread(target=_load_into, args=[self._loading], daemon=True).start()
-        loading = self._loading
-        while not wait([loading], timeout=0.02).done:
-            yield []
-        yield from tune_for_gradients(loading.result(), self._pipeline.network)
-        self._wav2vec2 = loading.result()
+        if self._wav2vec2 is None:
+            loading = self._loading.start()
+            while not wait([loading], timeout=0.02).done:
+                yield []
+            yield from tune_for_gradients(loading.result(), self._pipeline.network)
+            self._wav2vec2 = loading.result()
         return self._wav2vec2
-
-
-def _load_into(future: Future[Wav2Vec2]) -> None:
-    try:
-        future.set_result(load_wav2vec2())
-    except Exception as error:
-        future.set_exception(error)
 
 
 def analyse(references: Sequence[Reference]) -> Steps[list[AnalysedReference]]:
