@@ -64,6 +64,10 @@ class Settings(BaseSettings):
     allow_no_key: bool = False
     """Listen beyond loopback although no key is set."""
     cors_origins: _List = ()
+    wyoming: str | None = None
+    """Where to serve Home Assistant's protocol, as `HOST:PORT`."""
+    wyoming_allow_anyone: bool = False
+    """Serve Wyoming beyond loopback, although that protocol has no keys."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
 
@@ -120,11 +124,16 @@ class Settings(BaseSettings):
     def address(self) -> tuple[str, int]:
         return _host_and_port(self.listen)
 
-    @field_validator("listen")
+    @property
+    def wyoming_address(self) -> tuple[str, int] | None:
+        return None if self.wyoming is None else _host_and_port(self.wyoming)
+
+    @field_validator("listen", "wyoming")
     @classmethod
-    def _check_address(cls, listen: str) -> str:
-        _host_and_port(listen)
-        return listen
+    def _check_address(cls, address: str | None) -> str | None:
+        if address is not None:
+            _host_and_port(address)
+        return address
 
     @field_validator("api_key")
     @classmethod

@@ -12,6 +12,7 @@ def test_it_says_warming_up_and_then_ok_without_a_key(tmp_path):
             reply = http.request(method, "/v1/health")
             assert (reply.status_code, reply.json()["status"]) == (503, "warming_up")
             assert reply.headers["Retry-After"] == "1"
+        assert http.get("/health").status_code == 503
         early = http.post("/v1/tts", json={"text": "Hi."}, headers={"Authorization": "Bearer k"})
         assert (early.status_code, early.json()["detail"]) == (503, "the model is warming up")
 
@@ -19,6 +20,7 @@ def test_it_says_warming_up_and_then_ok_without_a_key(tmp_path):
         synthesizer.wait_until_ready()
         assert http.get("/v1/health").json() == {"status": "ok"}
         assert http.post("/v1/health", json={}).json() == {"status": "ok"}
+        assert http.get("/health").json() == {"status": "healthy"}
 
 
 def test_it_reports_a_stuck_worker_and_its_recovery(tmp_path):

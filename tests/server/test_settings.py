@@ -36,6 +36,7 @@ def test_variables_are_read_and_arguments_win(monkeypatch):
         {"listen": "8080"},
         {"listen": "localhost:65536"},
         {"listen": "http://localhost:8080"},
+        {"wyoming": "10200"},
         {"api_key": ""},
         {"api_key": "one,"},
         {"cors_origins": "app.example"},

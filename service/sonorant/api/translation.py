@@ -24,6 +24,8 @@ from sonorant_client.schema import (
     Transcription,
 )
 
+_SHORTEST_CHUNK, _LONGEST_CHUNK = 20, 1000
+
 
 def speech_request(body: ServeTTSRequest) -> SpeechRequest:
     return SpeechRequest(
@@ -49,7 +51,15 @@ def speech_request(body: ServeTTSRequest) -> SpeechRequest:
         sample_rate=body.sample_rate,
         bitrate={"mp3": body.mp3_bitrate, "opus": body.opus_bitrate}.get(body.format),
         refine=body.refine,
+        longest_segment=_longest_segment(body.chunk_length),
     )
+
+
+def _longest_segment(chunk_length: float | None) -> int | None:
+    """Fish's clients send 0 for "do not split", which leaves the model's own limit."""
+    if chunk_length is None or not chunk_length > 0:
+        return None
+    return round(min(max(chunk_length, _SHORTEST_CHUNK), _LONGEST_CHUNK))
 
 
 def refinement_outcome(speech: protocol.SpeechStream) -> str:

@@ -24,6 +24,9 @@ class Observer:
     def voice_wanted(self, *, cached: bool) -> None:
         """A request has looked for its voice among the prepared ones."""
 
+    def voice_substituted(self) -> None:
+        """The fallback voice has taken the place of an unknown one."""
+
 
 class Stopwatch:
     """Turns the moments of one job's life into an observer's figures, under the queue's lock."""

@@ -46,6 +46,7 @@ class Metrics(Observer):
         self._work = counter("model_seconds", "The model's time in making it.")
         self._underruns = counter("underruns", "Times that a real-time listener ran dry.")
         self._lookups = counter("voice_cache_lookups", "Prepared voices sought.", "result")
+        self._substitutions = counter("voice_substitutions", "Uses of the fallback voice.")
         # Start each series at zero, or Prometheus's `rate` would miss its first event.
         for reason in (*_REFUSALS.values(), "connections"):
             self._refusals.labels(reason)
@@ -69,7 +70,7 @@ class Metrics(Observer):
         self._requests.labels(record.route, record.status, record.outcome).inc()
         self._durations.labels(record.route).observe(record.seconds)
         reason = _REFUSALS.get(record.late_status or record.status)
-        if reason and record.route != "/v1/health" and record.outcome != "abandoned":
+        if reason and not record.route.endswith("/health") and record.outcome != "abandoned":
             self._refusals.labels(reason).inc()
 
     def connection_refused(self) -> None:
@@ -99,6 +100,9 @@ class Metrics(Observer):
 
     def voice_wanted(self, *, cached: bool) -> None:
         self._lookups.labels("hit" if cached else "miss").inc()
+
+    def voice_substituted(self) -> None:
+        self._substitutions.inc()
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(name, meaning, labels, "sonorant", registry=self._registry)

@@ -34,6 +34,8 @@ class SpeechRequest:
     """Bits a second, for the lossy formats."""
     refine: bool = False
     """Wait for the voice to be refined before speaking."""
+    longest_segment: int | None = None
+    """In characters, for a model with the capability "chunk length"."""
 
     @property
     def has_voice(self) -> bool:

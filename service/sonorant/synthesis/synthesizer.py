@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from threading import Thread
 from typing import Any, Self
@@ -186,8 +187,13 @@ class Synthesizer(SpeechService):
         return self._warm.result()
 
     def _segmenter(self, request: SpeechRequest) -> Segmenter:
+        model = self.model
+        if (longest := request.longest_segment) and "chunk length" in model.capabilities:
+            sizes = model.segment_sizes
+            sizes = replace(sizes, first=min(sizes.first, longest), longest=longest)
+            model = replace(model, segment_sizes=sizes)
         return segmenter_for(
-            self.model, request.language, normalize=request.normalize, lexicon=self._lexicon
+            model, request.language, normalize=request.normalize, lexicon=self._lexicon
         )
 
     def _submit(
