@@ -18,7 +18,10 @@ logger = logging.getLogger(__name__)
 Outcome = Literal["complete", "failed", "abandoned"]
 
 _OUTCOME_NOTES = {"complete": "", "failed": " (failed midway)", "abandoned": " (cut short)"}
-_POLLED_ROUTES = ("/v1/health", "/metrics")
+_POLLED_ROUTES = (
+    *("/health", "/v1/health", "/metrics", "/v1/references/state"),
+    *("wyoming/describe", "wyoming/ping"),
+)
 _SAFE_ID = re.compile(r"[A-Za-z0-9._:=+/-]{1,128}")
 _CURRENT_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 

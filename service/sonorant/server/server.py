@@ -52,18 +52,23 @@ class Server:
 
 
 def _bind(settings: Settings) -> socket.socket:
-    host, port = settings.address
+    host, _ = settings.address
     if not (is_loopback(host) or settings.api_key or settings.allow_no_key):
         raise InvalidInput(
             f"anyone who can reach {settings.listen} could use this server and change its voices: "
             "set --api-key (SONORANT_API_KEY), or --allow-no-key (SONORANT_ALLOW_NO_KEY=1)"
         )
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return listen_on(settings.address, settings.listen)
+
+
+def listen_on(address: tuple[str, int], written: str) -> socket.socket:
+    """A listening socket. `written` is the address as the user gave it, for the error."""
+    family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
+        return socket.create_server(address, family=family, backlog=socket.SOMAXCONN)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
-        raise InvalidInput(f"cannot listen on {settings.listen}: {cause}") from None
+        raise InvalidInput(f"cannot listen on {written}: {cause}") from None
 
 
 class _RequestHandler:
