@@ -13,6 +13,7 @@ from tests.audio.signals import cut, tone, voice
 
 FORMATS = get_args(AudioFormat)
 LOSSY = ("mp3", "opus", "aac")
+G711 = {"mulaw": "ULAW", "alaw": "ALAW"}
 
 
 class Trickle:
@@ -33,6 +34,9 @@ def encode(format, pieces, rate=24_000, bitrate=None):
 def play(format, data, rate):
     if format == "pcm":
         return np.frombuffer(data, "<i2") / 32_768
+    if format in G711:
+        bare = {"format": "RAW", "subtype": G711[format], "channels": 1, "samplerate": rate}
+        return soundfile.read(io.BytesIO(data), **bare)[0]
     resampler = av.AudioResampler("flt", "mono", rate)
     with av.open(Trickle(data), "r") as container:
         frames = [*container.decode(audio=0), None]
@@ -76,6 +80,14 @@ def test_streamed_wav_has_one_header_which_waits_for_the_first_samples():
     assert encoder.push(np.float32([-0.5])) + encoder.finish() == b"\x00\xc0"
 
 
+@pytest.mark.parametrize("format", G711)
+def test_g711_is_one_byte_a_sample_with_none_held_back(format):
+    samples, encoder = voice(0.3, 8_000), open_encoder(format, 8_000, None)
+    sent = encoder.push(samples)
+    assert (len(sent), encoder.finish()) == (len(samples), b"")
+    assert play(format, sent, 8_000) == pytest.approx(samples, rel=0.04, abs=1e-3)
+
+
 def test_samples_out_of_range_never_wrap_around():
     data = encode("pcm", [np.float32([1, 7, -7, np.inf, np.nan])])
     assert np.frombuffer(data, "<i2").tolist() == [32_767, 32_767, -32_768, 32_767, 0]
@@ -99,7 +111,7 @@ def test_complete_flac_has_its_length_and_the_samples_of_the_wav(rate):
         assert file.read(dtype="int16").tobytes() == encode("pcm", [samples])
 
 
-@pytest.mark.parametrize("format", [*LOSSY, "pcm"])
+@pytest.mark.parametrize("format", [*LOSSY, *G711, "pcm"])
 def test_other_streams_are_already_whole_files(format):
     streamed = encode(format, [voice(0.5)])
     assert complete(format, streamed, 12_000) == streamed

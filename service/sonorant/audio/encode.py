@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sonorant.audio.clip import Samples
 from sonorant.errors import InvalidInput
 
-AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac"]
+AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac", "mulaw", "alaw"]
 
 MEDIA_TYPES: Mapping[AudioFormat, str] = MappingProxyType(
     {
@@ -23,6 +23,8 @@ MEDIA_TYPES: Mapping[AudioFormat, str] = MappingProxyType(
         "opus": "audio/ogg",
         "flac": "audio/flac",
         "aac": "audio/aac",
+        "mulaw": "audio/pcmu",
+        "alaw": "audio/pcma",
     }
 )
 
@@ -59,6 +61,8 @@ def open_encoder(format: AudioFormat, sample_rate: int, bitrate: int | None) -> 
         return _PcmEncoder(sample_rate, header=b"")
     if format == "wav":
         return _PcmEncoder(sample_rate, header=_wav_header(sample_rate))
+    if format in ("mulaw", "alaw"):  # G.711: one byte a sample, and no header
+        return _CodecEncoder(_Codec(f"pcm_{format}", format, sample_rate))
     codec = {"mp3": _mp3, "opus": _opus, "flac": _flac, "aac": _aac}[format]
     return _CodecEncoder(codec(sample_rate, bitrate))
 
@@ -110,7 +114,7 @@ class _Codec:
     muxer: str
     sample_rate: int
     bitrate: int | None = None
-    """None for a lossless codec."""
+    """None for a codec that has no choice of bitrate."""
     options: Mapping[str, str] = field(default_factory=dict)
     muxer_options: Mapping[str, str] = field(default_factory=dict)
 
@@ -172,7 +176,7 @@ class _Pipe:
 class _CodecEncoder:
     def __init__(self, codec: _Codec) -> None:
         self.sample_rate = codec.sample_rate
-        self._lossy = codec.bitrate is not None
+        self._needs_a_frame = codec.bitrate is not None
         self._frames = 0
         self._pipe = _Pipe()
         # "bitexact" leaves out version strings and fixes Ogg's otherwise random serial number.
@@ -197,8 +201,8 @@ class _CodecEncoder:
         return self._pipe.take()
 
     def finish(self) -> bytes:
-        # Players do not recognise a lossy stream that has no frames.
-        shortest = self.sample_rate // 25 if self._lossy else 0
+        # Players do not recognise an MP3, Opus or AAC stream that has no frames.
+        shortest = self.sample_rate // 25 if self._needs_a_frame else 0
         padding = self.push(np.zeros(max(0, shortest - self._frames), np.float32))
         self._container.mux(self._stream.encode(None))
         self._container.close()
