@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -6,8 +7,9 @@ import huggingface_hub
 import pytest
 
 from sonorant.engines import catalogue
-from sonorant.engines.catalogue import find_model
+from sonorant.engines.catalogue import MODELS, find_model, load_recogniser
 from sonorant.errors import ModelError, Unsupported
+from sonorant.settings import Settings
 
 DUAL_AR = {"model_type": "dual_ar", "attention_qkv_bias": False}
 HIGGS = "higgs-audio-v2"
@@ -42,6 +44,71 @@ def test_a_folder_of_something_else_is_refused(tmp_path, config, cause):
         (tmp_path / "config.json").write_text(config)
     with pytest.raises(ModelError, match=cause):
         find_model(str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("repository", "name"),
+    [
+        *((model.source, model.name) for model in MODELS),
+        ("funaudiollm/cosyvoice2-0.5b", "cosyvoice2"),
+        ("hexgrad/Kokoro-82M", "kokoro"),
+        ("bosonai/higgs-audio-v2-generation-3B-base", HIGGS),
+    ],
+)
+def test_a_repository_id_names_its_model(repository, name):
+    assert find_model(repository) is find_model(name)
+
+
+def test_a_folder_comes_before_a_repository_of_the_same_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tmp_path / "FunAudioLLM/CosyVoice2-0.5B"
+    folder.mkdir(parents=True)
+    (folder / "llm.pt").touch()
+    assert find_model("FunAudioLLM/CosyVoice2-0.5B").source.resolve() == folder
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("openaudio-s1-mini", "is OpenAudio S1 .* does not run.* fish-speech-1.5"),
+        ("fishaudio/s2-pro", "Fish Audio S2, which Sonorant does not run"),
+        ("fishaudio/fish-speech-1.2-sft", "1.2 or older, which"),
+        ("FunAudioLLM/Fun-CosyVoice3-0.5B-2512", "is CosyVoice3, .* cosyvoice2"),
+        ("FunAudioLLM/CosyVoice-300M-SFT", "is CosyVoice 1, "),
+        ("someone/fish-speech-1.5-welsh", "download its repository"),
+        ("./s1", r"neither a folder nor a known model \(.*\)$"),
+    ],
+)
+def test_the_name_of_a_model_that_does_not_run_here(name, message):
+    with pytest.raises(ModelError, match=message):
+        find_model(name)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (["tokenizer.tiktoken", "model.pth", "codec.pth"], "is OpenAudio S1"),
+        (["tokenizer.json", "model.safetensors.index.json", "codec.pth"], "Fish Audio S2"),
+        (["tokenizer.json", "firefly-gan-vq-fsq-4x1024-42hz-generator.pth"], "1.2 or older"),
+        (["llm.pt", "hift.pt", "cosyvoice3.yaml"], "is CosyVoice3"),
+        (["llm.pt", "hift.pt", "speech_tokenizer_v1.onnx"], "is CosyVoice 1"),
+        (["kokoro-v1_0.pth", "config.json"], "reads its ONNX export: use --model kokoro"),
+    ],
+)
+def test_the_folder_of_a_model_that_does_not_run_here(tmp_path, files, message):
+    for file in files:
+        (tmp_path / file).touch()
+    with pytest.raises(ModelError, match=message):
+        find_model(str(tmp_path))
+
+
+def test_downloads_are_pinned_to_a_commit(monkeypatch):
+    monkeypatch.setattr(catalogue, "import_module", lambda _: SimpleNamespace(load=lambda it: it))
+    whisper = load_recogniser(Settings.model_fields["asr_model"].default, "cpu")
+    # No commit of the Agent's repository is known.
+    for each in (whisper, *(model for model in MODELS if model.name != "fish-agent")):
+        assert re.fullmatch("[0-9a-f]{40}", each.revision)
+    assert load_recogniser("openai/whisper-small", "cpu").revision is None
 
 
 def test_an_option_that_the_model_cannot_take_is_refused():

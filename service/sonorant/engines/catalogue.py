@@ -7,15 +7,19 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from sonorant.engines.allocator import keep_freed_memory
 from sonorant.engines.interface import Engine, LoadOptions, Precision, Quantization, SpeechEngine
 from sonorant.engines.threads import use_threads
+from sonorant.engines.unsupported import refuse_unsupported_folder, refuse_unsupported_name
 from sonorant.errors import ModelError, Unsupported
 from sonorant.text.segment import SegmentSizes
 
 logger = logging.getLogger(__name__)
+
+PINNED_RECOGNISERS = {"openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb"}
+"""The default's revision. Any other Whisper repository is read at its main branch."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ class Model:
     """The speeds that the model speaks well; beyond them its audio is stretched."""
     config: Mapping[str, object] = field(default_factory=dict, hash=False)
     """What a folder's config.json must also hold, where models share a marker."""
-    precisions: tuple[Precision, ...] = get_args(Precision)
+    other_repositories: tuple[str, ...] = ()
+    """Hub repositories that hold the same weights. Their ids, like `source`, name this model."""
+    precisions: tuple[Precision, ...] = ("auto", "fp32", "bf16", "int16", "int8")
     terms: str | None = None
     """Restrictions on use, shown before the weights are downloaded."""
     extra: str | None = None
@@ -46,6 +52,8 @@ class Model:
     """For a language that needs the extra of its own name, the module which that installs."""
     max_threads: int | None = None
     """The most that it takes unless told otherwise, if its steps are too small to split further."""
+    levels_voices: bool = False
+    """Whether the engine brings every voice to one loudness. If not, references are levelled."""
 
     @property
     def installed_languages(self) -> tuple[str, ...]:
@@ -95,6 +103,8 @@ class Model:
         return not isinstance(cached, str)
 
 
+_LM_PRECISIONS: tuple[Precision, ...] = ("auto", "fp32", "bf16")
+
 _FISH = Model(
     name="fish-speech-1.5",
     module="sonorant.engines.fish.engine",
@@ -108,7 +118,7 @@ _FISH = Model(
     verified="random weights only, against the publisher's code; run `sonorant verify`",
     segment_sizes=SegmentSizes(first=120, longest=200, growth=4.0),
     speed_range=(1.0, 1.0),
-    precisions=("auto", "fp32", "bf16"),
+    precisions=_LM_PRECISIONS,
     terms=(
         "Its weights are licensed under CC BY-NC-SA 4.0: no commercial use, credit Fish Audio, "
         "and share adaptations alike. See https://creativecommons.org/licenses/by-nc-sa/4.0/"
@@ -134,7 +144,9 @@ MODELS = (
         verified="real weights on CPU, against ONNX Runtime and Whisper",
         segment_sizes=SegmentSizes(first=110, longest=300, growth=4.0, whole_first_sentence=200),
         speed_range=(0.6, 1.5),
+        other_repositories=("hexgrad/Kokoro-82M",),
         max_threads=8,
+        levels_voices=True,
     ),
     _FISH,
     replace(
@@ -174,14 +186,15 @@ MODELS = (
         verified="random weights only, against the publisher's code; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=240, growth=4.0),
         speed_range=(1.0, 1.0),
-        precisions=("auto", "fp32", "bf16"),
+        precisions=_LM_PRECISIONS,
         extra="cosyvoice",
     ),
     Model(
         name="higgs-audio-v2",
         module="sonorant.engines.higgs.engine",
         source="bosonai/higgs-tts-2-3b-base",
-        revision=None,
+        revision="d80c511612b3040ff2877ce3d408747df1739f11",
+        other_repositories=("bosonai/higgs-audio-v2-generation-3B-base",),
         marker="model.safetensors",
         config={"model_type": "higgs_audio_v2"},
         licence="Boson Higgs Audio 2 Community License",
@@ -191,7 +204,7 @@ MODELS = (
         verified="random weights only, against transformers; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),
-        precisions=("auto", "fp32", "bf16"),
+        precisions=_LM_PRECISIONS,
         terms=(
             "Its weights are under the Boson Higgs Audio 2 Community License: credit Boson AI, "
             "keep to Llama 3's terms, and get a further licence above 100,000 users a year. "
@@ -201,19 +214,36 @@ MODELS = (
 )
 
 
-def find_model(name_or_folder: str) -> Model:
+def find_model(name: str) -> Model:
+    """The model of a catalogue name, else of a checkpoint folder, else of a hub repository."""
     for model in MODELS:
-        if model.name == name_or_folder:
+        if model.name == name:
             return model
-    folder = Path(name_or_folder).expanduser()
-    if not folder.is_dir():
-        names = ", ".join(model.name for model in MODELS)
-        raise ModelError(f"{name_or_folder!r} is neither a folder nor a known model ({names})")
-    return replace(_model_in(folder), source=folder)
+    if (folder := Path(name).expanduser()).is_dir():
+        return replace(_model_in(folder), source=folder)
+    for model in MODELS:
+        if name.lower() in (
+            str(each).lower() for each in (model.source, *model.other_repositories)
+        ):
+            return model
+    is_path = name.startswith(("/", ".", "~"))
+    if not is_path:
+        refuse_unsupported_name(name)
+    names = ", ".join(model.name for model in MODELS)
+    problem = f"{name!r} is neither a folder nor a known model ({names})"
+    if name.count("/") == 1 and not is_path:
+        problem += ". For a fine-tuned copy of one, download its repository and name the folder"
+    raise ModelError(problem)
 
 
 def _model_in(folder: Path) -> Model:
+    refuse_unsupported_folder(folder)
     marked = [model for model in MODELS if (folder / model.marker).is_file()]
+    if not marked and any(folder.glob("kokoro*.pth")):
+        raise ModelError(
+            f"{folder} has Kokoro's PyTorch checkpoint, and Sonorant reads its ONNX export: "
+            f"use --model kokoro, or a copy of {find_model('kokoro').source}"
+        )
     if not marked:
         markers = ", ".join(f"{model.marker} ({model.name})" for model in MODELS)
         raise ModelError(f"{folder} is not a checkpoint folder: it has none of {markers}")
@@ -239,6 +269,7 @@ def _read_config(path: Path) -> dict[str, object]:
 def load_recogniser(source: str, device: str, compile: bool = True) -> Engine[Any]:
     """Load Whisper from a hub repository or a folder."""
     module = import_module("sonorant.engines.whisper")
-    engine: Engine[Any] = module.load(LoadOptions(source, device=device, compile=compile))
+    options = LoadOptions(source, PINNED_RECOGNISERS.get(source), device, compile=compile)
+    engine: Engine[Any] = module.load(options)
     keep_freed_memory()
     return engine
