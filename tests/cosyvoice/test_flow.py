@@ -85,10 +85,10 @@ def test_a_reference_is_computed_once_and_cached_by_its_tokens_mel_and_speaker(f
 
 def test_the_voices_used_last_are_kept_within_the_budget(flow):
     one, two, three = (seeded_voice(tokens) for tokens in (30, 31, 32))
-    prompts = PromptCache(flow, budget=2 * opened(flow, 30).size)
+    prompts = PromptCache(flow, max_bytes=2 * opened(flow, 30).size)
     computed = [steps_to_open(prompts, voice) > 0 for voice in (one, two, one, three, one, two)]
     assert computed == [True, True, False, True, False, True]
-    tiny = PromptCache(flow, budget=1)
+    tiny = PromptCache(flow, max_bytes=1)
     assert [steps_to_open(tiny, one) > 0 for _ in range(2)] == [True, False]
 
 

@@ -54,6 +54,10 @@ class Model:
     """The most that it takes unless told otherwise, if its steps are too small to split further."""
     levels_voices: bool = False
     """Whether the engine brings every voice to one loudness. If not, references are levelled."""
+    cache_bytes: int = 0
+    """What its prompt caches may hold under the default memory budget."""
+    job_bytes: int = 0
+    """The most state that one job holds, if that is enough to count against the budget."""
 
     @property
     def installed_languages(self) -> tuple[str, ...]:
@@ -103,6 +107,7 @@ class Model:
         return not isinstance(cached, str)
 
 
+_MIB = 2**20
 _LM_PRECISIONS: tuple[Precision, ...] = ("auto", "fp32", "bf16")
 
 _FISH = Model(
@@ -114,11 +119,13 @@ _FISH = Model(
     licence="CC BY-NC-SA 4.0 (non-commercial)",
     size="638M parameters and a 47M codec, 1.5 GB",
     languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar", "ru", "nl", "it", "pl", "pt"),
-    capabilities=("speech", "voice cloning", "codec", "quantisation"),
+    capabilities=("speech", "voice cloning", "codec", "chunk length", "quantisation"),
     verified="random weights only, against the publisher's code; run `sonorant verify`",
     segment_sizes=SegmentSizes(first=120, longest=200, growth=4.0),
     speed_range=(1.0, 1.0),
     precisions=_LM_PRECISIONS,
+    cache_bytes=256 * _MIB,
+    job_bytes=100 * _MIB,
     terms=(
         "Its weights are licensed under CC BY-NC-SA 4.0: no commercial use, credit Fish Audio, "
         "and share adaptations alike. See https://creativecommons.org/licenses/by-nc-sa/4.0/"
@@ -171,6 +178,7 @@ MODELS = (
         size="about 3B parameters and a 47M codec",
         languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar"),
         capabilities=(*_FISH.capabilities, "chat"),
+        job_bytes=600 * _MIB,
         verified=_UNSEEN_FILES,
     ),
     Model(
@@ -187,6 +195,8 @@ MODELS = (
         segment_sizes=SegmentSizes(first=120, longest=240, growth=4.0),
         speed_range=(1.0, 1.0),
         precisions=_LM_PRECISIONS,
+        cache_bytes=2304 * _MIB,
+        job_bytes=1850 * _MIB,
         extra="cosyvoice",
     ),
     Model(
@@ -205,6 +215,8 @@ MODELS = (
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),
         precisions=_LM_PRECISIONS,
+        cache_bytes=512 * _MIB,
+        job_bytes=700 * _MIB,
         terms=(
             "Its weights are under the Boson Higgs Audio 2 Community License: credit Boson AI, "
             "keep to Llama 3's terms, and get a further licence above 100,000 users a year. "

@@ -163,8 +163,8 @@ class PromptCache:
     a budget of bytes. The latest voice always stays.
     """
 
-    def __init__(self, flow: Flow, budget: int = PROMPT_BYTES) -> None:
-        self._flow, self._budget = flow, budget
+    def __init__(self, flow: Flow, max_bytes: int = PROMPT_BYTES) -> None:
+        self._flow, self.max_bytes = flow, max_bytes
         self._ready: OrderedDict[bytes, MelStream] = OrderedDict()
 
     def open(self, tokens: Sequence[int], mel: Tensor, speaker: Tensor) -> Steps[MelStream]:
@@ -176,7 +176,7 @@ class PromptCache:
             yield from stream.push(())
             stream = self._ready.setdefault(key, stream)
         self._ready.move_to_end(key)
-        while len(self._ready) > 1 and sum(x.size for x in self._ready.values()) > self._budget:
+        while len(self._ready) > 1 and sum(x.size for x in self._ready.values()) > self.max_bytes:
             self._ready.popitem(last=False)
         # A stream rebinds its fields and never mutates them, so a shallow copy is independent.
         return copy(stream)
