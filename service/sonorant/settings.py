@@ -93,6 +93,8 @@ class Settings(BaseSettings):
     """In characters; 0 is no limit."""
     max_queue: PositiveInt = 32
     """Requests running or waiting. A live stream counts only while it has text to speak."""
+    memory_bytes: PositiveInt | None = None
+    """For what requests and caches hold beside the models. None follows the model."""
     max_references: PositiveInt = 32
     max_reference_seconds: PositiveFloat = 600.0
     """For all the references of one request, or of one stored voice, together."""

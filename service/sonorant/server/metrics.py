@@ -70,7 +70,8 @@ class Metrics(Observer):
         self._requests.labels(record.route, record.status, record.outcome).inc()
         self._durations.labels(record.route).observe(record.seconds)
         reason = _REFUSALS.get(record.late_status or record.status)
-        if reason and not record.route.endswith("/health") and record.outcome != "abandoned":
+        was_cut = record.outcome in ("abandoned", "shutdown")
+        if reason and not was_cut and not record.route.endswith("/health"):
             self._refusals.labels(reason).inc()
 
     def connection_refused(self) -> None:

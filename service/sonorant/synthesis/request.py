@@ -32,6 +32,8 @@ class SpeechRequest:
     sample_rate: int = 44_100
     bitrate: int | None = None
     """Bits a second, for the lossy formats."""
+    streamed: bool = True
+    """Whether the audio is sent as it is made. If not, the work yields to those who listen."""
     refine: bool = False
     """Wait for the voice to be refined before speaking."""
     longest_segment: int | None = None

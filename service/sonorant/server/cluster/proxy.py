@@ -144,8 +144,8 @@ class RemoteVoices:
         key, add = _key(voice_id), VoiceService.add
         return self._ask(key, add, voice_id, recordings, details, refine=refine, caller=caller)
 
-    def rename(self, old: str, new: str) -> None:
-        self._ask(_key(new), VoiceService.rename, old, new)
+    def rename(self, old: str, new: str) -> Sequence[str]:
+        return self._ask(_key(new), VoiceService.rename, old, new)
 
     def refine(self, voice_id: str) -> StoredVoice:
         return self._ask(_key(voice_id), VoiceService.refine, voice_id)
