@@ -1,4 +1,4 @@
-"""Keeping freed memory, so that each step does not fault its tensors in anew."""
+"""Keeping freed memory, so that each step does not fault its tensors in anew, and returning it."""
 
 import ctypes
 import platform
@@ -11,11 +11,17 @@ def keep_freed_memory() -> None:
     """By default glibc hands blocks of a few megabytes back to the system as they are freed."""
     if platform.libc_ver()[0] != "glibc":
         return
+    return_freed_memory()  # what loading the model left behind
     libc = ctypes.CDLL(None)
-    libc.malloc_trim(0)  # what loading the model left behind
     # Limit the arenas, because each request thread would otherwise keep its own freed memory.
     libc.mallopt(_ARENA_MAX, 1)
     libc.mallopt(_MMAP_THRESHOLD, 16 * _MEBIBYTE)
     libc.mallopt(_TRIM_THRESHOLD, 128 * _MEBIBYTE)
     # A thread's arena is made of 64 MiB heaps, and keeps an empty one only with this much padding.
     libc.mallopt(_TOP_PAD, 64 * _MEBIBYTE)
+
+
+def return_freed_memory() -> None:
+    """Hand every free page back to the system, even from the middle of the heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from sonorant.audio.clip import Clip, Samples
-from sonorant.audio.decode import decode
+from sonorant.audio.clip import Samples
+from sonorant.audio.decode import AudioFile, scan
 from sonorant.engines.interface import (
     Audio,
     Chat,
@@ -20,6 +21,7 @@ from sonorant.engines.interface import (
 )
 from sonorant.errors import InvalidInput, TooLarge, naming
 from sonorant.scheduling.caller import Caller
+from sonorant.scheduling.memory import MemoryBudget
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.task import Task
 from sonorant.synthesis.protocol import Ending
@@ -35,13 +37,21 @@ MOST_SAMPLES = 8
 
 
 def encode_files(
-    queue: JobQueue, engine: SpeechEngine[Any], files: Sequence[bytes], caller: Caller
+    queue: JobQueue,
+    engine: SpeechEngine[Any],
+    files: Sequence[bytes],
+    caller: Caller,
+    memory: MemoryBudget | None = None,
 ) -> list[Codes]:
     encoded = []
     with queue.admit():
-        for number, clip in enumerate(_clips(files), start=1):
-            task = Task(engine, Encode(clip.resampled(engine.sample_rate)))
-            with naming(f"clip {number}"):
+        for number, file in enumerate(_scan_all(files, caller), start=1):
+            size = file.decoded_bytes(engine.sample_rate)
+            with (
+                naming(f"clip {number}"),
+                memory.claim_for_clip(size, caller) if memory else nullcontext(),
+            ):
+                task = Task(engine, Encode(file.decode(engine.sample_rate)))
                 encoded.append(queue.submit([task], caller).result())
     return encoded
 
@@ -69,11 +79,11 @@ def check_count(clips: int) -> None:
         raise TooLarge(f"there are {clips} clips, and the limit is {MOST_CLIPS}")
 
 
-def _clips(files: Sequence[bytes]) -> list[Clip]:
+def _scan_all(files: Sequence[bytes], caller: Caller) -> list[AudioFile]:
     clips = []
     for number, file in enumerate(files, start=1):
         with naming(f"clip {number}"):
-            clips.append(decode(file, max_seconds=MOST_SECONDS))
+            clips.append(scan(file, max_seconds=MOST_SECONDS, gone=caller.gone))
         if sum(clip.seconds for clip in clips) > MOST_SECONDS:
             raise TooLarge(f"the clips together are longer than the limit of {MOST_SECONDS:g} s")
     return clips

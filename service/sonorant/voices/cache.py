@@ -1,7 +1,8 @@
 """An LRU cache in memory, in which simultaneous misses share one piece of work."""
 
+import math
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from threading import Event, Lock
 from typing import Generic, TypeVar
 
@@ -37,18 +38,21 @@ class _Work(Generic[T]):
 
 
 class SharedCache(Generic[T]):
-    """Any thread may use it."""
+    """Holds up to `size` values, and `max_bytes` of arrays in them. Any thread may use it."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, max_bytes: float = math.inf) -> None:
         self._size = size
+        self._max_bytes = max_bytes
         self._lock = Lock()
         self._values: OrderedDict[Hashable, T] = OrderedDict()
         self._working: dict[Hashable, _Work[T]] = {}
 
     @property
     def full(self) -> bool:
+        """Whether one more value like the others would evict one."""
         with self._lock:
-            return len(self._values) >= self._size
+            sizes = [_array_bytes(value) for value in self._values.values()]
+        return len(sizes) >= self._size or sum(sizes) + max(sizes, default=0) > self._max_bytes
 
     def get(self, key: Hashable, make: Callable[[Caller], T], caller: Caller) -> tuple[T, bool]:
         """The value, and whether it was a hit, which it is unless this call ran `make`.
@@ -84,9 +88,14 @@ class SharedCache(Generic[T]):
                 del self._working[key]
                 if work.value is not None:
                     self._values[key] = work.value
-                if len(self._values) > self._size:
-                    self._values.popitem(last=False)
+                self._evict()
             work.finished.set()
+
+    def _evict(self) -> None:
+        """The newest value always stays."""
+        held = sum(map(_array_bytes, self._values.values()))
+        while len(self._values) > (self._size if held <= self._max_bytes else 1):
+            held -= _array_bytes(self._values.popitem(last=False)[1])
 
     def _follow(self, work: _Work[T], caller: Caller) -> T | None:
         """None if the leader gave the work up just as this caller joined it."""
@@ -107,3 +116,12 @@ class SharedCache(Generic[T]):
         if work.error and not work.given_up:
             raise work.error
         return work.value
+
+
+def _array_bytes(value: object) -> int:
+    """Of the arrays in a value, which may be in mappings and tuples."""
+    if isinstance(value, Mapping):
+        value = tuple(value.values())
+    return (
+        sum(map(_array_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
+    )

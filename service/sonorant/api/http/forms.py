@@ -2,15 +2,16 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
+from typing import IO
 from urllib.parse import parse_qsl
 
 from baize.datastructures import FormData, Headers, UploadFile
 from kui.wsgi import HTTPException
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from sonorant.errors import TooLarge
+from sonorant.errors import StorageError, TooLarge
 
 _MAX_FIELDS = 300
 # Enough for the longest text in Chinese. Decoding takes about 50 bytes of memory for each.
@@ -47,6 +48,23 @@ def read_multipart(
     if not form.complete:
         raise ValueError("it ends before its closing boundary")
     return FormData(form.fields)
+
+
+def discard(temporary_file: IO[bytes]) -> None:
+    """Close it, even on a full disk, where closing fails to write the buffer out."""
+    with suppress(OSError):
+        temporary_file.close()
+
+
+@contextmanager
+def _spooling() -> Iterator[None]:
+    """An upload of over a megabyte goes to the temporary folder, which may be full."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"the temporary folder cannot hold the upload ({error.strerror})"
+        ) from None
 
 
 def _with_crlf(chunks: Iterator[bytes], delimiter: bytes) -> Iterable[bytes]:
@@ -114,19 +132,21 @@ class _MultipartForm:
         self._name = self._decode(options.get(b"name", b""))
         if b"filename" in options:
             self._content = UploadFile(self._decode(options[b"filename"]), headers)
-            self._files.callback(self._content.close)
+            self._files.callback(discard, self._content.file)
         self._bytes_without_content = 0
 
     def _add_content(self, data: bytes, start: int, end: int) -> None:
         if isinstance(self._content, UploadFile):
-            self._content.write(data[start:end])
+            with _spooling():
+                self._content.write(data[start:end])
         else:
             self._content += data[start:end]
         self._bytes_without_content = 0
 
     def _end_part(self) -> None:
         if isinstance(self._content, UploadFile):
-            self._content.seek(0)
+            with _spooling():
+                self._content.seek(0)  # which writes what is still buffered
             self.fields.append((self._name, self._content))
         else:
             self.fields.append((self._name, self._decode(self._content)))

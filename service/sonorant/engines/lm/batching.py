@@ -61,6 +61,11 @@ class CloningEngine(BatchingEngine[StateT]):
     """A speech engine with no built-in voices. A subclass's `run` passes on the specs it lacks."""
 
     voices: Sequence[NamedVoice] = ()
+    prefiller: "Prefiller"
+
+    def limit_caches(self, max_bytes: int) -> None:
+        """Keep the prompt caches to their share of the memory budget."""
+        self.prefiller.max_bytes = max_bytes
 
     def find_style(self, name: str) -> VoiceData | None:
         return None
@@ -86,7 +91,7 @@ class Prefiller:
         self.decoder = decoder
         self._embed = embed
         self._chunk_rows = chunk_rows
-        self._max_bytes = max_bytes
+        self.max_bytes = max_bytes
         self._prefix_cache: OrderedDict[bytes, tuple[Tensor, KVCache]] = OrderedDict()
 
     @property
@@ -121,7 +126,7 @@ class Prefiller:
             self._prefix_cache[key] = prefix, self._longest_match(prefix)
         self._prefix_cache.move_to_end(key)
         _, cache = self._prefix_cache[key]
-        while self.bytes_held > self._max_bytes:
+        while self.bytes_held > self.max_bytes:
             self._prefix_cache.popitem(last=False)
         return cache
 

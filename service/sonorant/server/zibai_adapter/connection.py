@@ -155,6 +155,9 @@ class Connection(socket.socket):
         self.bytes_sent = 0
         self._read_deadline = time.monotonic() + self._settings.upload_timeout
 
+    def extend_read_deadline(self, seconds: float) -> None:
+        self._read_deadline += seconds
+
     def end_request(self, *, keep_alive: bool) -> None:
         self._move(State.SERVING, to=State.ANSWERED if keep_alive else State.CLOSING)
 

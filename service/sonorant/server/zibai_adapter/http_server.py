@@ -3,6 +3,7 @@
 import logging
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
@@ -117,6 +118,10 @@ class Exchange:
     def server_stopping(self) -> bool:
         return self._stopping.is_set()
 
+    def cut_at_shutdown(self) -> bool:
+        """Whether the server ended the connection because it is stopping."""
+        return self._stopping.is_set() and self._connection.ended
+
     def upgrade(self) -> RawStream:
         """Take the connection over from HTTP. The app's own response is then discarded."""
         self._upgraded = True
@@ -166,10 +171,13 @@ class _RequestBody:
         self._declared = int(environ.get("CONTENT_LENGTH", 0))
         self._limit = limit
         self._received = 0
+        self._last_read_at = time.monotonic()
         self.unread = self._declared > 0 or "HTTP_TRANSFER_ENCODING" in environ
 
     def read(self, size: int) -> bytes:
         self._check_size(self._declared)
+        # The time between reads is the server's, as when a body waits for memory.
+        self._connection.extend_read_deadline(time.monotonic() - self._last_read_at)
         try:
             with self._connection.stalls_after(SEND_STALL_SECONDS):
                 data: bytes = self._source.read(size)
@@ -177,6 +185,7 @@ class _RequestBody:
             raise HTTPException(408, content="the body did not arrive in time") from None
         except (h11.RemoteProtocolError, ConnectionError):
             raise InvalidInput("the body is cut short, or its chunks are malformed") from None
+        self._last_read_at = time.monotonic()
         self._received += len(data)
         self._check_size(self._received)
         self.unread = bool(data)

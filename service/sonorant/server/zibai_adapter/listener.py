@@ -72,11 +72,10 @@ class ListeningSocket(socket.socket):
     def sweep_until_stopped(self) -> None:
         """Free a thread for each queued connection, or refuse it once it has waited too long."""
         while not self._stopping.wait(_SWEEP_SECONDS):
-            with self._lock:
-                now = time.monotonic()
-                self._evict_idle(before=now - SEND_STALL_SECONDS)
-                self._evict_stalled(now)
-                self._refuse_queued(before=now - MAX_QUEUED_SECONDS)
+            try:
+                self._sweep()
+            except Exception:
+                logger.exception("Making room for waiting connections failed")
 
     def stop_accepting(self) -> None:
         """Where the system allows it, this also wakes zibai's accept loop."""
@@ -93,6 +92,13 @@ class ListeningSocket(socket.socket):
         for connection in connections:
             connection.cut()
         return len(connections)
+
+    def _sweep(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._evict_idle(before=now - SEND_STALL_SECONDS)
+            self._evict_stalled(now)
+            self._refuse_queued(before=now - MAX_QUEUED_SECONDS)
 
     def _evict_idle(self, before: float) -> None:
         """An idle connection holds a thread too, so close those that have been idle longest."""
