@@ -21,6 +21,15 @@ def tone(seconds, rate, hertz=440, peak=0.3):
     return (peak * np.sin(2 * np.pi * hertz * time)).astype(np.float32)
 
 
+def melody(rate):
+    """Plucked notes that die away, with rests between them."""
+    fade = np.exp(-5 * np.arange(round(0.4 * rate)) / rate, dtype=np.float32)
+    notes = (262, 330, 392, 0, 523, 392, 0, 294)
+    return np.concatenate(
+        [fade * sum(tone(0.4, rate, k * hertz, 0.3 / k) for k in range(1, 6)) for hertz in notes]
+    )
+
+
 def pitch_of(samples, rate):
     return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
 

@@ -9,9 +9,9 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sonorant.audio.decode import decode, file_extension
+from sonorant.audio.decode import decode, file_extension, scan
 from sonorant.audio.encode import open_encoder
-from sonorant.errors import InvalidInput, TooLarge
+from sonorant.errors import InvalidInput, TooLarge, Unavailable
 from tests.audio.signals import PITCH, ffmpeg_bytes, level_db, pitch_of, soundfile_bytes, voice
 
 WAV = soundfile_bytes(voice(), 24_000)
@@ -106,6 +106,38 @@ def test_vorbis_that_is_cut_short_gives_what_is_there():
 def test_floats_past_full_scale_are_scaled_not_clipped():
     clip = decode(soundfile_bytes(voice() * 32_768, 24_000, subtype="FLOAT"), max_seconds=3)
     np.testing.assert_allclose(clip.samples, voice() / np.abs(voice()).max(), atol=1e-6)
+
+
+@pytest.mark.parametrize("format", ["WAV", "AIFF"])  # one for each decoder
+@pytest.mark.parametrize("gains", [(1, -1), (-0.9, 1), (1, -0.5)])
+def test_the_louder_channel_is_used_if_one_is_inverted(format, gains):
+    stereo = soundfile_bytes(np.outer(voice(), gains), 24_000, format)
+    np.testing.assert_allclose(decode(stereo, max_seconds=3).samples, voice(), atol=1e-4)
+
+
+def test_two_speakers_on_their_own_channels_are_both_kept():
+    left, right = np.append(voice(), 0 * voice()), np.append(0 * voice(), 0.5 * voice())
+    clip = decode(soundfile_bytes(np.stack([left, right], axis=1), 24_000), max_seconds=4)
+    np.testing.assert_allclose(clip.samples, (left + right) / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_resampling_while_decoding_is_the_same_as_afterwards(name):
+    file = scan(FILES[name], max_seconds=3)
+    clip = file.decode(16_000)
+    np.testing.assert_allclose(clip.samples, file.decode().resampled(16_000).samples, atol=1e-4)
+    assert clip.samples.nbytes == pytest.approx(file.decoded_bytes(16_000), abs=4)
+
+
+@pytest.mark.parametrize("format", ["WAV", "AIFF"])
+def test_decoding_stops_when_its_caller_has_gone(format):
+    data = soundfile_bytes(np.zeros(2**21, np.int16), 48_000, format)
+    gone = False
+    file = scan(data, max_seconds=60, gone=lambda: gone)
+    gone = True
+    for work in (file.decode, lambda: scan(data, max_seconds=60, gone=lambda: gone)):
+        with pytest.raises(Unavailable):
+            work()
 
 
 BAD_FILES = {

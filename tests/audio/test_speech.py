@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from sonorant.audio.clip import Clip
-from sonorant.audio.speech import has_speech, require_speech
+from sonorant.audio.decode import decode
+from sonorant.audio.speech import has_speech, require_speech, sounds_like_speech
 from sonorant.errors import InvalidInput
-from tests.audio.signals import tone, voice
+from tests.audio.signals import melody, tone, voice
 
 RATE = 24_000
 SILENCE = np.zeros(3 * RATE, np.float32)
@@ -55,3 +58,27 @@ def test_one_word_is_speech_but_too_little_for_a_reference():
 def test_a_short_reference_is_told_its_length(seconds):
     with pytest.raises(InvalidInput, match=rf"too short \({seconds:.1f} s\)"):
         require_speech(Clip(voice(seconds), RATE))
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        tone(3, RATE),
+        np.concatenate([SILENCE, tone(1, RATE), SILENCE]),
+        melody(RATE),
+        np.concatenate([*[SILENCE] * 11, melody(RATE)]),
+        0.2 * NOISE,
+    ],
+    ids=["tone", "beep", "melody", "late melody", "loud noise"],
+)
+def test_tones_and_music_are_sound_but_not_speech(samples):
+    require_speech(Clip(samples, RATE))
+    assert not sounds_like_speech(Clip(samples, RATE))
+
+
+def test_a_reading_sounds_like_speech_even_over_noise_or_music():
+    path = Path(__file__).parents[1] / "surface/released_files/voices/narrator/sample-1.flac"
+    speech = decode(path.read_bytes(), max_seconds=60, sample_rate=RATE).samples
+    for background in (SILENCE, 0.3 * NOISE, 0.3 * melody(RATE) / melody(RATE).std()):
+        mixed = speech + speech.std() * np.resize(background, len(speech))
+        assert sounds_like_speech(Clip(mixed, RATE))
