@@ -10,9 +10,7 @@ from threading import Condition
 from typing import Self
 
 from sonorant.engines.allocator import return_freed_memory
-from sonorant.engines.catalogue import Model
 from sonorant.scheduling.caller import Caller
-from sonorant.settings import Settings
 
 MIB = 2**20
 
@@ -111,10 +109,13 @@ class Claim:
 class MemoryBudget:
     """`Settings.memory_bytes`, in shares. They all grow and shrink with it, in proportion."""
 
-    def __init__(self, settings: Settings, model: Model) -> None:
-        job_bytes = min(settings.max_queue * model.job_bytes, _MAX_DEFAULT_JOB_BYTES)
-        default = _DEFAULT_BYTES + model.cache_bytes + job_bytes
-        self.total = settings.memory_bytes or default
+    def __init__(
+        self, total: int | None, cache_bytes: int = 0, job_bytes: int = 0, max_queue: int = 1
+    ) -> None:
+        """`cache_bytes` and `job_bytes` are the model's. A `total` of None is the default."""
+        all_jobs = min(max_queue * job_bytes, _MAX_DEFAULT_JOB_BYTES)
+        default = _DEFAULT_BYTES + cache_bytes + all_jobs
+        self.total = total or default
 
         def scaled(size: int) -> int:
             return size * self.total // default
@@ -128,8 +129,8 @@ class MemoryBudget:
         """For refinements and long clips. It holds two transcriptions of two hours."""
         # Nobody waits on the rest here: a cache evicts, and the queue holds new jobs back.
         self.voice_cache_bytes = scaled(96 * MIB)
-        self.model_cache_bytes = scaled(model.cache_bytes)
-        self.max_jobs = max(1, scaled(job_bytes) // model.job_bytes) if model.job_bytes else None
+        self.model_cache_bytes = scaled(cache_bytes)
+        self.max_jobs = max(1, scaled(all_jobs) // job_bytes) if job_bytes else None
         """How many of the model's jobs may have begun. None if they are too small to count."""
 
     @property

@@ -60,7 +60,7 @@ class ReferenceReader:
     ) -> None:
         self.model = model
         self.settings = settings
-        self.memory = memory or MemoryBudget(settings, model)
+        self.memory = memory or MemoryBudget(None)
         self._lexicon = lexicon
         self._transcribe = transcribe
         self._lock = Lock()
