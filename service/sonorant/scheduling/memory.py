@@ -7,7 +7,7 @@ most one other at a time.
 
 from collections import deque
 from threading import Condition
-from typing import Self
+from typing import Protocol, Self, runtime_checkable
 
 from sonorant.engines.allocator import return_freed_memory
 from sonorant.scheduling.caller import Caller
@@ -106,6 +106,11 @@ class Claim:
         self.shrink_to(0)
 
 
+@runtime_checkable
+class _CachesPrompts(Protocol):
+    def limit_caches(self, max_bytes: int) -> None: ...
+
+
 class MemoryBudget:
     """`Settings.memory_bytes`, in shares. They all grow and shrink with it, in proportion."""
 
@@ -136,6 +141,10 @@ class MemoryBudget:
     @property
     def shares(self) -> dict[str, Share]:
         return {name: share for name, share in vars(self).items() if isinstance(share, Share)}
+
+    def limit_caches_of(self, engine: object) -> None:
+        if self.model_cache_bytes and isinstance(engine, _CachesPrompts):
+            engine.limit_caches(self.model_cache_bytes)
 
     def claim_for_clip(self, size: int, caller: Caller) -> Claim:
         """For audio that is transcribed, encoded or decoded."""
