@@ -17,7 +17,7 @@ VoiceData = Mapping[str, NDArray[np.float32]]
 Codes = NDArray[np.int64]
 """A codec's tokens, indexed by codebook, then frame. They count from 0 in every model."""
 
-Precision = Literal["auto", "fp32", "bf16", "int16", "int8"]
+Precision = Literal["auto", "fp32", "bf16", "fp16", "int16", "int8"]
 Quantization = Literal["none", "int8", "int4"]
 """How a language model's weights are stored."""
 
@@ -99,6 +99,10 @@ class Transcribe:
     language: str | None = None
     prompt: str | None = None
     """Text that comes before the clip: names and terms in it are then spelt its way."""
+    word_times: bool = False
+    """Also fill in each phrase's `words`."""
+    translate: bool = False
+    """Write the speech in English, whatever its language."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,8 @@ class Phrase:
     text: str
     start: float
     end: float
+    words: tuple["Phrase", ...] = ()
+    """Each of its words as a phrase of its own, if their times were asked for."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from sonorant.engines.interface import (
 )
 from sonorant.errors import EngineFailure, InvalidInput, TooLarge
 from sonorant.scheduling.task import Task
-from sonorant.text.characters import has_speech
+from sonorant.text.characters import has_speech, spoken_size
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import Segment
 from sonorant.text.segmenter import SHORT_SILENCE, Segmenter
@@ -32,6 +32,10 @@ SPARE_SECONDS = 10.0
 MAX_CARRIED_SECONDS = 120.0
 """Of unused allowance, so that a chapter does not save up hours for a runaway on its last page."""
 MAX_SILENT_STEPS = 1000
+SIZE_A_SECOND = 12.0
+"""Slower than the voices speak (in `spoken_size`), so that an estimate of length is generous."""
+OPEN_SECONDS = 30.0
+"""The speech that a live stream is expected to be sent, beyond the text that it has."""
 _CUT_SHORT = "the model stopped before the end of the text"
 
 
@@ -73,6 +77,7 @@ class TextBuffer:
         self._max_pending = max_pending
         self._lock = Lock()
         self._length = 0
+        self._size = 0
         self._taken = 0
         self._peeked: deque[Segment] = deque()
         self._ended = False
@@ -89,11 +94,17 @@ class TextBuffer:
     def fraction_taken(self) -> float:
         return min(1.0, self._taken / max(1, self._length))
 
+    @property
+    def size_left(self) -> float:
+        """The `spoken_size` of the text that has not been taken, roughly."""
+        return self._size * (1 - self.fraction_taken)
+
     def feed(self, text: str) -> None:
         with self._lock:
             self._check_room_for(len(text))
             self._segmenter.feed(text)
             self._length += len(text)
+            self._size += spoken_size(text)
             self._has_letters = self._has_letters or has_speech(text)
 
     def flush(self) -> None:
@@ -175,6 +186,13 @@ class Utterance(Task):
         self._fed_to_the_end = False
         self._seconds_allowed = SPARE_SECONDS
         self._silent_steps = 0
+        self._segment_seconds = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        """An estimate of the speech still to make. It takes no lock, as the queue holds its own."""
+        untaken = self.text.size_left / SIZE_A_SECOND / self.speed
+        return self._segment_seconds + untaken + (0.0 if self.text.ended else OPEN_SECONDS)
 
     def before_step(self, job: Job) -> bool:
         if not self._needs_text:
@@ -184,6 +202,8 @@ class Utterance(Task):
             return False
         if isinstance(segment, Segment):
             self._extend_allowance(segment)
+            spoken = spoken_size(segment.text) / SIZE_A_SECOND / self.speed
+            self._segment_seconds = spoken + (segment.pause or 0.0)
             job.feed(segment)
         else:
             self._fed_to_the_end = True
@@ -194,6 +214,7 @@ class Utterance(Task):
     def after_step(self, events: list[Event]) -> tuple[list[Event], float]:
         samples = sum(len(event.samples) for event in events if isinstance(event, Audio))
         seconds = samples / self._sample_rate
+        self._segment_seconds = max(0.0, self._segment_seconds - seconds)
         if not isinstance(events, Skipped):
             self._check_runaway(seconds)
         return [self._for_the_caller(event) for event in events], seconds

@@ -44,7 +44,7 @@ class VoiceResolver:
         fallback: str | None,
     ) -> None:
         self.engine = engine
-        self.cache = SharedCache[Any](CACHED_VOICES)
+        self.cache = SharedCache[Any](CACHED_VOICES, reader.memory.voice_cache_bytes)
         self.fitter = StyleFitter(engine, queue, reader)
         self._model_name = model_name
         self._queue = queue
@@ -161,6 +161,7 @@ class VoiceResolver:
     def _prepare(
         self, recordings: Sequence[Recording], style: VoiceData | None, caller: Caller
     ) -> VoiceData:
-        spec = Prepare(self._reader.read(recordings, caller), style)
-        voice: VoiceData = self._queue.submit([Task(self.engine, spec)], caller).result()
+        with self._reader.references(recordings, caller) as references:
+            task = Task(self.engine, Prepare(references, style))
+            voice: VoiceData = self._queue.submit([task], caller).result()
         return voice
