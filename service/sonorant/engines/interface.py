@@ -264,6 +264,22 @@ class SpeechEngine(Engine[JobT], Protocol[JobT]):
 
 
 @runtime_checkable
+class StockVoices(Protocol):
+    """A speech engine whose `find_style` knows more names than its built-in voices."""
+
+    def stock_voices(self) -> Sequence[NamedVoice]:
+        """Any thread may call it. It downloads nothing."""
+
+
+@runtime_checkable
+class Mixer(Protocol):
+    """A speech engine whose voices can be averaged."""
+
+    def mix(self, voices: Sequence[VoiceData], weights: Sequence[float]) -> VoiceData:
+        """A style for `Prepare`, from prepared voices and weights that sum to one. Any thread."""
+
+
+@runtime_checkable
 class Pronouncer(Protocol):
     """A speech engine that reads phonemes, and can show them. Any thread may call it."""
 

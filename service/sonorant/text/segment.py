@@ -56,6 +56,10 @@ class Segment:
     """The end of what earlier segments took of its sentence, as context for homographs."""
     after: str = field(default="", compare=False)
     """Up to five more words of its clause, if it was not cut at punctuation."""
+    voice: str | None = None
+    """The name in the last `[voice:NAME]`. None is the request's own voice."""
+    rate: float = 1.0
+    """A factor on the request's speed, from `[rate:1.1]`. Engines ignore this and `voice`."""
 
     @property
     def strays(self) -> list[Word]:

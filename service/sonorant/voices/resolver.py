@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from sonorant.engines.interface import Prepare, SpeechEngine, VoiceData
+from sonorant.engines.interface import NamedVoice, Prepare, SpeechEngine, StockVoices, VoiceData
 from sonorant.errors import StorageError, Unavailable, UnknownVoice
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.queue import JobQueue
@@ -86,6 +86,9 @@ class VoiceResolver:
         if name == self._default_name:
             return self._default
         return self._cached((name,), partial(self._prepare_built_in, name), caller)
+
+    def stock(self) -> Sequence[NamedVoice]:
+        return self.engine.stock_voices() if isinstance(self.engine, StockVoices) else ()
 
     def prepare_ahead(self, name: str) -> None:
         """Prepare a voice in the background, unless that would load the recogniser."""
