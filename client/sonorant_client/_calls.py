@@ -11,6 +11,7 @@ import ormsgpack
 from pydantic import BaseModel
 
 from sonorant_client import _http
+from sonorant_client._options import wire_fields
 from sonorant_client.errors import ServerError
 from sonorant_client.schema import (
     Reading,
@@ -118,7 +119,10 @@ def _references(method: str, name: str, parse: Callable[[bytes], T], **arguments
 
 
 def _msgpack(body: BaseModel) -> dict[str, Any]:
-    content = ormsgpack.packb(body.model_dump(exclude_none=True))
+    if isinstance(body, ServeTTSRequest):
+        content = ormsgpack.packb(wire_fields(body))
+    else:
+        content = ormsgpack.packb(body.model_dump(exclude_none=True))
     return {"content": content, "headers": {"Content-Type": "application/msgpack"}}
 
 

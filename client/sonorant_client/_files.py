@@ -16,7 +16,7 @@ _UNKNOWN_SIZE = 0xFFFFFFFF
 
 def format_of(path: Path) -> AudioFormat:
     formats: dict[str, AudioFormat] = {f".{name}": name for name in get_args(AudioFormat)}
-    formats[".ogg"] = "opus"
+    formats |= {".ogg": "opus", ".ulaw": "mulaw"}
     try:
         return formats[path.suffix.lower()]
     except KeyError:

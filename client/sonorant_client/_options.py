@@ -46,3 +46,8 @@ def build_request(
     prosody = {name: fields.pop(name) for name in Prosody.model_fields if name in fields}
     fields["prosody"] = fields.get("prosody", {}) | prosody
     return ServeTTSRequest.model_validate(fields | {"streaming": streaming})
+
+
+def wire_fields(request: ServeTTSRequest) -> dict[str, Any]:
+    """What is sent of a request. A sample rate that nobody chose is left to the server."""
+    return request.model_dump(exclude_none=True, exclude={"sample_rate"} - request.model_fields_set)

@@ -5,7 +5,7 @@ ignored, and a sampling value out of range is clamped.
 """
 
 import base64
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac"]
+AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac", "mulaw", "alaw"]
 REFINED = "refined"
 """What a request with `refine` is told if all went well. Any other answer says why it did not."""
 
@@ -111,7 +111,7 @@ class ServeTTSRequest(_WireModel):
     reference_id: _Name = None
     """The id of a voice. It wins over `references`."""
     refine: bool = False
-    """Adapt the model to the references or the stored voice first. Minutes, the first time."""
+    """Adapt the model to the references or the stored voice first. Slow, but only once."""
     language: _Name = None
     """The language of the text, such as `en` or `zh`. Detected if left out."""
     normalize: bool = True
@@ -122,11 +122,14 @@ class ServeTTSRequest(_WireModel):
     """The same seed gives the same audio on one machine."""
 
     format: AudioFormat = "wav"
-    """`pcm` is bare 16-bit little-endian samples; `opus` is in Ogg, `aac` in ADTS."""
+    """`pcm` is bare 16-bit little-endian samples; `opus` is in Ogg, `aac` in ADTS.
+
+    `mulaw` and `alaw` are bare G.711, for telephones.
+    """
     streaming: bool | None = None
     """Send audio as it is made. If left out, FLAC is whole, as is WAV without a `model` header."""
     sample_rate: int = Field(default=44_100, gt=0)
-    """In Hz. The audio is always mono."""
+    """In Hz. If left out, `mulaw` and `alaw` are at 8,000. The audio is always mono."""
     mp3_bitrate: _Bitrate = None
     """In kbit/s or bit/s."""
     opus_bitrate: _Bitrate = None
@@ -155,6 +158,14 @@ class ServeTTSRequest(_WireModel):
     """Accepted for Fish's clients; the first audio always comes as early as it can."""
     use_memory_cache: Annotated[Literal["on", "off"], BeforeValidator(_on_or_off)] = "off"
     """Accepted for Fish's clients; prepared voices are always cached."""
+
+    @model_validator(mode="after")
+    def _telephone_rate_by_default(self) -> Self:
+        if self.format in ("mulaw", "alaw") and "sample_rate" not in self.model_fields_set:
+            self.sample_rate = 8_000
+            # It is still a default, which a change of format must not inherit.
+            self.model_fields_set.remove("sample_rate")
+        return self
 
 
 class ServeASRRequest(_WireModel):

@@ -7,6 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from sonorant_client import ServeReferenceAudio, ServeTTSRequest
+from sonorant_client._options import build_request, wire_fields
 
 AUDIO = bytes(range(256))
 
@@ -27,6 +28,15 @@ def test_nulls_mean_the_default_and_unknown_fields_are_ignored():
     nulls = dict.fromkeys(ServeTTSRequest.model_fields.keys() - {"text"})
     assert parse(**nulls, features=["quality-guard"]) == parse()
     assert parse(prosody={"speed": None, "normalize_loudness": True}) == parse()
+
+
+@pytest.mark.parametrize("format", ["mulaw", "alaw"])
+def test_telephone_formats_are_at_8000_hz_unless_a_rate_is_chosen(format):
+    request = parse(format=format, sample_rate=None)
+    assert request.sample_rate == 8_000
+    assert "sample_rate" not in wire_fields(request)
+    assert wire_fields(parse(format=format, sample_rate=44_100))["sample_rate"] == 44_100
+    assert build_request(request, {"format": "wav"}, streaming=False).sample_rate == 44_100
 
 
 def test_base64_may_be_wrapped():
