@@ -30,7 +30,7 @@ class Room:
         """Dry speech can fall by 30 dB in 60 ms. In a room it falls only to its own echo."""
         # Eight broad bands, from 400 Hz to 8 kHz
         power, noise = (
-            x[..., 8:56].unflatten(-1, (8, 6)).sum(-1)
+            torch.unflatten(x[..., 8:56], -1, (8, 6)).sum(-1)
             for x in (speech.relative_power, speech.noise)
         )
         power = (power[1:] + power[:-1]) / 2
