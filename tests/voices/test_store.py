@@ -113,7 +113,11 @@ def test_an_empty_folder_is_no_voice_and_no_conflict(store):
     assert ids(store) == ["bob"]
 
 
-@pytest.mark.parametrize("voice_id", ["小明", "مريم", "नमस्ते", "a b.c", "🎤", "声" * 85, "console"])
+@pytest.mark.parametrize(
+    "voice_id",
+    ["小明", "مريم", "नमस्ते", "a b.c", "🎤", "声" * 85, "console", "علی\u200cرضا", "क्\u200dष",
+     "👩\u200d🚀", "❤\ufe0f\u200d🔥", "葛\U000e0100"],
+)  # fmt: skip
 def test_ids_in_any_script(store, voice_id):
     store.add(voice_id, [FIRST])
     assert ids(store) == [store.get(voice_id).id] == [voice_id]
@@ -127,6 +131,41 @@ def test_ids_in_any_script(store, voice_id):
 def test_ids_that_some_disk_cannot_hold_are_refused(store, voice_id):
     with pytest.raises(InvalidInput, match="cannot be a voice id"):
         store.add(voice_id, [FIRST])
+
+
+@pytest.mark.parametrize(
+    "voice_id",
+    ["\u200b", "a\u202eb", "\u2066a", "\ufeffa", "a\u00adb", "wr\u200den", "wren\ufe0f", "\u3164",
+     "\u2800", "مريم\u200c", "a\U000e0041"],
+)  # fmt: skip
+def test_an_invisible_character_is_refused_in_a_new_id_and_an_old_one_still_opens(store, voice_id):
+    store.add("ann", [FIRST])
+    for take in (lambda: store.add(voice_id, [FIRST]), lambda: store.rename("ann", voice_id)):
+        with pytest.raises(InvalidInput, match=r"the invisible character U\+"):
+            take()
+    drop_in(store.folder / voice_id, {"a.wav": FIRST.audio})
+    assert store.update(voice_id, Details("Old")).id == store.get(voice_id).id == voice_id
+    store.rename(voice_id, "bob")
+    assert ids(store) == ["ann", "bob"]
+
+
+def test_finding_a_voice_does_not_list_the_others(store, monkeypatch):
+    store.add("ann", [FIRST])
+    store.add("小明", [FIRST])
+    monkeypatch.setattr(os, "listdir", lambda folder: pytest.fail("the folder was listed"))
+    assert [store.get(voice_id).id for voice_id in ("ann", "小明")] == ["ann", "小明"]
+    with pytest.raises(UnknownVoice):
+        store.get("wren")
+
+
+def test_an_id_keeps_its_case_on_a_disk_that_ignores_it(store, monkeypatch):
+    store.add("ann", [FIRST])
+    for spelling in ("Ann", "aNN", "ANN"):  # Each opens the folder, and none is listed.
+        (store.folder / spelling).symlink_to("ann")
+    monkeypatch.setattr(os, "listdir", lambda folder: ["ann"])
+    assert store.get("ann").id == "ann"
+    with pytest.raises(UnknownVoice):
+        store.get("Ann")
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)

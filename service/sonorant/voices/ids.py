@@ -3,12 +3,21 @@
 import re
 import unicodedata
 
+import regex
+
 from sonorant.errors import InvalidInput
 
 MAX_ID_BYTES = 255
 _FORBIDDEN = '/\\:*?"<>|'
 _CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 _WINDOWS_DEVICE = re.compile(r"(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[1-9¹²³]) *(\..*)?", re.I)
+_INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}\N{BRAILLE PATTERN BLANK}]")
+_NEEDED_IN_SPELLING = regex.compile(
+    r"""(?<=[[\p{Emoji}\p{Han}]--\p{ASCII}]) \p{Variation_Selector}
+      | (?<=[[\p{L}\p{M}\p{So}]--\p{Latin}]) [\u200c\u200d] (?=[[\p{L}\p{So}]--\p{Latin}])""",
+    regex.VERBOSE | regex.VERSION1,
+)
+"""Persian, the Indic scripts and emoji are written with joiners and variation selectors."""
 
 
 def canonical(name: str) -> str:
@@ -33,9 +42,21 @@ def quoted(voice_id: str) -> str:
 
 def new_id(wanted: str) -> str:
     """The canonical form of an id that a new voice may take."""
-    if fault := _fault(wanted):
+    if fault := _fault(wanted) or _invisible_in(wanted):
         raise InvalidInput(f"{quoted(wanted)} cannot be a voice id: {fault}")
     return canonical(wanted)
+
+
+def is_portable(name: str) -> bool:
+    """Whether every common file system takes this as the name of one folder."""
+    return _fault(name) is None
+
+
+def _invisible_in(wanted: str) -> str | None:
+    """Such a character would let an id pass for another, or reorder the text around it."""
+    if found := _INVISIBLE.search(_NEEDED_IN_SPELLING.sub("", wanted)):
+        return f"it contains the invisible character U+{ord(found[0]):04X}"
+    return None
 
 
 def _fault(wanted: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ from sonorant.voices.folder import (
     outcome_path,
     read_metadata,
 )
-from sonorant.voices.ids import canonical, caseless, new_id, quoted, readable
+from sonorant.voices.ids import canonical, caseless, is_portable, new_id, quoted, readable
 from sonorant.voices.outcome import Header, Outcome, encode_outcome, read_header, read_outcome
 
 __all__ = ["Details", "Recording", "StoredVoice", "VoiceStore"]
@@ -56,6 +57,8 @@ class StoredVoice:
     files: tuple[RecordingFile, ...] = ()
     problem: str | None = None
     """Why the voice cannot be used. Only `list` returns such a voice; `get` raises."""
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+    """For whoever has just added the voice. They are not stored."""
 
 
 class VoiceStore:
@@ -150,7 +153,9 @@ class VoiceStore:
         return [name for name in names if not name.startswith(".")]
 
     def _locate(self, voice_id: str) -> Path:
-        """Paths come from the folder's listing, never from an id, so no id leads outside."""
+        """A path comes from a portable id or from the folder's listing, so none leads outside."""
+        if is_portable(voice_id) and (path := self._locate_directly(voice_id)):
+            return path
         names = self._names()
         if voice_id in names:
             return self.folder / voice_id
@@ -159,6 +164,21 @@ class VoiceStore:
             if canonical(name) == wanted:
                 return self.folder / name
         raise _unknown(voice_id)
+
+    def _locate_directly(self, voice_id: str) -> Path | None:
+        """Spares most requests a listing. None if only the listing can tell."""
+        path, other_case = self.folder / voice_id, voice_id.swapcase()
+        try:
+            path.lstat()
+        except FileNotFoundError:
+            # An id with accents, or in Hangul, may be on the disk in another normal form.
+            if canonical(voice_id) == unicodedata.normalize("NFD", voice_id) == voice_id:
+                raise _unknown(voice_id) from None
+            return None
+        except (OSError, UnicodeEncodeError):
+            return None
+        disk_may_ignore_case = other_case != voice_id and os.path.lexists(self.folder / other_case)
+        return None if disk_may_ignore_case else path
 
     def _read(self, folder: Path) -> StoredVoice:
         with _reading(folder):
@@ -182,8 +202,8 @@ class VoiceStore:
         changes += [max(file.modified, file.text_modified) for file in files]
         return StoredVoice(
             id=canonical(folder.name),
-            created=datetime.fromtimestamp(min(file.modified for file in files), UTC),
-            updated=datetime.fromtimestamp(max(changes), UTC),
+            created=_date(min(file.modified for file in files)),
+            updated=_date(max(changes)),
             fingerprint=hashlib.sha256(repr(content).encode()).hexdigest(),
             details=metadata.details,
             styles={m: style.data() for m, style in inline.items()} | dict.fromkeys(checksums),
@@ -204,7 +224,7 @@ class VoiceStore:
         try:
             return self._read(folder)
         except StorageError as error:
-            never = datetime.fromtimestamp(0, UTC)
+            never = _date(0)
             return StoredVoice(readable(canonical(folder.name)), never, never, problem=str(error))
 
     @contextmanager
@@ -228,6 +248,14 @@ class VoiceStore:
             if not path.is_dir() or any(path.iterdir()):
                 raise VoiceExists(f"{quoted(other)} is taken by files that are not a voice")
             path.rmdir()  # Fish's server leaves an empty folder for each unknown id it is sent.
+
+
+def _date(timestamp: float) -> datetime:
+    """Some file systems hold times that `datetime` cannot."""
+    try:
+        return datetime.fromtimestamp(timestamp, UTC)
+    except (ValueError, OverflowError, OSError):
+        return datetime.fromtimestamp(0, UTC)
 
 
 def _unknown(voice_id: str) -> UnknownVoice:
