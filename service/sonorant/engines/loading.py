@@ -26,8 +26,9 @@ class BackgroundLoad(Generic[T]):
         """The load that is running or has succeeded. One that failed is tried again."""
         with self._lock:
             if self._future is None or (self._future.done() and self._future.exception()):
-                self._future = Future()
-                Thread(target=self._run, args=[self._future], daemon=True).start()
+                future: Future[T] = Future()
+                Thread(target=self._run, args=[future], daemon=True).start()
+                self._future = future  # Only now, since a thread can fail to start.
             return self._future
 
     def _run(self, future: Future[T]) -> None:
@@ -40,3 +41,6 @@ class BackgroundLoad(Generic[T]):
             future.set_result(self._load())
         except Exception as error:
             future.set_exception(error)
+        except BaseException as error:  # A library's `sys.exit`, or a Rust panic.
+            # Raised again as it is, it would end the worker's thread.
+            future.set_exception(RuntimeError(f"loading ended with {error!r}"))

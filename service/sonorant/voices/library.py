@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from threading import Event, Lock, Thread
 from typing import Literal
@@ -13,7 +13,6 @@ from sonorant.engines.interface import NamedVoice
 from sonorant.errors import (
     NoImprovement,
     SonorantError,
-    StorageError,
     TooLarge,
     Unavailable,
     UnknownVoice,
@@ -27,6 +26,9 @@ from sonorant.voices.resolver import VoiceResolver
 from sonorant.voices.store import Details, Recording, StoredVoice, VoiceStore
 
 logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 60
+_UNEXPECTED = "an internal error; the server's log has the cause"
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,16 @@ class Refiner:
     def serve(self, fitter: StyleFitter, on_refined: Callable[[str], None]) -> None:
         """Refine the voices that ask for it, one at a time, until closed."""
         while not self._closed:
-            if voice := self._next():
-                self._attempt(fitter, voice, on_refined)
+            try:
+                if voice := self._next():
+                    self._attempt(fitter, voice, on_refined)
+                    continue
+            except Exception as error:
+                _log_failure("No voice can be refined", error)
+                self._wanted.wait(_RETRY_SECONDS)
             else:
                 self._wanted.wait()
-                self._wanted.clear()
+            self._wanted.clear()
 
     def refine(
         self, fitter: StyleFitter, voice: StoredVoice, on_progress: Callable[[float], None]
@@ -111,11 +118,7 @@ class Refiner:
             raise NoImprovement(outcome.reason)
 
     def _next(self) -> StoredVoice | None:
-        try:
-            voices = self._store.list()
-        except StorageError as error:
-            logger.warning("No voice can be refined: %s", error)
-            return None
+        voices = self._store.list()
         return next((voice for voice in voices if self.status(voice).state == "queued"), None)
 
     def _attempt(
@@ -132,10 +135,11 @@ class Refiner:
             pass  # If it is still wanted, under any id, the next look at the store finds it.
         except NoImprovement as error:
             logger.info("Voice %s was not refined: %s", quoted(voice.id), error)
-        except SonorantError as error:
+        except Exception as error:
             if not self._closed:
-                logger.warning("Refining voice %s failed: %s", quoted(voice.id), error)
-            self._begun[_key(voice)] = Refinement("failed", error=str(error))
+                _log_failure(f"Refining voice {quoted(voice.id)} failed", error)
+            cause = str(error) if isinstance(error, SonorantError) else _UNEXPECTED
+            self._begun[_key(voice)] = Refinement("failed", error=cause)
             return
         del self._begun[_key(voice)]
 
@@ -173,6 +177,7 @@ class VoiceLibrary:
         self._ready = ready
         self._max_voices = max_voices
         self._adding = Lock()
+        self._closed = False
         self._refiner = Refiner(model.name, store)
         self._to_prepare: SimpleQueue[str | None] = SimpleQueue()
         if reader.settings.refine_voices:
@@ -203,21 +208,26 @@ class VoiceLibrary:
         self._check_room()
         if refine:
             self._require_refinement()
-        with self._queue.admit():
+        with self._queue.admit(), self._reader.clips(recordings, caller) as clips:
             checked = [
                 Recording(given.audio, given.text.strip() or self._transcribe(clip, caller))
-                for given, clip in zip(recordings, self._reader.decode(recordings), strict=True)
+                for given, clip in zip(recordings, clips, strict=True)
             ]
         with self._adding:
             self._check_room()
             voice = self._store.add(voice_id, checked, details or Details())
         self._to_prepare.put(voice.id)
-        return self.refine(voice.id) if refine or self._reader.settings.refine_voices else voice
+        if refine or self._reader.settings.refine_voices:
+            voice = self.refine(voice.id)
+        warnings = self._warn_if_shadowing(voice.id) + self._reader.warnings(recordings)
+        return replace(voice, warnings=warnings)
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(self, old: str, new: str) -> Sequence[str]:
+        """Returns any warnings for whoever asked."""
         self._store.rename(old, new)
         self._to_prepare.put(new)
         self._refiner.wake()
+        return self._warn_if_shadowing(new)
 
     def delete(self, voice_id: str) -> None:
         self._store.delete(voice_id)
@@ -245,6 +255,7 @@ class VoiceLibrary:
             Thread(target=self._refiner.serve, args=arguments, daemon=True).start()
 
     def close(self) -> None:
+        self._closed = True
         self._to_prepare.put(None)
         self._refiner.close()
 
@@ -261,31 +272,55 @@ class VoiceLibrary:
     def _require_refinement(self) -> None:
         self._model.require("refinement", "refine voices")
 
+    def _warn_if_shadowing(self, voice_id: str) -> tuple[str, ...]:
+        """Log and return a warning if the id is that of one of the model's own voices."""
+        # Until the model has loaded its voices are unknown, and `_all_names` warns then.
+        try:
+            resolver = self._ready()
+        except Unavailable:
+            return ()
+        for kind, voices in (("built-in", resolver.engine.voices), ("stock", resolver.stock())):
+            if any(voice.name == voice_id for voice in voices):
+                warning = (
+                    f"the stored voice {quoted(voice_id)} now replaces the {kind} voice of that "
+                    "name for every client"
+                )
+                logger.warning("%s", warning)
+                return (warning,)
+        return ()
+
     def _prepare_ahead(self, resolver: VoiceResolver) -> None:
         """Fill the cache with the voices that there are, then prepare each that changes."""
         for name in self._all_names(resolver):
-            if resolver.cache.full or not _prepare(resolver, name):
+            if resolver.cache.full or self._closed:
                 break
+            self._prepare(resolver, name)
         for name in iter(self._to_prepare.get, None):
-            _prepare(resolver, name)
+            self._prepare(resolver, name)
 
     def _all_names(self, resolver: VoiceResolver) -> list[str]:
-        names = [voice.name for voice in resolver.engine.voices]
+        built_in = [voice.name for voice in resolver.engine.voices]
         try:
-            return names + [voice.id for voice in self.stored()]
-        except StorageError as error:
-            logger.warning("No stored voice was prepared: %s", error)
-            return names
+            stored = [voice.id for voice in self.stored()]
+        except Exception as error:
+            _log_failure("No stored voice was prepared", error)
+            return built_in
+        for name in stored:
+            self._warn_if_shadowing(name)
+        return built_in + stored
+
+    def _prepare(self, resolver: VoiceResolver, name: str) -> None:
+        try:
+            resolver.prepare_ahead(name)
+        except (Unavailable, UnknownVoice):
+            pass  # The server is stopping, or the voice was deleted or renamed while it waited.
+        except Exception as error:
+            _log_failure(f"Voice {quoted(name)} was not prepared", error)
 
 
-def _prepare(resolver: VoiceResolver, name: str) -> bool:
-    """False once the queue has closed."""
-    try:
-        resolver.prepare_ahead(name)
-    except Unavailable:
-        return False
-    except UnknownVoice:
-        pass  # Deleted or renamed while it waited.
-    except SonorantError as error:
-        logger.warning("Voice %s was not prepared: %s", quoted(name), error)
-    return True
+def _log_failure(what: str, error: Exception) -> None:
+    """For the background threads, which go on after any exception."""
+    if isinstance(error, SonorantError):
+        logger.warning("%s: %s", what, error)
+    else:
+        logger.error("%s", what, exc_info=error)

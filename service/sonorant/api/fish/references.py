@@ -1,6 +1,6 @@
 """Fish Speech's `/v1/references` routes, and two of our own for refinement."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from kui.wsgi import Body, HttpResponse, JSONResponse, Query, UploadFile, request
@@ -49,18 +49,18 @@ def _docs(*fields: str) -> dict[int, Any]:
 
 def add(
     body: Annotated[NewReference, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", "reference_id")]:
+) -> Annotated[HttpResponse, _docs("success", "message", "reference_id", "warnings")]:
     """Store a voice
 
     It can speak at once, as a `reference_id`.
     """
 
-    def store() -> str:
+    def store() -> dict[str, Any]:
         recordings = [Recording(body.audio.read(), body.text)]
         voice = context.service().voices.add(
             body.id, recordings, refine=body.refine, caller=context.caller()
         )
-        return f"added voice {quoted(voice.id)}"
+        return _with_warnings(f"added voice {quoted(voice.id)}", voice.warnings)
 
     return _apply(store, reference_id=body.id)
 
@@ -76,21 +76,22 @@ def delete(
 ) -> Annotated[HttpResponse, _docs("success", "message", "reference_id")]:
     """Delete a stored voice"""
 
-    def remove() -> str:
+    def remove() -> dict[str, Any]:
         context.service().voices.delete(_require_id(body.reference_id))
-        return f"deleted voice {quoted(body.reference_id)}"
+        return {"message": f"deleted voice {quoted(body.reference_id)}"}
 
     return _apply(remove, **body.model_dump())
 
 
 def update(
     body: Annotated[Renaming, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", *Renaming.model_fields)]:
+) -> Annotated[HttpResponse, _docs("success", "message", *Renaming.model_fields, "warnings")]:
     """Rename a stored voice"""
 
-    def rename() -> str:
-        context.service().voices.rename(_require_id(body.old_reference_id), body.new_reference_id)
-        return f"renamed voice {quoted(body.old_reference_id)} to {quoted(body.new_reference_id)}"
+    def rename() -> dict[str, Any]:
+        old, new = _require_id(body.old_reference_id), body.new_reference_id
+        warnings = context.service().voices.rename(old, new)
+        return _with_warnings(f"renamed voice {quoted(old)} to {quoted(new)}", warnings)
 
     return _apply(rename, **body.model_dump())
 
@@ -126,14 +127,20 @@ def _require_id(voice_id: str) -> str:
     return voice_id
 
 
-def _apply(change: Callable[[], str], **ids: str) -> HttpResponse:
-    """Make a change and reply with its message.
+def _with_warnings(message: str, warnings: Sequence[str]) -> dict[str, Any]:
+    """They are in the message too, because Fish's clients show nothing else."""
+    fields = {"message": "; ".join([message, *warnings])}
+    return {**fields, "warnings": list(warnings)} if warnings else fields
+
+
+def _apply(change: Callable[[], dict[str, Any]], **ids: str) -> HttpResponse:
+    """Make a change and reply with the fields that it returns.
 
     Fish's clients parse a refusal as they parse a success, so a refusal has the fields of both.
     """
     echoed = {name: text.encode(errors="replace").decode() for name, text in ids.items()}
     try:
-        return _reply({"success": True, "message": change(), **echoed})
+        return _reply({"success": True, **change(), **echoed})
     except (InvalidInput, UnknownVoice, VoiceExists) as error:
         status, message = explain(error)
         return _reply({"success": False, **error_body(status, message), **echoed}, status)

@@ -89,7 +89,8 @@ def create(
         refine=body.train_mode == "full",
         caller=context.caller(),
     )
-    return JSONResponse(_entity(voice), 201)
+    warnings = {"warnings": voice.warnings} if voice.warnings else {}
+    return JSONResponse(_entity(voice) | warnings, 201)
 
 
 def read(voice_id: Annotated[str, Path()]) -> Annotated[HttpResponse, {200: _VOICE}]:
