@@ -15,9 +15,14 @@ from sonorant.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-Outcome = Literal["complete", "failed", "abandoned"]
+Outcome = Literal["complete", "failed", "abandoned", "shutdown"]
 
-_OUTCOME_NOTES = {"complete": "", "failed": " (failed midway)", "abandoned": " (cut short)"}
+_OUTCOME_NOTES = {
+    "complete": "",
+    "failed": " (failed midway)",
+    "abandoned": " (cut short)",
+    "shutdown": " (cut by the server's shutdown)",
+}
 _POLLED_ROUTES = (
     *("/health", "/v1/health", "/metrics", "/v1/references/state"),
     *("wyoming/describe", "wyoming/ping"),
@@ -33,7 +38,7 @@ class RequestRecord:
     client: str
     method: str
     path: str
-    """Percent-encoded, so it cannot break a line, and without the query, which may be private."""
+    """Percent-encoded, so it cannot break a line. See `path_for_log`."""
     route: str
     status: int
     outcome: Outcome
@@ -56,6 +61,15 @@ def log_request(record: RequestRecord) -> None:
         _OUTCOME_NOTES[record.outcome],
         extra={"fields": asdict(record)},
     )
+
+
+def path_for_log(target: str) -> str:
+    """A request's target without its query or its password, which are private."""
+    is_path = target.startswith("/") and not target.startswith("//")
+    if "@" in target and not is_path:
+        # None of it is kept, because a password may itself hold a slash or a question mark.
+        return "(URL-with-credentials)"
+    return target.partition("?")[0][:200]
 
 
 def request_id(offered: str) -> str:

@@ -10,7 +10,14 @@ from sonorant.api.app import create_app
 from sonorant.api.http.context import PEER_KEY, ROUTE_KEY, WebSocket
 from sonorant.api.http.errors import explain
 from sonorant.errors import InvalidInput
-from sonorant.server.logs import Outcome, RequestRecord, log_request, logging_for, request_id
+from sonorant.server.logs import (
+    Outcome,
+    RequestRecord,
+    log_request,
+    logging_for,
+    path_for_log,
+    request_id,
+)
 from sonorant.server.metrics import Metrics
 from sonorant.server.websocket import accept_websocket
 from sonorant.server.zibai_adapter.http_server import Exchange, HttpServer
@@ -132,13 +139,17 @@ class _RequestHandler:
     def _record(self, seconds: float, finished: bool) -> RequestRecord:
         environ = self._exchange.environ
         outcome: Outcome = "complete" if finished and not self._seen_gone else "abandoned"
-        late_status = None if self._seen_gone else self._late_status
+        status, late_status = self._status or 500, None if self._seen_gone else self._late_status
+        if outcome == "abandoned" and self._exchange.cut_by_shutdown:
+            # To the app, a connection that the server has cut looks as if its client had left.
+            outcome, late_status = "shutdown", None
+            status = status if self._exchange.bytes_sent else 503
         return RequestRecord(
             client=environ["REMOTE_ADDR"],
             method=environ["REQUEST_METHOD"][:20],
-            path=environ["PATH_INFO"][:200],
+            path=path_for_log(environ["REQUEST_URI"]),
             route=environ.get(ROUTE_KEY, "other"),
-            status=self._status or 500,
+            status=status,
             outcome="failed" if late_status else outcome,
             seconds=round(seconds, 4),
             bytes_sent=self._exchange.bytes_sent,

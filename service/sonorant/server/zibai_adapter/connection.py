@@ -93,6 +93,7 @@ class Connection(socket.socket):
         """When the wait for the client that is in progress, if any, will count as a stall."""
         self.bytes_sent = 0
         """Since the latest request began."""
+        self.cut_by_shutdown = False
         self._settings = settings
         self._stopping = stopping
         self._on_recv = on_recv

@@ -112,6 +112,10 @@ class Exchange:
     def bytes_sent(self) -> int:
         return self._connection.bytes_sent
 
+    @property
+    def cut_by_shutdown(self) -> bool:
+        return self._connection.cut_by_shutdown
+
     def client_gone(self) -> bool:
         return self._connection.client_gone()
 

@@ -87,9 +87,10 @@ class ListeningSocket(socket.socket):
             connection.close_if_idle()
 
     def cut_all(self) -> int:
-        """Cut every connection, and return how many there were."""
+        """Cut every connection as the server stops, and return how many there were."""
         connections = self._open()
         for connection in connections:
+            connection.cut_by_shutdown = True
             connection.cut()
         return len(connections)
 
