@@ -1,0 +1,54 @@
+"""The built-in voices as recordings, for models that clone and have no voices of their own.
+
+Kokoro spoke them: `python -m tools.record_reference_voices` makes the files in this folder.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from sonorant.audio.decode import decode
+from sonorant.engines.interface import NamedVoice, Reference
+from sonorant.text.segment import Segment, Word
+
+FOLDER = Path(__file__).parent
+INDEX = FOLDER / "voices.json"
+LONGEST_SECONDS = 10
+
+
+def reference_voices() -> tuple[NamedVoice, ...]:
+    """The default first. An engine that has these as its `voices` is prepared from the clips."""
+    return tuple(
+        NamedVoice(name, entry["description"], entry["language"])
+        for name, entry in _read_index().items()
+    )
+
+
+def clip_path(name: str) -> Path:
+    return FOLDER / f"{name}.opus"
+
+
+def transcript_of(name: str) -> str:
+    return _read_index()[name]["transcript"]
+
+
+def find_reference(name: str, languages: Collection[str]) -> Reference | None:
+    """A voice's clip, with its words if a model that has `languages` can read them.
+
+    The operator's lexicon and limits are for users' references, and do not apply.
+    """
+    if (entry := _read_index().get(name)) is None:
+        return None
+    clip = decode(clip_path(name).read_bytes(), max_seconds=LONGEST_SECONDS)
+    language = entry["language"].partition("-")[0]
+    if language not in languages:
+        return Reference(clip, ())
+    matches = re.finditer(r"(\S+)\s*", entry["transcript"])
+    words = tuple(Word(match[0], match[1], match.start()) for match in matches)
+    return Reference(clip, (Segment(words, language),))
+
+
+def _read_index() -> dict[str, dict[str, str]]:
+    index: dict[str, dict[str, str]] = json.loads(INDEX.read_bytes())
+    return index
