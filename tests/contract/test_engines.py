@@ -108,7 +108,7 @@ def test_max_new_tokens_caps_a_segment_and_says_so(engine, voice):
 @on_sampling_engines
 def test_a_model_that_never_ends_a_turn_is_stopped_and_reported(endless_engine):
     """By the engine's own cap, or else by the one that the queue puts on every engine."""
-    driven = Driven(endless_engine, Speak(prepared(endless_engine), seed=1), "Hi.")
+    driven = Driven(endless_engine, Speak(prepared(endless_engine), seed=1), "Hi.", "Hi.")
     utterance = Utterance(endless_engine, Speak({}), SimpleNamespace(fraction_taken=0))
     with pytest.raises(EngineFailure, match=r"ran away|stopped before the end"):
         while not driven.done:
