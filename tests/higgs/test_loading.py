@@ -1,11 +1,9 @@
 import json
 import shutil
-import sys
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers.utils import is_torchaudio_available
 
 from sonorant.engines import hub
 from sonorant.engines.higgs.engine import CODEC_REPOSITORY, CODEC_REVISION
@@ -103,9 +101,3 @@ def test_a_folder_without_a_codec_takes_the_published_one(copy, tmp_path, monkey
     monkeypatch.setattr(hub, "try_to_load_from_cache", cached)
     load(copy)
     assert asked == {(CODEC_REPOSITORY, CODEC_REVISION)}
-
-
-def test_the_stand_in_for_torchaudio_is_not_left_behind(engine):
-    module = sys.modules.get("torchaudio")
-    assert module is None or module.__spec__.origin
-    assert is_torchaudio_available.__wrapped__() == is_torchaudio_available()

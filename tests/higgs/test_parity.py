@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from sonorant.engines.higgs.codec import CODEBOOKS, CODES, DecoderStream, resample
+from sonorant.engines.higgs.codec import CODEBOOKS, CODES, DecoderStream
 from sonorant.engines.higgs.model import DEFAULTS, TOP_P_RULE
 from sonorant.engines.higgs.prompt import AUDIO as AUDIO_ROW
 from sonorant.engines.higgs.prompt import CHOICES, DEFAULT_SCENE, END, revert_delay
@@ -121,10 +121,3 @@ def test_streamed_audio_equals_whole_decoding(engine, transformers, sizes):
     whole = transformers.codec.decode(frames.T[None]).audio_values[0, 0].numpy()
     assert 0.02 < whole.std() < 0.3
     np.testing.assert_allclose(streamed, whole, atol=1e-5)
-
-
-def test_resampling_has_the_filter_of_torchaudio():
-    """The numbers are torchaudio 2.11's."""
-    samples = torch.tensor([0.0, 1, -2, 3, 0.5, -1, 0, 0, 4, -3])
-    recorded = [0.53233, -0.59535, 1.49224, 0.17824, -0.91323, 2.32918, -0.96765]
-    assert resample(samples, 24_000, 16_000).tolist() == pytest.approx(recorded, abs=1e-5)

@@ -1,16 +1,13 @@
 """The models that judge output. The product uses none of them but Whisper."""
 
 import io
-import sys
 import warnings
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from functools import cached_property
 from importlib.metadata import distribution
-from importlib.util import find_spec
 from pathlib import Path
 from runpy import run_path
-from types import ModuleType
 from typing import Any
 
 import jiwer
@@ -18,6 +15,7 @@ import torch
 
 from sonorant.audio.clip import Clip, Samples
 from sonorant.engines.cosyvoice.reference import kaldi_fbank
+from sonorant.engines.torchaudio_shim import import_with_torchaudio
 
 RATE = 16_000
 
@@ -37,15 +35,7 @@ class NaturalnessJudge:
     """Distill-MOS, 1 to 5."""
 
     def __init__(self) -> None:
-        # The package imports torchaudio only to read files, so an empty module stands in for it.
-        # That must not stay, or transformers would take it for the real one.
-        if stand_in := find_spec("torchaudio") is None:
-            sys.modules["torchaudio"] = ModuleType("torchaudio")
-        try:
-            import distillmos
-        finally:
-            if stand_in:
-                del sys.modules["torchaudio"]
+        distillmos = import_with_torchaudio("distillmos")
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
             self._model = distillmos.ConvTransformerSQAModel().eval()
 

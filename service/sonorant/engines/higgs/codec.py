@@ -2,18 +2,14 @@
 
 A DAC encoder's acoustic features and HuBERT's semantic ones are joined and quantised by a residual
 vector quantiser. A DAC decoder makes the samples. The modules are transformers', and their
-activations are (channels, time). Of torchaudio they need only what `resample` does here.
+activations are (channels, time).
 """
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from importlib.machinery import ModuleSpec
-from importlib.util import module_from_spec
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -25,6 +21,7 @@ from transformers.models.dac.modeling_dac import DacResidualUnit
 from sonorant.audio.clip import Samples
 from sonorant.engines.nn.conv import StreamingConv, StreamState
 from sonorant.engines.stepping import Steps
+from sonorant.engines.torchaudio_shim import import_with_torchaudio, resample
 from sonorant.engines.weights import SafeTensors, read_hf_config, reading, require
 
 CODEBOOKS = 8
@@ -40,8 +37,6 @@ STEP_FRAMES = 20
 HUBERT_PADDING = 160
 
 CODEC_MODULE = "transformers.models.higgs_audio_v2_tokenizer.modeling_higgs_audio_v2_tokenizer"
-ZERO_CROSSINGS = 6
-ROLLOFF = 0.99
 
 
 def read_codec_config(path: Path) -> HiggsAudioV2TokenizerConfig:
@@ -128,44 +123,15 @@ class DecoderStream:
         return wave[0].clamp(-1, 1).cpu().numpy()
 
 
-def resample(samples: Tensor, rate: int, new_rate: int) -> Tensor:
-    """A Hann-windowed sinc along the last axis, with torchaudio's default width and cutoff.
-
-    The codec was trained on audio from this filter, and soxr's is much steeper.
-    """
-    down, up = rate // math.gcd(rate, new_rate), new_rate // math.gcd(rate, new_rate)
-    cutoff = ROLLOFF * min(1, up / down)
-    reach = math.ceil(ZERO_CROSSINGS / cutoff)
-    phases = torch.arange(up, dtype=torch.float64)[:, None] * down / up
-    crossings = cutoff * (torch.arange(-reach, reach + down) - phases)
-    window = (crossings / ZERO_CROSSINGS).clamp(-1, 1).mul(math.pi / 2).cos().square()
-    taps = (cutoff * crossings.sinc() * window).to(samples)
-    padded = pad(samples.reshape(-1, 1, samples.shape[-1]), (reach, reach + down))
-    by_phase = conv1d(padded, taps[:, None], stride=down)  # (batch, up, time)
-    resampled = by_phase.mT.reshape(*samples.shape[:-1], -1)
-    return resampled[..., : math.ceil(samples.shape[-1] * up / down)]
-
-
 def import_codec_class() -> Any:
     """`HiggsAudioV2TokenizerModel`, whose module imports torchaudio only to resample.
 
-    torchaudio's usual wheel cannot load beside a CPU-only torch. There is no public way round it:
-    the import is unconditional, and without torchaudio transformers exports a placeholder that
-    raises. So a stand-in is put in `sys.modules` while that one module is imported, and is then
-    removed.
+    Without torchaudio, transformers exports a placeholder that raises, so this goes to the module.
     """
-    if CODEC_MODULE not in sys.modules and "torchaudio" not in sys.modules:
-        # Import its dependencies first, so that none concludes that torchaudio is installed.
-        for name in ("audio_utils", "modeling_utils", "processing_utils", "models.auto"):
-            import_module(f"transformers.{name}")
-        stand_in = module_from_spec(ModuleSpec("torchaudio", None))
-        vars(stand_in)["functional"] = SimpleNamespace(resample=resample)
-        sys.modules["torchaudio"] = stand_in
-        try:
-            import_module(CODEC_MODULE)
-        finally:
-            del sys.modules["torchaudio"]
-    return import_module(CODEC_MODULE).HiggsAudioV2TokenizerModel
+    # Its dependencies come first, so that none takes a stand-in for an installed torchaudio.
+    for name in ("audio_utils", "modeling_utils", "processing_utils", "models.auto"):
+        import_module(f"transformers.{name}")
+    return import_with_torchaudio(CODEC_MODULE).HiggsAudioV2TokenizerModel
 
 
 def _streaming(module: nn.Module) -> Callable[[Tensor, StreamState], Tensor]:
