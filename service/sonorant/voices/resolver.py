@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from sonorant.engines.interface import NamedVoice, Prepare, SpeechEngine, StockVoices, VoiceData
+from sonorant.engines.reference_voices import find_reference
 from sonorant.errors import StorageError, Unavailable, UnknownVoice
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.queue import JobQueue
@@ -52,8 +53,10 @@ class VoiceResolver:
         self._reader = reader
         self._fallback = fallback
         self._default_name = engine.voices[0].name if engine.voices else None
-        style = engine.find_style(self._default_name) if self._default_name else None
-        self._default = self._prepare((), style, FOREGROUND)
+        if self._default_name:
+            self._default = self._prepare_built_in(self._default_name, FOREGROUND)
+        else:
+            self._default = self._run(Prepare(), FOREGROUND)
 
     def resolve(
         self, voice_id: str | None, references: Sequence[Recording], caller: Caller
@@ -87,15 +90,26 @@ class VoiceResolver:
             return self._default
         return self._cached((name,), partial(self._prepare_built_in, name), caller)
 
+    def undecided(self, caller: Caller) -> VoiceData:
+        """No voice at all, for a model that makes one up from a request's instructions."""
+        return self._cached((), partial(self._run, Prepare()), caller)
+
     def stock(self) -> Sequence[NamedVoice]:
         return self.engine.stock_voices() if isinstance(self.engine, StockVoices) else ()
 
     def prepare_ahead(self, name: str) -> None:
-        """Prepare a voice in the background, unless that would load the recogniser."""
-        with suppress(UnknownVoice):
-            if not all(file.text.strip() for file in self._store.get(name).files):
-                return
-        self._named(name, BACKGROUND)
+        """Prepare a voice in the background, unless that would load the recogniser.
+
+        Built-in voices that must be cloned wait for their first use: together they would take
+        minutes, and push the stored voices out of the model's prompt caches.
+        """
+        try:
+            files = self._store.get(name).files
+            wanted = not self._reader.needs_transcripts or all(each.text.strip() for each in files)
+        except UnknownVoice:
+            wanted = self.engine.find_style(name) is not None
+        if wanted:
+            self._named(name, BACKGROUND)
 
     def _or_fallback(self, find: Callable[[str, Caller], T], name: str, caller: Caller) -> T:
         try:
@@ -156,15 +170,19 @@ class VoiceResolver:
         return self._prepare(self._store.recordings(voice), style, caller)
 
     def _prepare_built_in(self, name: str, caller: Caller) -> VoiceData:
-        style = self.engine.find_style(name)
-        if style is None:
-            raise UnknownVoice(f"there is no voice {quoted(name)}")
-        return self._prepare((), style, caller)
+        if (style := self.engine.find_style(name)) is not None:
+            return self._prepare((), style, caller)
+        listed = any(voice.name == name for voice in self.engine.voices)
+        if listed and (reference := find_reference(name, self._reader.model.installed_languages)):
+            return self._run(Prepare((reference,)), caller)
+        raise UnknownVoice(f"there is no voice {quoted(name)}")
 
     def _prepare(
         self, recordings: Sequence[Recording], style: VoiceData | None, caller: Caller
     ) -> VoiceData:
         with self._reader.references(recordings, caller) as references:
-            task = Task(self.engine, Prepare(references, style))
-            voice: VoiceData = self._queue.submit([task], caller).result()
+            return self._run(Prepare(references, style), caller)
+
+    def _run(self, spec: Prepare, caller: Caller) -> VoiceData:
+        voice: VoiceData = self._queue.submit([Task(self.engine, spec)], caller).result()
         return voice
