@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from baize.routing import compile_path
-from kui.wsgi import HTMLResponse, HttpResponse, JSONResponse, OpenAPI, request
+from kui.wsgi import HTMLResponse, HttpResponse, JSONResponse, OpenAPI, RedirectResponse, request
 
 from sonorant.api.http.bodies import JSON, MULTIPART
 from sonorant.api.http.errors import OPENAI_PATHS
@@ -19,6 +19,8 @@ from sonorant_client.schema import ErrorReply
 
 Node = dict[str, Any]
 """An object in an OpenAPI document."""
+_Operation = tuple[str, str, Node]
+"""A method, a path, and their entry in the document."""
 
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
@@ -28,7 +30,22 @@ table { border-collapse: collapse; width: 100% }
 th, td { border-bottom: 1px solid #8883; padding: .3rem .8rem .3rem 0; text-align: left;
   vertical-align: top }
 code { font: .9em ui-monospace, monospace }
+pre { overflow-x: auto }
+nav { overflow-wrap: anywhere }
+nav td { width: 50% }
 """
+_KEYS = (
+    "<h2>Keys</h2><p>If the server has an API key, send it in this header with every request. "
+    "The routes that need no key say so.</p><pre><code>Authorization: Bearer KEY</code></pre>"
+)
+_TOPICS = (
+    ("Speech", ("/v1/tts", "/v1/reading")),
+    ("Stored voices", ("/v1/references", "/model")),
+    ("Recognition, codes and chat", ("/v1/asr", "/v1/vqgan", "/v1/chat")),
+    ("For OpenAI's clients", OPENAI_PATHS),
+    ("Other routes", ("/",)),
+)
+"""The headings of the contents. A route goes under the first that has a prefix of its path."""
 _PAGE_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -47,8 +64,12 @@ def docs_routes(documented: Sequence[Route]) -> tuple[Route, ...]:
     def as_json() -> HttpResponse:
         return JSONResponse(document())
 
+    def without_slash() -> HttpResponse:
+        return RedirectResponse("../docs", 308)  # relative, for a server under a path prefix
+
     return (
         Route("GET", "/docs", page, public=True),
+        Route("GET", "/docs/", without_slash, public=True),
         Route("GET", "/docs/json", as_json, public=True),
     )
 
@@ -114,11 +135,8 @@ def _as_file(field: Node) -> Node:
 
 def _page(document: Node) -> str:
     title = escape("{title} {version} API".format_map(document["info"]))
-    operations = (
-        "".join(_operation(method, path, operation))
-        for path, methods in document["paths"].items()
-        for method, operation in methods.items()
-    )
+    topics = _by_topic(document["paths"])
+    operations = ("".join(_operation(*each)) for topic in topics.values() for each in topic)
     models = (
         f'<h3 id="{escape(name)}">{escape(name)}</h3>{_model(schema)}'
         for name, schema in document["components"]["schemas"].items()
@@ -128,8 +146,32 @@ def _page(document: Node) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>"
         '<p>This page as OpenAPI: <a href="docs/json">/docs/json</a></p>'
+        f"{_KEYS}<nav><h2>Contents</h2>{_contents(topics)}</nav>"
         f"<h2>Routes</h2>{_sections(operations)}<h2>Models</h2>{_sections(models)}</html>"
     )
+
+
+def _by_topic(paths: Node) -> dict[str, list[_Operation]]:
+    topics: dict[str, list[_Operation]] = {name: [] for name, _ in _TOPICS}
+    for path, methods in paths.items():
+        topic = next(name for name, prefixes in _TOPICS if path.startswith(prefixes))
+        topics[topic] += [(method, path, operation) for method, operation in methods.items()]
+    return topics
+
+
+def _contents(topics: dict[str, list[_Operation]]) -> str:
+    def row(method: str, path: str, operation: Node) -> tuple[str, str]:
+        link = f'<a href="#{_anchor(method, path)}">{_code(f"{method.upper()} {path}")}</a>'
+        return link, _prose(operation.get("summary", ""))
+
+    return "".join(
+        f"<h3>{escape(name)}</h3>{_table((), (row(*each) for each in operations))}"
+        for name, operations in topics.items()
+    )
+
+
+def _anchor(method: str, path: str) -> str:
+    return "-".join([method, *re.findall(r"\w+", path)])
 
 
 def _sections(contents: Iterable[str]) -> str:
@@ -137,7 +179,7 @@ def _sections(contents: Iterable[str]) -> str:
 
 
 def _operation(method: str, path: str, operation: Node) -> Iterator[str]:
-    yield f"<h3><code>{method.upper()} {escape(path)}</code></h3>"
+    yield f'<h3 id="{_anchor(method, path)}"><code>{method.upper()} {escape(path)}</code></h3>'
     yield f"<p><b>{_prose(operation.get('summary', ''))}</b></p>"
     yield f"<p>{_prose(operation.get('description', ''))}</p>"
     if not operation["security"]:
