@@ -1,4 +1,4 @@
-"""The page in headless Chromium. One file, so that the browser starts once."""
+"""In headless Chromium: speaking, recordings, the key, the reading and the copied code."""
 
 import json
 import os
@@ -40,6 +40,16 @@ WAVEFORM_WIDTH = """async (canvas) => {
   copy.drawImage(canvas, 0, 0);
   const row = copy.getImageData(0, canvas.height / 4, canvas.width, 1).data;
   return row.findLastIndex((value) => value > 0) / row.length;
+}"""
+MISFITS = """() => {
+  const shown = (selector) =>
+    [...document.querySelectorAll(selector)].filter((each) => each.checkVisibility());
+  const box = (each) => each.getBoundingClientRect();
+  const small = shown("button, summary, header a, select, input:not([type=checkbox])")
+    .filter((each) => Math.min(box(each).width, box(each).height) < 44);
+  const outside = shown(":is(.card, dialog) :is(dd, button, h2)")
+    .filter((each) => box(each).right > box(each.closest(".deck, .card, dialog")).right);
+  return [...small, ...outside].map((each) => each.outerHTML);
 }"""
 
 
@@ -130,6 +140,8 @@ def test_a_refusal_and_a_cut_stream_are_explained_and_the_page_recovers(ui, engi
     ui.warns("Type something")
     ui.start("Привет")
     ui.warns("Cyrillic letters")
+    ui.field("Text").fill("Hello.")
+    ui.has_no_alerts()
 
     hold_after(engine, 5)
     engine.fail_on_block = 7
@@ -141,7 +153,7 @@ def test_a_refusal_and_a_cut_stream_are_explained_and_the_page_recovers(ui, engi
     assert ui.download()[0] == "speech-incomplete.wav"
 
     ui.speak("Fine now.")
-    expect(ui.page.get_by_role("alert").filter(has_text="cut")).to_have_count(0)
+    ui.has_no_alerts()
 
 
 def test_it_waits_for_a_server_that_is_warming_up(tmp_path, visit):
@@ -155,6 +167,7 @@ def test_it_waits_for_a_server_that_is_warming_up(tmp_path, visit):
             ui.warns("warming up")
             synthesizer.load_gate.open()
             ui.says("Ready")
+            ui.has_no_alerts()
             ui.ready().speak("Now.")
 
 
@@ -163,11 +176,13 @@ def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip
     ui.radio("From a recording").check()
     ui.start("Nobody.")
     ui.warns("Upload or record a clip first")
-    ui.upload({"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
-    ui.start("Nobody.")
-    ui.warns("not in a known format")
-
     ui.upload(clip)
+    ui.says("me.wav")
+    ui.upload({"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
+    ui.warns("That file is not audio")
+    ui.says("me.wav")
+    ui.save_voice("   ")
+    ui.warns("Give the voice a name first")
     ui.field("Transcript").fill("My own words.")
     ui.speak("In my voice.")
     assert voice_of(engine.utterances[0]) != timbre(engine.find_style("ada"))
@@ -183,6 +198,7 @@ def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip
     expect(ui.page.get_by_role("progressbar")).to_have_js_property("value", 0.5)
     expect(ui.button("Refined")).to_be_disabled()
     engine.hold_refinement = False
+    ui.page.reload()  # the recording is still there to compare
     ui.says("has been refined")
 
     for name in ("Refined", "Instant"):
@@ -198,7 +214,7 @@ def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip
 
     ui.radio("From a recording").check()
     ui.save_voice("Zoë & me")
-    ui.warns("Zoë & me")
+    ui.warns("There is already a voice named 'Zoë & me'")
 
 
 def test_a_file_past_the_servers_limit_is_refused_before_it_is_sent(synthesizer, visit, clip):
@@ -213,11 +229,8 @@ def test_a_recording_speaks_and_is_saved_once_the_microphone_is_allowed(ui, synt
     ui.button("Record").click()
     ui.warns("The microphone was refused")
 
-    ui.page.context.grant_permissions(["microphone"])
-    ui.button("Record").click()
-    expect(ui.page.get_by_text(re.compile(r"0:(0[2-9]|[12]\d) of 0:30"))).to_be_visible()
-    ui.button("Finish").click()
-    ui.says("recording.webm")
+    ui.record()
+    ui.finish_recording()
     ui.speak("From the microphone.")
     assert synthesizer.recogniser.asked[0].clip.seconds > 1
     synthesizer.engine.refinement_error = NoImprovement(f"the instant voice stays {MARKUP}")
@@ -232,10 +245,16 @@ def test_a_recording_speaks_and_is_saved_once_the_microphone_is_allowed(ui, synt
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_markup_stays_text_and_nothing_scrolls_sideways_on_a_phone(synthesizer, url, visit, scheme):
     synthesizer.voices.add("odd", [Recording(reference_wav(), "Hi.")], Details(MARKUP, MARKUP))
-    phone = {"viewport": {"width": 360, "height": 740}, "has_touch": True}
+    phone = {"viewport": {"width": 320, "height": 740}, "has_touch": True}
     with visit(url, color_scheme=scheme, **phone) as ui:
         ui.radio(f"{MARKUP} {MARKUP}").check()
         ui.speak(f"Hello {MARKUP}")
+        ui.page.get_by_text("How it will be read").click()
+        expect(ui.page.get_by_label("The reading")).to_contain_text("Hello")
+        ui.button("Delete").click()
+        expect(ui.page.get_by_role("dialog", name=f"Delete “{MARKUP}”?")).to_be_visible()
+        assert ui.page.evaluate(MISFITS) == []
+        ui.answer("Cancel")
         widths = [ui.page.evaluate("document.documentElement.scrollWidth")]
         ui.upload({"name": f"{MARKUP}.wav", "mimeType": "audio/wav", "buffer": reference_wav()})
         ui.says(MARKUP)
@@ -243,7 +262,8 @@ def test_markup_stays_text_and_nothing_scrolls_sideways_on_a_phone(synthesizer, 
         ui.save_voice(MARKUP)
         ui.warns(MARKUP)
         widths.append(ui.page.evaluate("document.documentElement.scrollWidth"))
-        assert widths == [360, 360]
+        assert ui.page.evaluate(MISFITS) == []
+        assert widths == [320, 320]
         expect(ui.page.locator("main img, b:text-is('bold')")).to_have_count(0)
 
 
@@ -330,3 +350,34 @@ def test_the_copied_code_makes_the_same_request_behind_a_prefix(
 
     page, *programs = [(u.segments, u.spec.speed, voice_of(u)) for u in engine.utterances]
     assert programs == [page, page]
+
+
+def test_the_copied_code_never_writes_over_the_clip(ui):
+    ui.upload({"name": "Speech.wav", "mimeType": "audio/wav", "buffer": reference_wav()})
+    ui.says("Speech.wav")
+    for kind in ("curl", "Python"):
+        code = ui.copy(kind)
+        assert "output.wav" in code
+        assert "speech.wav" not in code
+
+
+def test_the_reading_shows_what_differs_with_pauses_and_strays(ui):
+    ui.refusals = {400}
+    reading = ui.page.get_by_label("The reading")
+    ui.field("Text").fill(
+        "🙂 Pay $3.50 [pause:1.5s] to мир or مرحبا by the end of the day, please."
+    )
+    assert not any("reading" in request.url for request in ui.requests if request.post_data_buffer)
+    ui.page.locator("summary").press("Enter")
+    expect(reading).to_have_text(
+        "Pay $3.50 read as three dollars fifty pause 1.5 s to мир read as mir or مرحبا skipped "
+        "by the end of the day, please."
+    )
+    expect(reading.get_by_role("mark")).to_have_count(3)
+    ui.says("1 word is said differently from the writing. 2 words are in letters")
+
+    ui.field("Text").fill("Wait [pause:11s] here.")
+    ui.says("10 s")
+    expect(reading).to_be_hidden()
+    ui.field("Text").fill("A plain sentence. " * 400)
+    ui.says("This is the start of a long text. Every word is said as it is written.")

@@ -71,6 +71,30 @@ class Visit:
         self.field("Keep it in the library").fill(name)
         self.button("Save voice").click()
 
+    def answer(self, button, name=None):
+        """Press a button of the dialog, after typing `name` in its field."""
+        dialog = self.page.get_by_role("dialog")
+        if name is not None:
+            dialog.get_by_role("textbox").fill(name)
+        dialog.get_by_role("button", name=button).click()
+
+    def record(self):
+        self.page.context.grant_permissions(["microphone"])
+        self.radio("From a recording").check()
+        self.button("Record").click()
+
+    def finish_recording(self):
+        expect(self.page.get_by_text(re.compile(r"0:(0[2-9]|[12]\d) of 0:30"))).to_be_visible()
+        self.button("Finish").click()
+        self.says(re.compile("^recording.webm"))
+
+    def come_back(self):
+        """Return from another window. The page then looks at the server without waiting."""
+        self.page.evaluate("dispatchEvent(new Event('focus'))")
+
+    def has_no_alerts(self):
+        expect(self.page.get_by_role("alert").filter(has_text=re.compile(r"\S"))).to_have_count(0)
+
     def unlock(self, key):
         self.page.get_by_label("API key").fill(key)
         self.button("Unlock").click()

@@ -56,6 +56,8 @@ def _server_info() -> str:
 
 
 def static_file(name: Annotated[str, Path()]) -> HttpResponse:
+    if name == "server.json":  # for an open page, after the server has restarted
+        return PlainTextResponse(_server_info(), 200, _HEADERS, "application/json")
     # The name is compared, never joined to a path, so it cannot lead out of the folder.
     for file in (files(__name__) / "static").iterdir():
         if file.name == name and (media_type := _MEDIA_TYPES.get(PurePath(name).suffix)):

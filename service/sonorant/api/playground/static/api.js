@@ -2,8 +2,8 @@
 
 import { SAMPLE_RATE } from "./take.js";
 
-export const SERVER = Object.freeze(JSON.parse(document.body.dataset.server));
 export const BASE_URL = new URL(".", location.href).href.slice(0, -1);
+const HEALTH_TIMEOUT_MILLISECONDS = 10_000;
 
 /** The request's fields as `/v1/tts` names them, less those at their defaults. */
 export function wireFields({ text, voice, speed, language }) {
@@ -15,42 +15,94 @@ export function wireFields({ text, voice, speed, language }) {
   };
 }
 
-/** Fires `unauthorised` when the key is refused, and `unavailable` when the server may be down. */
+/**
+ * Fires `unauthorised` when the key is refused, and `changed` when a reply suggests that the server
+ * is down or has lost a voice. An error has the reply's `status`, or `outage` if waiting may help.
+ */
 export class Api extends EventTarget {
   key = "";
+  /** The model and the settings that the page adapts to. */
+  server;
+  /** Those of the built-in voices, by id. Each takes a request. */
+  #descriptions = new Map();
+
+  constructor(server) {
+    super();
+    this.server = server;
+  }
 
   /** One of the server's states, or `offline`. */
   async health() {
     try {
-      return (await (await fetch("v1/health")).json()).status ?? "offline";
+      const signal = AbortSignal.timeout(HEALTH_TIMEOUT_MILLISECONDS);
+      return (await (await fetch("v1/health", { signal })).json()).status ?? "offline";
     } catch {
       return "offline";
     }
   }
 
-  /** Every voice, the default first. Only the `/model` routes have their descriptions. */
-  async voices() {
-    const { voices } = await this.#get("v1/audio/voices");
-    const { items } = await this.#get(`model?page_size=${voices.length + 1}`);
-    const stored = new Map(items.map((item) => [item._id, item]));
-    const described = async ({ id, name, language }) => {
-      const { description } = stored.get(id) ?? (await this.#get(`model/${encodeURIComponent(id)}`));
-      return { id, name, description, language, stored: stored.has(id) };
-    };
-    return Promise.all(voices.map(described));
+  /** A server that has restarted may have another model, or a key. */
+  async describeServer() {
+    this.server = await this.#json("playground/server.json");
   }
 
-  async addVoice(id, { file, transcript }) {
+  /** Every voice, the default first. Only the `/model` routes have their descriptions. */
+  async voices() {
+    const { voices } = await this.#json("v1/audio/voices");
+    const { items } = await this.#json(`model?page_size=${voices.length + 1}`);
+    const stored = new Map(items.map((item) => [item._id, item]));
+    const described = async ({ id, name, language }) => {
+      const description = stored.get(id)?.description ?? (await this.#describeBuiltIn(id));
+      return { id, name, description, language, stored: stored.has(id) };
+    };
+    return Promise.all(voices.filter(({ kind }) => kind !== "stock").map(described));
+  }
+
+  async #describeBuiltIn(id) {
+    if (!this.#descriptions.has(id)) this.#descriptions.set(id, (await this.#json(modelPath(id))).description);
+    return this.#descriptions.get(id);
+  }
+
+  /** This and `renameVoice` resolve to a reply that may have `warnings`. */
+  addVoice(id, { file, transcript }) {
     const body = new FormData();
-    for (const [name, value] of Object.entries({ id, text: transcript, refine: SERVER.canRefine })) {
+    for (const [name, value] of Object.entries({ id, text: transcript, refine: this.server.canRefine })) {
       body.set(name, value);
     }
     body.set("audio", file, "reference");
-    await this.#call("v1/references/add", { method: "POST", body });
+    return this.#json("v1/references/add", { method: "POST", body });
+  }
+
+  renameVoice(id, newId) {
+    const body = jsonBody({ old_reference_id: id, new_reference_id: newId });
+    return this.#json("v1/references/update", { method: "POST", body });
+  }
+
+  retitleVoice(id, title) {
+    return this.#json(modelPath(id), { method: "PATCH", body: jsonBody({ title }) });
+  }
+
+  /** A voice that someone else has just deleted counts as deleted. */
+  async deleteVoice(id) {
+    const body = jsonBody({ reference_id: id });
+    await this.#call("v1/references/delete", { method: "DELETE", body }).catch((error) => {
+      if (error.status !== 404) throw error;
+    });
   }
 
   voiceState(id) {
-    return this.#get(`v1/references/state?${new URLSearchParams({ reference_id: id })}`);
+    return this.#json(`v1/references/state?${new URLSearchParams({ reference_id: id })}`);
+  }
+
+  reading(request, signal) {
+    return this.#json("v1/reading", { method: "POST", body: jsonBody(wireFields(request)), signal });
+  }
+
+  /** Throws if the server cannot use the file as a reference. It speaks a moment of silence with it. */
+  async tryReference(file) {
+    // Any transcript will do, and spares the server from making one.
+    const request = { text: "…", speed: 1, reference: { file, transcript: "…" } };
+    await (await this.#call("v1/tts", { method: "POST", body: await this.speechBody(request) })).blob();
   }
 
   /** Encode a request ahead of `speak`, so that reading a file is not timed as the server's work. */
@@ -60,12 +112,17 @@ export class Api extends EventTarget {
       const { file, transcript } = request.reference;
       fields.references = [{ audio: await base64(file), text: transcript }];
     }
-    return new Blob([JSON.stringify(fields)], { type: "application/json" });
+    return jsonBody(fields);
   }
 
-  /** Yields the bytes of the samples as they come. */
-  async *speak(body, signal) {
-    const reader = (await this.#call("v1/tts", { method: "POST", body, signal })).body.getReader();
+  /** Resolves to the server's `warning`, if any, and the `chunks` of the samples as they come. */
+  async speak(body, signal) {
+    const response = await this.#call("v1/tts", { method: "POST", body, signal });
+    const warning = decodeURIComponent(response.headers.get("X-Warning") ?? "");
+    return { warning, chunks: this.#chunks(response.body.getReader(), signal) };
+  }
+
+  async *#chunks(reader, signal) {
     try {
       for (let next; !(next = await reader.read()).done; ) yield next.value;
     } catch {
@@ -74,8 +131,8 @@ export class Api extends EventTarget {
     }
   }
 
-  async #get(path) {
-    return (await this.#call(path)).json();
+  async #json(path, options) {
+    return (await this.#call(path, options)).json();
   }
 
   async #call(path, options = {}) {
@@ -92,15 +149,19 @@ export class Api extends EventTarget {
       .json()
       .catch(() => ({}));
     if (status === 401) this.dispatchEvent(new CustomEvent("unauthorised", { detail }));
+    if (status === 404) this.dispatchEvent(new Event("changed"));
     if ([502, 503, 504].includes(status)) throw this.#outage(detail);
     throw Object.assign(new Error(detail), { status });
   }
 
   #outage(message) {
-    this.dispatchEvent(new Event("unavailable"));
-    return Object.assign(new Error(message), { passing: true });
+    this.dispatchEvent(new Event("changed"));
+    return Object.assign(new Error(message), { outage: true });
   }
 }
+
+const modelPath = (id) => `model/${encodeURIComponent(id)}`;
+const jsonBody = (fields) => new Blob([JSON.stringify(fields)], { type: "application/json" });
 
 function base64(file) {
   return new Promise((resolve, reject) => {

@@ -11,9 +11,10 @@ function coloured(piece, index) {
   return isValue ? element("span", { className: "string" }, piece) : piece;
 }
 
-export function showCode(request) {
-  const code = (byId("code-curl").checked ? curl : python)(request);
-  byId("code").replaceChildren(...code.split(STRING).map(coloured));
+export function showCode(request, server) {
+  const code = (byId("code-curl").checked ? curl : python)(request, server);
+  // Leaving the same code alone keeps what is selected in it.
+  if (byId("code").textContent !== code) byId("code").replaceChildren(...code.split(STRING).map(coloured));
   byId("code-clip").hidden = !request.reference;
 }
 

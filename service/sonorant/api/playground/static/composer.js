@@ -1,7 +1,7 @@
 // The text, its examples, and the speed and language.
 
-import { SERVER } from "./api.js";
-import { byId, element, setText } from "./dom.js";
+import { byId, element, languageName, onPress, setText } from "./dom.js";
+import { keep, recall } from "./storage.js";
 
 const EXAMPLES = [
   {
@@ -17,34 +17,76 @@ const EXAMPLES = [
   {
     title: "Pauses",
     language: "en",
-    text: 'Breathe in. <break time="1.5s"/> Hold it there. <break time="1s"/> And slowly let it go.',
+    text: "Breathe in. [pause:1.5s] Hold it there. [pause:1s] And slowly let it go.",
   },
   { title: "Chinese", language: "zh", text: "今天天气很好，我们下午三点去公园散步吧。" },
 ];
 
-export function setUpComposer(onChange) {
-  const names = new Intl.DisplayNames("en", { type: "language" });
-  byId("language").append(...SERVER.languages.map((tag) => new Option(names.of(tag), tag)));
-  const examples = EXAMPLES.filter(({ language }) => SERVER.languages.includes(language));
-  for (const { title, language, text } of examples) {
-    const button = element("button", {}, title);
-    button.addEventListener("click", () => {
-      byId("text").value = text;
-      if (!byId("language").value.startsWith(language)) byId("language").value = "";
-      onChange();
-    });
-    byId("examples").append(button);
+/** Fires `change` when a button replaces the text. */
+export class Composer extends EventTarget {
+  /** The typed texts that examples have replaced, the newest last. */
+  #drafts = recall("drafts") ?? [];
+  #buttons = new Map();
+  #languages;
+
+  constructor(server) {
+    super();
+    for (const example of EXAMPLES) {
+      const button = element("button", { onclick: () => this.#showExample(example) }, example.title);
+      this.#buttons.set(example, button);
+    }
+    byId("draft").before(...this.#buttons.values());
+    onPress("draft", () => this.#restoreDraft());
+    this.adaptTo(server);
+    this.#setText(EXAMPLES.find(({ language }) => server.languages.includes(language))?.text ?? "");
   }
-  byId("text").value ||= examples[0]?.text ?? "";
-}
 
-export function readComposer() {
-  const [text, speed, language] = ["text", "speed", "language"].map((id) => byId(id).value);
-  return { text, speed: Number(speed), language };
-}
+  get settings() {
+    const [text, speed, language] = ["text", "speed", "language"].map((id) => byId(id).value);
+    return { text, speed: Number(speed), language };
+  }
 
-export function showReadouts({ text, speed }) {
-  const { length } = [...text];
-  setText("length", `${length.toLocaleString("en")} character${length === 1 ? "" : "s"}`);
-  setText("speed-value", `${speed.toFixed(2)}×`);
+  /** Offer only the languages and examples that the server can speak. */
+  adaptTo({ languages }) {
+    if (String(languages) === this.#languages) return;
+    this.#languages = String(languages);
+    const { value } = byId("language");
+    const option = (tag) => new Option(tag ? languageName(tag) : "Detect", tag, false, tag === value);
+    byId("language").replaceChildren(...["", ...languages].map(option));
+    for (const [{ language }, button] of this.#buttons) button.hidden = !languages.includes(language);
+  }
+
+  showReadouts() {
+    const { text, speed } = this.settings;
+    const { length } = [...text];
+    setText("length", `${length.toLocaleString("en")} character${length === 1 ? "" : "s"}`);
+    setText("speed-value", `${speed.toFixed(2)}×`);
+  }
+
+  #showExample({ language, text }) {
+    if (this.#typed) this.#drafts.push(this.#typed);
+    if (!byId("language").value.startsWith(language)) byId("language").value = "";
+    this.#setText(text);
+  }
+
+  /** With several drafts, each press brings the one before, and they come round again. */
+  #restoreDraft() {
+    const draft = this.#drafts.pop();
+    if (this.#typed) this.#drafts.unshift(this.#typed);
+    if (!this.#drafts.length) byId("text").focus(); // the button is about to go
+    this.#setText(draft);
+  }
+
+  /** The text, unless it is blank or an example. */
+  get #typed() {
+    const { value } = byId("text");
+    return value.trim() && !EXAMPLES.some(({ text }) => text === value) ? value : "";
+  }
+
+  #setText(text) {
+    byId("text").value = text;
+    byId("draft").hidden = !this.#drafts.length;
+    keep("drafts", this.#drafts);
+    this.dispatchEvent(new Event("change"));
+  }
 }

@@ -1,7 +1,8 @@
-// Getting to a server that can speak: waiting for its health, and asking for its key.
+// Follows the server's health, and asks for its key.
 
-import { BASE_URL, SERVER } from "./api.js";
-import { byId, element, setText, showError, sleep } from "./dom.js";
+import { byId, element, isTyping, setText, sleep } from "./dom.js";
+import { clearOutages, showError } from "./notices.js";
+import { keep, recall } from "./storage.js";
 
 const STATES = {
   ok: ["Ready", "good"],
@@ -11,63 +12,93 @@ const STATES = {
   failed: ["Model failed", "bad"],
   offline: ["Offline", "bad"],
 };
-const POLL_MILLISECONDS = 1000;
-const STORAGE_NAME = `sonorant key for ${BASE_URL}`;
+const POLL_MILLISECONDS = 2000;
+const RETRY_MILLISECONDS = 1000;
 
-export class Connection {
+/** Fires `tick` at each poll that finds the server usable, and `lost` at each that does not. */
+export class Connection extends EventTarget {
   #api;
-  #onReady;
+  #reload;
   #state;
-  #waiting = false;
+  /** Whether the server's settings or voices may differ from those on the page. */
+  #stale = true;
+  #wake;
 
-  /** `onReady` runs each time the server becomes usable. */
-  constructor(api, onReady) {
+  /** `reload` fetches what the page shows of the server. It runs whenever that may have changed. */
+  constructor(api, reload) {
+    super();
     this.#api = api;
-    this.#onReady = onReady;
-    api.key = withStorage((storage) => storage.getItem(STORAGE_NAME)) ?? "";
-    api.addEventListener("unavailable", () => this.connect());
-    api.addEventListener("unauthorised", (event) => this.#askForKey(event.detail));
+    this.#reload = reload;
+    api.key = recall("key") ?? "";
+    api.addEventListener("changed", () => (this.#stale = true));
+    api.addEventListener("unauthorised", (event) => this.#refuseKey(event.detail));
+    // Someone who comes back to the tab may have changed the server from another window.
+    addEventListener("focus", () => this.#recheck());
+    document.addEventListener("visibilitychange", () => this.#recheck());
     byId("key-form").addEventListener("submit", (event) => {
       event.preventDefault();
       this.#useKey(byId("key").value.trim());
     });
-    if (SERVER.needsKey && !api.key) this.#askForKey();
+    this.#showKeyForm();
   }
 
-  async connect() {
-    if (this.#waiting) return;
-    this.#waiting = true;
-    while (!(await this.#attempt())) await sleep(POLL_MILLISECONDS);
-    this.#waiting = false;
+  get locked() {
+    return this.#api.server.needsKey && !this.#api.key;
   }
 
-  /** False if waiting may help. */
-  async #attempt() {
-    if (this.#show(await this.#api.health()) !== "ok") return false;
-    try {
-      if (byId("key-form").hidden) await this.#onReady();
-    } catch (error) {
-      if (error.passing) return false;
-      if (error.status !== 401) showError("speech-error", error);
+  async watch() {
+    for (;;) {
+      if (!document.hidden) await this.#poll();
+      const woken = new Promise((wake) => (this.#wake = wake));
+      await Promise.race([woken, sleep(this.#stale ? RETRY_MILLISECONDS : POLL_MILLISECONDS)]);
     }
-    return true;
+  }
+
+  #recheck() {
+    this.#stale = true;
+    this.#wake?.();
+  }
+
+  async #poll() {
+    const state = await this.#api.health();
+    if (state !== this.#state && this.#state !== "ok") clearOutages();
+    if (state !== "ok") this.#stale = true;
+    else if (this.#stale) await this.#catchUp();
+    this.#show(state);
+    this.dispatchEvent(new Event(state === "ok" && !this.locked ? "tick" : "lost"));
+  }
+
+  async #catchUp() {
+    this.#stale = false;
+    try {
+      await this.#api.describeServer();
+      this.#showKeyForm();
+      await this.#reload();
+    } catch (error) {
+      if (!error.outage && error.status !== 401) showError("speech-error", error);
+    }
   }
 
   #show(state) {
-    if (state !== this.#state) {
-      const [label, tone] = STATES[state] ?? STATES.offline;
-      byId("health").dataset.tone = tone;
-      byId("health").replaceChildren(label, element("span", {}, ` · ${SERVER.model}`));
-    }
-    return (this.#state = state);
+    this.#state = state;
+    const [label, tone] = STATES[state] ?? STATES.offline;
+    const model = ` · ${this.#api.server.model}`;
+    if (byId("health").textContent === label + model) return;
+    byId("health").dataset.tone = tone;
+    byId("health").replaceChildren(label, element("span", {}, model));
   }
 
-  #askForKey(refusal) {
+  #showKeyForm() {
+    const appears = this.locked && byId("key-form").hidden;
+    byId("key-form").hidden = !this.locked;
+    if (appears && !isTyping()) byId("key").focus();
+  }
+
+  #refuseKey(refusal) {
     if (this.#api.key) showError("key-error", new Error(refusal));
-    this.#api.key = "";
-    withStorage((storage) => storage.removeItem(STORAGE_NAME));
-    byId("key-form").hidden = false;
-    byId("key").focus();
+    keep("key", (this.#api.key = ""));
+    this.#api.server.needsKey = true;
+    this.#showKeyForm();
   }
 
   #useKey(key) {
@@ -76,22 +107,11 @@ export class Connection {
       setText("key-error", "A key is printable ASCII, without spaces.");
       return;
     }
-    this.#api.key = key;
-    withStorage((storage) => storage.setItem(STORAGE_NAME, key));
+    keep("key", (this.#api.key = key));
     byId("key-form").reset();
-    byId("key-form").hidden = true;
-    setText("key-error", "");
-    setText("speech-error", "");
-    byId("text").focus();
-    this.connect();
-  }
-}
-
-/** A browser that blocks cookies blocks storage too. The key then lasts until a reload. */
-function withStorage(action) {
-  try {
-    return action(sessionStorage);
-  } catch {
-    return null;
+    this.#showKeyForm();
+    for (const id of ["key-error", "speech-error", "save-error"]) setText(id, "");
+    byId("speak").focus();
+    this.#recheck();
   }
 }

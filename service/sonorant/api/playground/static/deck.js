@@ -1,19 +1,25 @@
 // Speaking: one request at a time, its playback, its figures and its download.
 
-import { byId, clock, element, onPress, setEnabled, setText, showError } from "./dom.js";
+import { byId, clock, element, onPress, setEnabled, setText } from "./dom.js";
+import { sentence, showError } from "./notices.js";
 import { Player } from "./player.js";
+import { keepAudio, recallAudio } from "./storage.js";
 import { SAMPLE_RATE, Take } from "./take.js";
 import { drawWaveform } from "./waveform.js";
 
 /** A guess, which only leaves the waveform room to grow into. */
 const CHARACTERS_A_SECOND = 14;
+/** With more room than this, a long text's first sentences would be squeezed into one bar. */
+const MOST_FRAMES_OF_ROOM = 12 * SAMPLE_RATE;
+const IDLE = "Speech plays here as it is made";
 
 export class Deck {
   #api;
   #player = new Player(() => this.#render());
   #take = Object.assign(new Take(), { growing: false });
   #request = new AbortController();
-  #complete = false;
+  /** What the request is waiting for, until its audio replaces the last take. */
+  #waiting = "";
   #expectedFrames = 0;
   #animation;
   #downloadUrl;
@@ -25,58 +31,76 @@ export class Deck {
     onPress("download", () => this.#download());
     byId("seek").addEventListener("input", () => this.#seek(byId("seek").valueAsNumber));
     new ResizeObserver(() => this.#render()).observe(byId("waveform"));
+    addEventListener("pagehide", () => this.stop());
+    this.#restore();
   }
 
   async speak(request) {
     this.stop();
     const { signal } = (this.#request = new AbortController());
-    const take = (this.#take = new Take());
-    this.#complete = false;
     this.#expectedFrames = (SAMPLE_RATE * request.text.length) / CHARACTERS_A_SECOND / request.speed;
-    for (const figure of ["first-audio", "rtf"]) setText(figure, "–");
-    setText("progress", request.reference ? "Matching the voice…" : "Waiting for the first audio…");
-    this.#player.play(take, 0);
+    this.#waiting = request.reference ? "Matching the voice…" : "Waiting for the first audio…";
+    this.#player.unlock();
     this.#render();
     try {
-      await this.#receive(take, await this.#api.speechBody(request), signal);
+      this.#finish(await this.#receive(request, signal));
     } catch (error) {
       if (signal.aborted) return;
       this.#request.abort(); // the fault may be ours, such as no memory for more audio
       showError("speech-error", error);
-      setText("progress", take.frames ? "Cut short" : "No speech was made");
+      this.#finish({ status: "Cut short" });
     }
-    take.growing = false;
-    this.#player.feed();
-    this.#render();
   }
 
   stop() {
     this.#request.abort();
-    if (this.#take.growing) setText("progress", "Stopped");
-    this.#take.growing = false;
     this.#player.pause();
-    this.#render();
+    this.#finish({ status: "Stopped" });
   }
 
-  async #receive(take, body, signal) {
+  /** Resolves to the notes of the complete take. */
+  async #receive(request, signal) {
+    const body = await this.#api.speechBody(request);
     const sent = performance.now();
+    const { warning, chunks } = await this.#api.speak(body, signal);
+    const take = new Take();
+    Object.assign(take.notes, { status: "Streaming…", warning });
     let elapsed;
-    for await (const chunk of this.#api.speak(body, signal)) {
+    for await (const chunk of chunks) {
       signal.throwIfAborted();
       elapsed = performance.now() - sent;
       const wasAudible = take.audible;
       take.append(chunk);
+      if (take.audible && !wasAudible) take.notes.firstAudio = `${Math.round(elapsed)} ms`;
+      if (this.#take !== take) this.#player.play((this.#take = take), 0);
+      this.#waiting = "";
       this.#player.feed();
-      if (take.audible && !wasAudible) setText("first-audio", `${Math.round(elapsed)} ms`);
-      setText("progress", "Streaming…");
       this.#render();
     }
     signal.throwIfAborted();
     if (!take.frames) throw new Error("the server sent no audio");
     const rtf = elapsed / 1000 / take.seconds;
-    this.#complete = true;
-    setText("rtf", rtf.toFixed(rtf < 0.1 ? 3 : 2));
-    setText("progress", `Done in ${(elapsed / 1000).toFixed(2)} s`);
+    const status = [`Done in ${(elapsed / 1000).toFixed(2)} s`, request.label].filter(Boolean).join(" · ");
+    return { status, rtf: rtf.toFixed(rtf < 0.1 ? 3 : 2), complete: true };
+  }
+
+  /** A request that ends before its first audio leaves the last take as it was. */
+  #finish(notes) {
+    this.#waiting = "";
+    if (this.#take.growing) {
+      this.#take.growing = false;
+      Object.assign(this.#take.notes, notes);
+      keepAudio("take", this.#take.pack());
+    }
+    this.#player.feed();
+    this.#render();
+  }
+
+  async #restore() {
+    const packed = await recallAudio("take");
+    const take = packed && (await Take.unpack(packed));
+    if (take && !this.#take.frames && !this.#take.growing) this.#take = take;
+    this.#render();
   }
 
   #togglePlayback() {
@@ -97,20 +121,24 @@ export class Deck {
   #download() {
     URL.revokeObjectURL(this.#downloadUrl);
     this.#downloadUrl = URL.createObjectURL(this.#take.wav());
-    const download = this.#complete ? "speech.wav" : "speech-incomplete.wav";
+    const download = this.#take.notes.complete ? "speech.wav" : "speech-incomplete.wav";
     element("a", { href: this.#downloadUrl, download }).click();
   }
 
   /** The controls change at once; the picture waits for the next frame. */
   #render() {
-    const { frames, growing, seconds } = this.#take;
+    const { frames, growing, seconds, notes } = this.#take;
     const { playing } = this.#player;
-    setEnabled("stop", playing || growing);
+    setEnabled("stop", playing || growing || Boolean(this.#waiting));
     setEnabled("play", frames > 0);
     setEnabled("download", frames > 0 && !growing);
     byId("seek").disabled = !frames;
     byId("play").setAttribute("aria-label", playing ? "Pause" : "Play");
     byId("play-icon").setAttribute("href", playing ? "#icon-pause" : "#icon-play");
+    setText("progress", this.#waiting || notes.status || IDLE);
+    setText("speech-warning", notes.warning && sentence(notes.warning));
+    setText("first-audio", notes.firstAudio);
+    setText("rtf", notes.rtf);
     setText("duration", frames ? `${seconds.toFixed(1)} s` : "–");
     this.#animation ??= requestAnimationFrame(() => this.#paint());
   }
@@ -118,7 +146,8 @@ export class Deck {
   #paint() {
     const { frames, growing, peaks, seconds } = this.#take;
     const { playing, position } = this.#player;
-    const span = Math.max(frames, growing ? this.#expectedFrames : 0);
+    const room = Math.min(this.#expectedFrames - frames, Math.max(MOST_FRAMES_OF_ROOM - frames, frames / 2));
+    const span = frames + (growing ? Math.max(0, room) : 0);
     drawWaveform(byId("waveform"), peaks, span, position);
     const heard = position / SAMPLE_RATE;
     setText("clock", frames ? `${clock(heard)} / ${clock(seconds)}` : "");

@@ -13,12 +13,6 @@ export function setText(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
-/** The server's messages are clauses, with no capital or full stop. */
-export function showError(id, error) {
-  const message = error.message.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
-  byId(id).textContent = /[.?!]$/.test(message) ? message : `${message}.`;
-}
-
 /** Unlike `disabled`, this lets a button keep the focus when its own action turns it off. */
 export function setEnabled(id, enabled) {
   byId(id).setAttribute("aria-disabled", String(!enabled));
@@ -29,6 +23,10 @@ export const isEnabled = (id) => byId(id).getAttribute("aria-disabled") !== "tru
 export function onPress(id, action) {
   byId(id).addEventListener("click", () => isEnabled(id) && action());
 }
+
+export const isTyping = () => document.activeElement.matches("textarea, input[type=text]");
+
+export const languageName = (tag) => new Intl.DisplayNames("en", { type: "language" }).of(tag);
 
 export function clock(seconds) {
   const whole = Math.floor(seconds);

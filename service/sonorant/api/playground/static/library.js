@@ -1,87 +1,83 @@
-// The list of built-in and stored voices, and how the chosen one's refinement is going.
+// The list of saved and built-in voices, and which of them is chosen.
 
-import { byId, element, setText } from "./dom.js";
+import { byId, element, languageName } from "./dom.js";
+import { keep, recall } from "./storage.js";
 
-const POLL_MILLISECONDS = 1000;
-
-/** Fires `state` with the chosen voice's state, which is empty for a built-in voice. */
+/** Fires `change` when the list or the choice changes, and `removed` with each voice that goes. */
 export class Library extends EventTarget {
   #api;
   #voices = [];
-  #watch = 0;
+  #chosenId = recall("voice");
+  #loaded = Promise.resolve();
 
   constructor(api) {
     super();
     this.#api = api;
-    byId("voices").addEventListener("change", () => this.#watchChosen());
+    byId("voices").addEventListener("change", ({ target }) => this.choose(target.value));
   }
 
+  /** The default voice stands in for a choice that is not in the list. */
   get chosen() {
-    return byId("voices").querySelector(":checked")?.value;
+    return this.#voices.find(({ id }) => id === this.#chosenId) ?? this.#voices[0];
   }
 
-  async load() {
-    const voices = await this.#api.voices();
-    if (JSON.stringify(voices) === JSON.stringify(this.#voices)) return this.#watchChosen();
-    const chosen = voices.find(({ id }) => id === this.chosen) ?? voices[0];
+  isBuiltIn(name) {
+    return this.#voices.some(({ id, stored }) => id === name && !stored);
+  }
+
+  /** Loads wait their turn, so that an older list never replaces a newer one. */
+  load() {
+    const load = async () => this.#show(await this.#api.voices());
+    return (this.#loaded = this.#loaded.then(load, load));
+  }
+
+  choose(id) {
+    keep("voice", (this.#chosenId = id));
+    if (this.chosen) this.#input(this.chosen.id).checked = true;
+    this.dispatchEvent(new Event("change"));
+  }
+
+  focus() {
+    this.#input(this.chosen?.id)?.focus();
+  }
+
+  /** Unlike `scrollIntoView`, this moves only the list, and never the page. */
+  scrollTo(id = this.chosen?.id) {
+    const row = this.#input(id)?.getBoundingClientRect();
+    const list = byId("voices").getBoundingClientRect();
+    if (!row || (row.top >= list.top && row.bottom <= list.bottom)) return;
+    byId("voices").scrollTop += row.top - list.top - (list.height - row.height) / 2;
+  }
+
+  #show(voices) {
+    if (JSON.stringify(voices) === JSON.stringify(this.#voices)) return;
+    const remains = (old) => voices.some(({ id, stored }) => id === old.id && stored);
+    const removed = this.#voices.filter((old) => old.stored && !remains(old));
+    const wasChosen = this.chosen;
+    const hadFocus = byId("voices").contains(document.activeElement);
     this.#voices = voices;
     byId("voices").replaceChildren(
-      ...builtInGroups(voices.filter(({ stored }) => !stored)),
       ...group("Saved", voices.filter(({ stored }) => stored)),
+      ...builtInGroups(voices.filter(({ stored }) => !stored)),
     );
-    if (chosen) this.#input(chosen.id).checked = true;
-    this.#watchChosen();
-  }
-
-  /** Show a voice that has just been stored. */
-  async reveal(id) {
-    await this.load();
-    byId("source-library").click();
-    const input = this.#input(id);
-    input.click();
-    input.focus();
-    input.scrollIntoView({ block: "nearest" });
+    this.choose(this.chosen?.id);
+    if (hadFocus) this.focus();
+    if (this.chosen?.id !== wasChosen?.id) this.scrollTo();
+    for (const voice of removed) {
+      const detail = { voice, wasChosen: voice === wasChosen };
+      this.dispatchEvent(new CustomEvent("removed", { detail }));
+    }
   }
 
   #input(id) {
     return [...byId("voices").querySelectorAll("input")].find((input) => input.value === id);
   }
-
-  async #watchChosen() {
-    const watch = ++this.#watch;
-    const voice = this.#voices.find(({ id }) => id === this.chosen);
-    const state = voice?.stored ? await this.#stateOf(voice) : {};
-    if (watch !== this.#watch) return;
-    setText("voice-state", describe(state));
-    byId("voice-state").classList.toggle("good", !state.error);
-    const bar = { hidden: state.state !== "refining", value: state.progress ?? 0 };
-    Object.assign(byId("refined-so-far"), bar);
-    this.dispatchEvent(new CustomEvent("state", { detail: state }));
-    if (state.state === "refining") {
-      setTimeout(() => watch === this.#watch && this.#watchChosen(), POLL_MILLISECONDS);
-    }
-  }
-
-  #stateOf(voice) {
-    return this.#api.voiceState(voice.id).catch((error) => ({ error: error.message }));
-  }
-}
-
-function describe({ state, progress, error }) {
-  // In tens, since a screen reader reads out every change.
-  const percent = 10 * Math.floor(10 * (progress ?? 0));
-  if (state === "refining") return `Refining: ${percent}%. It can speak meanwhile.`;
-  if (state === "refined") return "This voice has been refined.";
-  if (state === "failed") return `Not refined: ${error.replace(/\.$/, "")}.`;
-  if (state === "instant") return "This voice is saved and ready to speak.";
-  return error ? `This voice cannot be checked: ${error}` : "";
 }
 
 /** One for each language, in the server's order. */
 function builtInGroups(voices) {
-  const names = new Intl.DisplayNames("en", { type: "language" });
   return [...new Set(voices.map(({ language }) => language))].flatMap((tag) =>
-    group(tag ? names.of(tag) : "Built in", voices.filter(({ language }) => language === tag)),
+    group(tag ? languageName(tag) : "Built in", voices.filter(({ language }) => language === tag)),
   );
 }
 

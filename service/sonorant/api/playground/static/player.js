@@ -34,12 +34,16 @@ export class Player {
   }
 
   /** Call this from a click or a key press: browsers allow no sound before one. */
-  play(take, frame) {
-    this.seek(frame);
+  unlock() {
     // On iOS, any other kind of session is muted by the ring switch.
     if (navigator.audioSession) navigator.audioSession.type = "playback";
     this.#context ??= new AudioContext({ sampleRate: SAMPLE_RATE });
     this.#context.resume();
+  }
+
+  play(take, frame) {
+    this.seek(frame);
+    this.unlock();
     this.#take = take;
     this.playing = true;
     this.feed();

@@ -1,17 +1,18 @@
-// The recording whose voice is used: uploading or recording it, and saving it as a voice.
+// The recording whose voice is used: uploading or recording it, and its transcript.
 
-import { SERVER } from "./api.js";
-import { byId, clock, isEnabled, onPress, setEnabled, setText, showError } from "./dom.js";
+import { byId, clock, isEnabled, onPress, setEnabled, setText, sleep } from "./dom.js";
+import { showError } from "./notices.js";
 import { startRecording } from "./recorder.js";
+import { keepAudio, recallAudio } from "./storage.js";
 
-const RECORDING_SECONDS = Math.max(1, Math.min(30, SERVER.maxReferenceSeconds - 1));
-/** Base64 makes a file a third larger. */
-const MOST_BYTES = (SERVER.maxBodyBytes * 3) / 4;
+const RECORDING_SECONDS = 30;
+const PROBE_MILLISECONDS = 2000;
 
-/** Fires `change` for a new clip, `record` before recording, and `saved` with a voice's id and clip. */
+/** Fires `change` for a new clip, and `record` before recording. */
 export class Reference extends EventTarget {
   #api;
   #file;
+  #isKept = true;
   #recording;
 
   constructor(api) {
@@ -20,15 +21,15 @@ export class Reference extends EventTarget {
     onPress("upload", () => byId("file").click());
     onPress("record", () => (this.#recording ? this.stopRecording() : this.#record()));
     byId("file").addEventListener("change", ({ target }) => {
-      this.#use(target.files[0]);
+      this.#upload(target.files[0]);
       target.value = ""; // or choosing the same file again would do nothing
     });
     this.#acceptDrops(byId("drop"));
-    byId("refine-hint").hidden = !SERVER.canRefine;
-    byId("save-form").addEventListener("submit", (event) => {
-      event.preventDefault();
-      if (isEnabled("save")) this.#save();
+    byId("transcript").addEventListener("input", () => setText("transcript-hint", ""));
+    addEventListener("beforeunload", (event) => {
+      if (this.#recording || !this.#isKept) event.preventDefault();
     });
+    recallAudio("clip").then((file) => file && !this.#file && this.#show(file));
   }
 
   get clip() {
@@ -41,6 +42,12 @@ export class Reference extends EventTarget {
     return this.#file ? "" : "Upload or record a clip first.";
   }
 
+  /** Whether the person has left things as they were when `clip` was taken. */
+  isIdleWith(clip) {
+    const isBusy = this.#recording || !isEnabled("record") || document.activeElement === byId("transcript");
+    return !isBusy && this.#file === clip.file && this.clip.transcript === clip.transcript;
+  }
+
   stopRecording() {
     this.#recording?.stop();
   }
@@ -50,18 +57,32 @@ export class Reference extends EventTarget {
       zone.addEventListener(type, (event) => {
         event.preventDefault();
         zone.classList.toggle("over", type === "dragover");
-        if (type === "drop" && !this.#recording) this.#use(event.dataTransfer.files[0]);
+        if (type === "drop" && !this.#recording) this.#upload(event.dataTransfer.files[0]);
       });
     }
   }
 
-  #use(file) {
+  /** A file that cannot be used is refused here, so that it does not replace a good clip. */
+  async #upload(file) {
     if (!file) return;
-    const problem = problemWith(file);
+    const problem = sizeProblem(file, this.#api.server);
     setText("reference-error", problem);
     if (problem) return;
-    // A transcript of the last clip would mislead the model about this one.
-    if (this.#file) byId("transcript").value = "";
+    // The server reads some formats that a browser cannot.
+    const refusal = (await canPlay(file)) ? undefined : await this.#api.tryReference(file).catch((error) => error);
+    if (refusal) showError("reference-error", refusal);
+    else this.#use(file);
+  }
+
+  async #use(file) {
+    const mayNotMatch = this.clip?.transcript;
+    setText("transcript-hint", mayNotMatch ? "The clip is new. Check that these are its words." : "");
+    this.#show(file);
+    this.#isKept = false;
+    this.#isKept = await keepAudio("clip", file);
+  }
+
+  #show(file) {
     this.#file = file;
     URL.revokeObjectURL(byId("clip").src);
     const url = URL.createObjectURL(file);
@@ -89,7 +110,8 @@ export class Reference extends EventTarget {
     const file = await this.#recording.file;
     this.#recording = undefined;
     restore();
-    this.#use(file);
+    if (file.size) this.#use(file);
+    else setText("reference-error", "Nothing was recorded.");
   }
 
   /** Returns a function that puts everything back. */
@@ -101,11 +123,12 @@ export class Reference extends EventTarget {
       byId("clip-hint").hidden = !recording && Boolean(this.#file);
       setEnabled("upload", !recording);
     };
+    const limit = Math.max(1, Math.min(RECORDING_SECONDS, this.#api.server.maxReferenceSeconds - 1));
     const started = performance.now();
     const tick = () => {
       const seconds = (performance.now() - started) / 1000;
-      setText("clip-hint", `${clock(seconds)} of ${clock(RECORDING_SECONDS)}`);
-      if (seconds >= RECORDING_SECONDS) this.stopRecording();
+      setText("clip-hint", `${clock(seconds)} of ${clock(limit)}`);
+      if (seconds >= limit) this.stopRecording();
     };
     const timer = setInterval(tick, 200);
     tick();
@@ -118,30 +141,24 @@ export class Reference extends EventTarget {
       for (const [id, text] of before) setText(id, text);
     };
   }
-
-  async #save() {
-    setText("save-error", this.obstacle);
-    if (this.obstacle) return;
-    const id = byId("voice-name").value.trim().normalize();
-    const { clip } = this;
-    setEnabled("save", false);
-    setText("save", "Saving…");
-    try {
-      await this.#api.addVoice(id, clip);
-      byId("save-form").reset();
-      this.dispatchEvent(new CustomEvent("saved", { detail: { id, clip } }));
-    } catch (error) {
-      showError("save-error", error);
-    }
-    setEnabled("save", true);
-    setText("save", "Save voice");
-  }
 }
 
 /** The server would refuse a large file mid-upload, and a browser then hides the reason. */
-function problemWith({ name, size }) {
+function sizeProblem({ name, size }, { maxBodyBytes }) {
+  const most = (maxBodyBytes * 3) / 4; // base64 makes a file a third larger
   const megabytes = (bytes) => `${Number((bytes / 1e6).toPrecision(3))} MB`;
   if (!size) return `${name} is empty.`;
-  if (size <= MOST_BYTES) return "";
-  return `${name} is ${megabytes(size)}, and this server takes up to ${megabytes(MOST_BYTES)}.`;
+  return size <= most ? "" : `${name} is ${megabytes(size)}, and this server takes up to ${megabytes(most)}.`;
+}
+
+/** Some phones load no audio until it is played, so no answer counts as yes. */
+async function canPlay(file) {
+  const audio = new Audio(URL.createObjectURL(file));
+  await Promise.race([
+    new Promise((settle) => (audio.onloadedmetadata = audio.onerror = settle)),
+    sleep(PROBE_MILLISECONDS),
+  ]);
+  const playable = !audio.error;
+  URL.revokeObjectURL(audio.src);
+  return playable;
 }

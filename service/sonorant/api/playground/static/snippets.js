@@ -1,6 +1,6 @@
 // A request as a program. Neither kind holds the key: both read it from the environment.
 
-import { BASE_URL, SERVER, wireFields } from "./api.js";
+import { BASE_URL, wireFields } from "./api.js";
 
 /** JSON, whose strings are also Python's, with nothing raw that a terminal would act on. */
 function json(value, indent) {
@@ -11,10 +11,13 @@ function json(value, indent) {
 
 const shellWord = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
-export function curl(request) {
+/** Never the clip's own name, which some disks match in any case. */
+const outputName = ({ reference }) => (/^speech\.wav$/i.test(reference?.file.name) ? "output.wav" : "speech.wav");
+
+export function curl(request, { needsKey }) {
   const command = [
-    `curl --fail ${shellWord(`${BASE_URL}/v1/tts`)} -o speech.wav`,
-    ...(SERVER.needsKey ? ['-H "Authorization: Bearer $SONORANT_API_KEY"'] : []),
+    `curl --fail ${shellWord(`${BASE_URL}/v1/tts`)} -o ${outputName(request)}`,
+    ...(needsKey ? ['-H "Authorization: Bearer $SONORANT_API_KEY"'] : []),
     "-H 'Content-Type: application/json' --data-binary @-",
   ].join(" \\\n  ");
   const fields = wireFields(request);
@@ -32,13 +35,13 @@ export function curl(request) {
   ].join("\n");
 }
 
-export function python(request) {
+export function python(request, { needsKey }) {
   const { text, prosody, ...named } = wireFields(request);
   const options = Object.entries({ ...named, ...prosody });
-  const values = [json(text), json("speech.wav")];
+  const values = [json(text), json(outputName(request))];
   values.push(...options.map(([name, value]) => `${name}=${json(value)}`));
   if (request.reference) values.push("references=[reference]");
-  const keyNote = SERVER.needsKey ? "  # reads SONORANT_API_KEY" : "";
+  const keyNote = needsKey ? "  # reads SONORANT_API_KEY" : "";
   return [
     ...pythonPreamble(request.reference),
     "",

@@ -13,8 +13,22 @@ export class Take {
   audible = false;
   /** Whether more may come. */
   growing = true;
+  /** What the deck says of it. */
+  notes = { status: "", firstAudio: "–", rtf: "–", warning: "", complete: false };
   #bytes = new Uint8Array(1 << 18);
   #size = 0;
+
+  /** The inverse of `pack`. */
+  static async unpack({ samples, notes }) {
+    const take = Object.assign(new Take(), { growing: false, notes });
+    take.append(new Uint8Array(await samples.arrayBuffer()));
+    return take;
+  }
+
+  /** In a form that the browser can store. */
+  pack() {
+    return { samples: new Blob([this.#bytes.subarray(0, 2 * this.frames)]), notes: this.notes };
+  }
 
   get seconds() {
     return this.frames / SAMPLE_RATE;
