@@ -37,6 +37,8 @@ from sonorant_client.schema import (
     VoiceState,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "APIError",
     "AsyncClient",

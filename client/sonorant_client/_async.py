@@ -10,6 +10,7 @@ from typing import Self, Unpack
 import httpx
 
 from sonorant_client import _calls, _http
+from sonorant_client._audio import Audio
 from sonorant_client._calls import Call, T
 from sonorant_client._chat import ChatReader
 from sonorant_client._files import audio_file, request_for_file
@@ -94,11 +95,18 @@ class AsyncClient:
         """The words and phonemes that `tts` would speak, without any audio."""
         return await self._result(_calls.reading(build_request(text, options, streaming=False)))
 
-    async def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
-        """What an audio file says."""
-        return await self._result(_calls.transcribe(audio, language))
+    async def transcribe(
+        self,
+        audio: Audio,
+        *,
+        language: str | None = None,
+        prompt: str | None = None,
+        word_timestamps: bool = False,
+    ) -> Transcription:
+        """What an audio file says. Names and terms in `prompt` guide the spelling."""
+        return await self._result(_calls.transcribe(audio, language, prompt, word_timestamps))
 
-    async def encode_audio(self, audio: bytes) -> list[list[int]]:
+    async def encode_audio(self, audio: Audio) -> list[list[int]]:
         """The codec's tokens for an audio file, indexed by codebook and frame."""
         return await self._result(_calls.encode_audio(audio))
 
@@ -121,7 +129,7 @@ class AsyncClient:
                     yield event
 
     async def add_voice(
-        self, voice_id: str, audio: bytes, text: str = "", *, refine: bool = False
+        self, voice_id: str, audio: Audio, text: str = "", *, refine: bool = False
     ) -> None:
         """Store a voice from an audio file and its transcript. It can speak at once."""
         await self._result(_calls.add_voice(voice_id, audio, text, refine))

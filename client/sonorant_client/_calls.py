@@ -11,6 +11,7 @@ import ormsgpack
 from pydantic import BaseModel
 
 from sonorant_client import _http
+from sonorant_client._audio import Audio, read_audio
 from sonorant_client._options import wire_fields
 from sonorant_client.errors import ServerError
 from sonorant_client.schema import (
@@ -65,13 +66,17 @@ def reading(request: ServeTTSRequest) -> Call[Reading]:
     return Call("POST", "/v1/reading", _msgpack(request), Reading.model_validate_json)
 
 
-def transcribe(audio: bytes, language: str | None) -> Call[Transcription]:
-    request = ServeASRRequest(audio=_file_content(audio), language=language)
+def transcribe(
+    audio: Audio, language: str | None, prompt: str | None, word_timestamps: bool
+) -> Call[Transcription]:
+    request = ServeASRRequest(
+        audio=read_audio(audio), language=language, prompt=prompt, word_timestamps=word_timestamps
+    )
     return Call("POST", "/v1/asr", _msgpack(request), Transcription.model_validate_json)
 
 
-def encode_audio(audio: bytes) -> Call[list[list[int]]]:
-    request = ServeVQGANEncodeRequest(audios=[_file_content(audio)])
+def encode_audio(audio: Audio) -> Call[list[list[int]]]:
+    request = ServeVQGANEncodeRequest(audios=[read_audio(audio)])
     return Call("POST", "/v1/vqgan/encode", _msgpack(request), _only("tokens"))
 
 
@@ -85,9 +90,9 @@ def chat(request: ServeChatRequest, *, streaming: bool) -> Call[ServeResponse]:
     return Call("POST", "/v1/chat", body, _chat_reply)
 
 
-def add_voice(voice_id: str, audio: bytes, text: str, refine: bool) -> Call[None]:
+def add_voice(voice_id: str, audio: Audio, text: str, refine: bool) -> Call[None]:
     form = {"id": voice_id, "text": text, "refine": refine}
-    files = {"audio": _file_content(audio)}
+    files = {"audio": read_audio(audio)}
     return _references("POST", "add", _nothing, data=form, files=files)
 
 
@@ -124,13 +129,6 @@ def _msgpack(body: BaseModel) -> dict[str, Any]:
     else:
         content = ormsgpack.packb(body.model_dump(exclude_none=True))
     return {"content": content, "headers": {"Content-Type": "application/msgpack"}}
-
-
-def _file_content(audio: object) -> bytes:
-    # A path would otherwise travel as if it were the file.
-    if not isinstance(audio, bytes | bytearray | memoryview):
-        raise TypeError(f"audio is the bytes of a file, not a {type(audio).__name__}")
-    return bytes(audio)
 
 
 def _only(key: str) -> Callable[[bytes], Any]:

@@ -10,6 +10,7 @@ from typing import Self, Unpack
 import httpx
 
 from sonorant_client import _calls, _http
+from sonorant_client._audio import Audio
 from sonorant_client._calls import Call, T
 from sonorant_client._chat import ChatReader
 from sonorant_client._files import audio_file, request_for_file
@@ -92,11 +93,18 @@ class Client:
         """The words and phonemes that `tts` would speak, without any audio."""
         return self._result(_calls.reading(build_request(text, options, streaming=False)))
 
-    def transcribe(self, audio: bytes, *, language: str | None = None) -> Transcription:
-        """What an audio file says."""
-        return self._result(_calls.transcribe(audio, language))
+    def transcribe(
+        self,
+        audio: Audio,
+        *,
+        language: str | None = None,
+        prompt: str | None = None,
+        word_timestamps: bool = False,
+    ) -> Transcription:
+        """What an audio file says. Names and terms in `prompt` guide the spelling."""
+        return self._result(_calls.transcribe(audio, language, prompt, word_timestamps))
 
-    def encode_audio(self, audio: bytes) -> list[list[int]]:
+    def encode_audio(self, audio: Audio) -> list[list[int]]:
         """The codec's tokens for an audio file, indexed by codebook and frame."""
         return self._result(_calls.encode_audio(audio))
 
@@ -116,7 +124,7 @@ class Client:
                 yield from reader.feed(chunk)
 
     def add_voice(
-        self, voice_id: str, audio: bytes, text: str = "", *, refine: bool = False
+        self, voice_id: str, audio: Audio, text: str = "", *, refine: bool = False
     ) -> None:
         """Store a voice from an audio file and its transcript. It can speak at once."""
         self._result(_calls.add_voice(voice_id, audio, text, refine))

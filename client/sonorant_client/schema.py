@@ -5,7 +5,9 @@ ignored, and a sampling value out of range is clamped.
 """
 
 import base64
-from typing import Annotated, Any, Literal, Self
+from io import IOBase
+from os import PathLike
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -18,18 +20,28 @@ from pydantic import (
     model_validator,
 )
 
+from sonorant_client._audio import Audio, read_audio
+
 AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac", "mulaw", "alaw"]
 REFINED = "refined"
 """What a request with `refine` is told if all went well. Any other answer says why it did not."""
 
 
-def _from_base64(value: object) -> object:
+def _file_content(value: Any) -> Any:
+    """A str is always base64, so that no request can name a path for the server to open.
+
+    Only a Python program can pass a `Path` or an open file: no body is parsed into either.
+    """
+    if isinstance(value, PathLike | IOBase):
+        return read_audio(cast(Audio, value))
     if not isinstance(value, str):
         return value
     try:
         return base64.b64decode("".join(value.split()), validate=True)
     except ValueError:
-        raise ValueError("audio sent as a string must be the file's content in base64") from None
+        raise ValueError(
+            "audio sent as a string must be the file's content in base64 (in Python, pass a Path)"
+        ) from None
 
 
 def _to_base64(value: bytes) -> str:
@@ -60,7 +72,7 @@ def _rectangular(codes: list[list[int]]) -> list[list[int]]:
 
 _File = Annotated[
     bytes,
-    BeforeValidator(_from_base64),
+    BeforeValidator(_file_content),
     PlainSerializer(_to_base64, when_used="json"),
     WithJsonSchema({"type": "string", "contentEncoding": "base64"}),
 ]
@@ -109,7 +121,7 @@ class ServeTTSRequest(_WireModel):
     references: list[ServeReferenceAudio] = Field(default=[], fail_fast=True)
     """Recordings of one voice, used together. To a model with dialogue, each is a speaker."""
     reference_id: _Name = None
-    """The id of a voice. It wins over `references`."""
+    """The id of a voice, or a mix such as `wren(2)+heron(1)`. It wins over `references`."""
     refine: bool = False
     """Adapt the model to the references or the stored voice first. Slow, but only once."""
     language: _Name = None
@@ -178,7 +190,11 @@ class ServeASRRequest(_WireModel):
     sample_rate: int = Field(default=44_100, ge=4_000, le=384_000)
     """Of `audios`, in Hz."""
     language: _Name = None
-    """The language spoken, such as `en` or `zh`. Detected if left out or `auto`."""
+    """The language spoken, such as `en` or `zh-TW`, or a choice: `en,fr`. Detected if left out."""
+    prompt: str | None = None
+    """Names and terms in it guide the spelling."""
+    word_timestamps: bool = False
+    """Also time each word of `audio`, in `words`."""
     ignore_timestamps: bool = False
     """Leave `segments` empty."""
 
@@ -264,6 +280,8 @@ class Transcription(_Reply):
     segments: list[Phrase]
     language_code: str | None = None
     """The language that was asked for or detected."""
+    words: list[Phrase] = []
+    """Each word with its punctuation. Sent only if `word_timestamps` asks for it."""
 
 
 class TimedWord(_Reply):
@@ -322,6 +340,10 @@ class ReadSegment(_Reply):
     """Empty if the segment is only a pause."""
     pause: float | None = None
     """Seconds of silence that the text asks for after the words. Null leaves it to the model."""
+    voice: str | None = None
+    """The name in the `[voice:NAME]` tag that applies. Left out for the request's own voice."""
+    rate: float = 1.0
+    """The factor on the speed that a `[rate:1.1]` tag asks for. Left out if there is none."""
 
 
 class StrayWord(_Reply):

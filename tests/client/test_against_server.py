@@ -62,6 +62,21 @@ def test_whole_streamed_and_saved_speech_agree(client, tmp_path):
     assert (info.format, info.frames) == ("FLAC", frames(whole))
 
 
+def test_audio_may_be_a_path_or_an_open_file(client, synthesizer, tmp_path):
+    path = tmp_path / "me.wav"
+    path.write_bytes(CLIP)
+    expected = client.tts(TEXT, seed=1, references=[sc.ServeReferenceAudio(audio=CLIP)])
+    assert expected != client.tts(TEXT, seed=1)
+    lists = [path], [str(path)], [(io.BytesIO(CLIP), HEARD)], [sc.ServeReferenceAudio(audio=path)]
+    for references in (*lists, str(path), io.BytesIO(CLIP)):
+        assert client.tts(TEXT, seed=1, references=references) == expected
+    with path.open("rb") as file:
+        client.add_voice("me", file)
+        assert not file.closed
+    assert client.tts(TEXT, seed=1, reference_id="me") == expected
+    assert client.transcribe(str(path)).duration == 2
+
+
 def test_a_failure_in_mid_speech_raises(client, synthesizer):
     synthesizer.engine.fail_on_block = 4
     with pytest.raises(sc.StreamCut):

@@ -1,5 +1,6 @@
 """Keys, errors, retries and cut replies, against a scripted server."""
 
+import io
 import json
 import socket
 import sys
@@ -54,10 +55,18 @@ def test_options_override_a_request_and_the_base_path_is_kept(connect, scripted)
 
 def test_mistakes_are_caught_before_anything_is_sent(connect, scripted, tmp_path):
     client = connect(scripted.url)
-    with pytest.raises(TypeError, match="sped"):
+    with pytest.raises(TypeError, match=r"sped\. Did you mean speed\?"):
         client.tts("Hi.", sped=2)
-    with pytest.raises(TypeError, match="bytes of a file"):
-        client.add_voice("me", "me.wav")
+    with pytest.raises(TypeError, match="Did you mean reference_id"):
+        client.tts("Hi.", voice="wren")
+    with pytest.raises(FileNotFoundError, match=r"me\.wav"):
+        client.add_voice("me", tmp_path / "me.wav")
+    with pytest.raises(TypeError, match="open it with 'rb'"):
+        client.transcribe(io.StringIO("RIFF"))
+    with pytest.raises(ValueError, match="read to its end"):
+        client.tts("Hi.", references=[io.BytesIO()])
+    with pytest.raises(TypeError, match="not int"):
+        client.transcribe(3)
     with pytest.raises(ValueError, match="no audio format"):
         client.save("Hi.", tmp_path / "out.txt")
     with pytest.raises(FileNotFoundError, match="no folder"):

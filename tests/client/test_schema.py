@@ -39,6 +39,11 @@ def test_telephone_formats_are_at_8000_hz_unless_a_rate_is_chosen(format):
     assert build_request(request, {"format": "wav"}, streaming=False).sample_rate == 44_100
 
 
+def test_a_string_is_never_opened_as_a_path():
+    with pytest.raises(ValidationError, match="base64"):
+        parse(references=[{"audio": __file__}])
+
+
 def test_base64_may_be_wrapped():
     reference = parse(references=[{"audio": base64.encodebytes(AUDIO).decode()}]).references[0]
     assert (reference.audio, reference.text) == (AUDIO, "")

@@ -52,7 +52,7 @@ def transcribe(
     if format == "text":
         typer.echo(heard.text)
     elif format == "json":
-        typer.echo(heard.model_dump_json())
+        typer.echo(heard.model_dump_json(exclude={"words"}))
     else:
         cues = [Cue(phrase.text, phrase.start, phrase.end) for phrase in heard.segments]
         typer.echo(format_subtitles(cues, format), nl=False)

@@ -41,7 +41,7 @@ def asr(
         result = transcription(_transcribe(body.audio, body.language))
         if body.ignore_timestamps:
             result.segments = []
-        return JSONResponse(result.model_dump())
+        return JSONResponse(result.model_dump(exclude={"words"}))
     if body.audios is not None and body.audio is None:
         clips = _clips(body.audios, body.sample_rate)
         entries = [_batch_entry(_transcribe(clip, body.language)) for clip in clips]
