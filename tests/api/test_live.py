@@ -7,15 +7,25 @@ import ormsgpack
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect as open_websocket
+from websockets.exceptions import InvalidStatus
 
 from sonorant.synthesis.request import SpeechRequest
 from tests.support.fakes import DEADLINE, fake_synthesizer, reference_wav, wait_until
+from tests.support.live import (
+    FINISHED,
+    FLUSH,
+    STOP,
+    close_code,
+    connect,
+    receive,
+    refusal,
+    send,
+    start,
+    text,
+    until_finish,
+)
 from tests.support.serving import make_server, serving
 
-FLUSH, STOP = {"event": "flush"}, {"event": "stop"}
-FINISHED = {"event": "finish", "reason": "stop"}
 REFERENCE = {"audio": reference_wav(), "text": "Hello."}
 
 
@@ -29,49 +39,6 @@ def synthesizer(tmp_path):
 def url(synthesizer):
     with serving(synthesizer, live_max_pending_text=5000, max_body_bytes=1_000_000) as url:
         yield url
-
-
-def connect(url, **options):
-    address = url.replace("http", "ws") + "/v1/tts/live"
-    return open_websocket(address, proxy=None, max_queue=None, **options)
-
-
-def start(**fields):
-    return {"event": "start", "request": {"text": "", "format": "pcm", "seed": 1} | fields}
-
-
-def text(piece):
-    return {"event": "text", "text": piece}
-
-
-def send(socket, *messages):
-    for message in messages:
-        socket.send(ormsgpack.packb(message) if isinstance(message, dict | list) else message)
-
-
-def receive(socket):
-    return ormsgpack.unpackb(socket.recv(DEADLINE))
-
-
-def until_finish(socket):
-    """The audio of each message, and the `finish` event."""
-    audio = []
-    while (event := receive(socket))["event"] != "finish":
-        if event["event"] == "audio":
-            audio.append(event["audio"])
-    return audio, event
-
-
-def close_code(socket):
-    with pytest.raises(ConnectionClosed) as closed:
-        socket.recv(DEADLINE)
-    return closed.value.rcvd.code
-
-
-def refusal(url, **options):
-    with pytest.raises(InvalidStatus) as refused, connect(url, **options):
-        pass
-    return refused.value.response.status_code
 
 
 @pytest.mark.parametrize("format", ["wav", "pcm", "mp3", "opus"])
@@ -144,7 +111,6 @@ def test_pcm_messages_are_neither_tiny_nor_huge(url, sample_rate):
     [
         ([text("Hi.")], 400, "before `start`"),
         ([start(), start()], 400, "before the `stop`"),
-        (["{}"], 400, "binary"),
         ([b"\xc1"], 400, "msgpack"),
         ([[1]], 422, "dictionary"),
         ([{"event": "sing"}], 422, "sing"),
@@ -227,18 +193,24 @@ def test_plain_http_is_told_to_upgrade(url):
     assert (reply.status_code, reply.headers["Upgrade"]) == (426, "websocket")
 
 
-def test_idle_sockets_are_closed_but_not_one_that_waits_for_audio(synthesizer):
+def test_idle_sockets_are_closed_unless_they_await_audio_or_ping_in_an_utterance(
+    synthesizer,
+):
     synthesizer.engine.gate.close()
     with serving(synthesizer, live_idle_timeout=1) as url, ExitStack() as stack:
         waiting = stack.enter_context(connect(url))
         send(waiting, start(), text("Hello."), STOP)
         unused = stack.enter_context(connect(url, ping_interval=0.05))
+        pinging = stack.enter_context(connect(url, ping_interval=0.05))
+        send(pinging, start(), text("Hel"))
         unfinished = stack.enter_context(connect(url))
         send(unfinished, start(), text("Hel"))
         assert close_code(unused) == 1000
         assert until_finish(unfinished)[1]["statusCode"] == 408
         synthesizer.engine.gate.open()
         assert until_finish(waiting)[1] == FINISHED
+        send(pinging, text("lo."), STOP)
+        assert until_finish(pinging)[1] == FINISHED
 
 
 def test_shutdown_closes_an_idle_socket_and_lets_an_utterance_finish(synthesizer):

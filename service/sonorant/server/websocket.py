@@ -1,16 +1,19 @@
 """WebSocket framing on a connection that came in as HTTP."""
 
+import math
 import threading
 import time
 from collections import deque
 from contextlib import suppress
+from typing import cast
 
 from kui.wsgi import HTTPException
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import LocalProtocolError, ProtocolError
 
+from sonorant.api.http.access import KEY_SUBPROTOCOL
 from sonorant.api.http.context import SocketClosed
-from sonorant.errors import InvalidInput, TooLarge
+from sonorant.errors import TooLarge
 from sonorant.server.zibai_adapter.connection import RawStream
 from sonorant.server.zibai_adapter.http_server import Exchange
 
@@ -28,8 +31,11 @@ def accept_websocket(exchange: Exchange, limit: int, request_id: str) -> "Framed
         if environ["REQUEST_METHOD"] != "GET":
             raise ProtocolError("the method is not GET")
         protocol.initiate_upgrade_connection(headers, environ["PATH_INFO"])
+        # A browser drops the connection unless one of the subprotocols that it offered is chosen.
+        offered = cast(events.Request, next(protocol.events())).subprotocols
+        subprotocol = KEY_SUBPROTOCOL if KEY_SUBPROTOCOL in offered else None
         extra_headers = [(b"X-Request-ID", request_id.encode())]
-        reply = protocol.send(events.AcceptConnection(extra_headers=extra_headers))
+        reply = protocol.send(events.AcceptConnection(subprotocol, extra_headers=extra_headers))
     except (ProtocolError, ValueError) as error:
         hint = {"Upgrade": "websocket", "Sec-WebSocket-Version": "13"}
         raise HTTPException(426, hint, f"this path takes a WebSocket: {error}") from None
@@ -40,12 +46,13 @@ def accept_websocket(exchange: Exchange, limit: int, request_id: str) -> "Framed
 
 
 class FramedSocket:
-    """The app's `WebSocket`: whole binary messages, of at most `limit` bytes coming in.
+    """The app's `WebSocket`: whole messages, of at most `limit` bytes coming in.
 
     Only one thread may receive. Any may send, since the receiver itself answers pings.
     """
 
     def __init__(self, stream: RawStream, protocol: WSConnection, limit: int) -> None:
+        self.pinged_at = -math.inf
         self._stream = stream
         self._protocol = protocol
         self._limit = limit
@@ -53,7 +60,7 @@ class FramedSocket:
         self._events: deque[events.Event] = deque()
         self._message = bytearray()
 
-    def receive(self, timeout: float) -> bytes | None:
+    def receive(self, timeout: float) -> bytes | str | None:
         deadline = time.monotonic() + timeout
         while True:
             while self._events:
@@ -64,8 +71,11 @@ class FramedSocket:
                 return None
             self._read(left)
 
-    def send(self, message: bytes) -> None:
-        self._send(events.BytesMessage(message))
+    def send(self, message: bytes | str) -> None:
+        if isinstance(message, str):
+            self._send(events.TextMessage(message))
+        else:
+            self._send(events.BytesMessage(message))
 
     def close(self, code: int, reason: str) -> None:
         with suppress(SocketClosed):
@@ -82,27 +92,26 @@ class FramedSocket:
         except (OSError, LocalProtocolError):
             raise SocketClosed from None
 
-    def _handle(self, event: events.Event) -> bytes | None:
+    def _handle(self, event: events.Event) -> bytes | str | None:
         match event:
             case events.Ping():
+                self.pinged_at = time.monotonic()
                 self._send(event.response())
             case events.CloseConnection():
                 self.close(event.code, event.reason or "")
                 raise SocketClosed
-            case events.TextMessage():
-                raise InvalidInput("messages must be binary msgpack, not text")
-            case events.BytesMessage():
+            case events.TextMessage() | events.BytesMessage():
                 return self._collect(event)
         return None
 
-    def _collect(self, piece: events.BytesMessage) -> bytes | None:
-        self._message += piece.data
+    def _collect(self, piece: events.TextMessage | events.BytesMessage) -> bytes | str | None:
+        self._message += piece.data.encode() if isinstance(piece.data, str) else piece.data
         if len(self._message) > self._limit:
             raise TooLarge(f"a message is over this server's limit of {self._limit:,} bytes")
         if not piece.message_finished:
             return None
         message, self._message = self._message, bytearray()
-        return bytes(message)
+        return message.decode() if isinstance(piece.data, str) else bytes(message)
 
     def _send(self, event: events.Event) -> None:
         with self._send_lock:

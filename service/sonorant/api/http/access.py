@@ -3,27 +3,38 @@
 import hmac
 import ipaddress
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from kui.wsgi import HTTPException, request
 
 from sonorant.api.http import context
 
-_EXPOSED_HEADERS = "Content-Disposition, Retry-After, X-Refinement, X-Request-ID"
+KEY_SUBPROTOCOL = "bearer"
+"""A browser cannot set a WebSocket's headers, so it offers this subprotocol and then its key."""
+_EXPOSED_HEADERS = "Content-Disposition, Retry-After, X-Refinement, X-Request-ID, X-Warning"
 
 
 def require_key() -> None:
     keys = context.settings().api_key
     if not keys:
         return
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise _unauthorised("this server needs an API key: send 'Authorization: Bearer KEY'")
-    offered = token.strip().encode()
+    offered = _offered_key().encode()
     if not any(hmac.compare_digest(offered, key.encode()) for key in keys):
         raise _unauthorised("the API key is not valid")
+
+
+def _offered_key() -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    subprotocols = request.headers.get("sec-websocket-protocol", "").split(",")
+    for name, token in pairwise(map(str.strip, subprotocols)):
+        if name == KEY_SUBPROTOCOL:
+            return unquote(token)
+    raise _unauthorised("this server needs an API key: send 'Authorization: Bearer KEY'")
 
 
 def _unauthorised(message: str) -> HTTPException[str]:

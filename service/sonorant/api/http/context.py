@@ -23,10 +23,13 @@ class SocketClosed(Exception):
 class WebSocket(Protocol):
     """An open WebSocket. One thread may receive while another sends."""
 
-    def receive(self, timeout: float) -> bytes | None:
+    pinged_at: float
+    """When the client's last ping came, by `time.monotonic`."""
+
+    def receive(self, timeout: float) -> bytes | str | None:
         """The next message, or None after `timeout` seconds. Pings are answered meanwhile."""
 
-    def send(self, message: bytes) -> None: ...
+    def send(self, message: bytes | str) -> None: ...
 
     def close(self, code: int, reason: str) -> None:
         """Tell the client that nothing follows. Closing twice is harmless."""

@@ -1,0 +1,218 @@
+"""One live socket's two threads, and the order that its messages may come in."""
+
+import math
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from kui.wsgi import HTTPException
+
+from sonorant.api.fish.live import messages
+from sonorant.api.fish.live.messages import Event, LiveRequest, Message, Start, Text
+from sonorant.api.http.context import AppState, Peer, SocketClosed, WebSocket
+from sonorant.api.http.errors import explain
+from sonorant.api.translation import refinement_outcome, require_timestamps, speech_request
+from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
+from sonorant.scheduling.caller import Caller
+from sonorant.scheduling.queue import STOPPING
+from sonorant.synthesis.live_text import LiveText
+from sonorant.synthesis.request import SpeechRequest
+
+_POLL_SECONDS = 0.2
+_MAX_UNFINISHED = 8
+_CLOSE_CODES = {413: 1009, 500: 1011, 503: 1013}  # by HTTP status
+_NORMAL, _GOING_AWAY, _POLICY_VIOLATION = 1000, 1001, 1008
+
+
+@dataclass(frozen=True)
+class _Utterance:
+    """What one `start` begins."""
+
+    request: SpeechRequest
+    text: LiveText
+    timestamps: bool
+    as_json: bool
+    finished: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def takes_text(self) -> bool:
+        return not (self.text.ended or self.text.cancelled)
+
+
+@dataclass(frozen=True)
+class _Cancel:
+    """A `cancel`, which is answered in its turn: after the utterances that it ends."""
+
+    as_json: bool
+    answered: threading.Event = field(default_factory=threading.Event)
+
+
+class LiveSession:
+    """One live socket, from its handshake to its close.
+
+    The thread that calls `run` speaks the utterances in order and sends every message, so nothing
+    of an utterance can follow its `finish`. A second thread receives, so that text, pings and
+    `cancel` are handled during synthesis.
+    """
+
+    def __init__(self, socket: WebSocket, state: AppState, peer: Peer) -> None:
+        self._socket = socket
+        self._service = state.service
+        self._settings = state.settings
+        self._draining = peer.draining
+        self._note_failure = peer.failed
+        self._to_answer: SimpleQueue[_Utterance | _Cancel | None] = SimpleQueue()
+        self._closing = threading.Event()
+        # Written by the receiving thread alone.
+        self._recent: list[_Utterance] = []
+        """The latest utterance, after those that were unfinished when it started."""
+        self._received_at = time.monotonic()
+        self._received_json = False
+        self._receive_error: Exception | None = None
+        # Written by the speaking thread alone.
+        self._sent_at = self._received_at
+
+    # The speaking thread.
+
+    def run(self) -> None:
+        receiver = threading.Thread(target=self._receive, name="sonorant-live", daemon=True)
+        receiver.start()
+        failure = None
+        try:
+            while (item := self._to_answer.get()) and not self._closing.is_set():
+                if isinstance(item, _Cancel):
+                    self._send({"event": "finish", "reason": "cancelled"}, item.as_json)
+                    item.answered.set()
+                else:
+                    self._answer(item)
+        except Exception as error:
+            failure = error
+        # An error on the receiving thread cancels the speech, so it is the real cause.
+        failure = self._receive_error or failure
+        self._closing.set()
+        with suppress(SocketClosed):
+            self._close(failure)
+        receiver.join()
+
+    def _answer(self, utterance: _Utterance) -> None:
+        try:
+            finish = None if utterance.text.cancelled else self._speak(utterance)
+        except SonorantError:
+            if not utterance.text.cancelled:
+                raise
+            finish = None
+        # Before the message, because a client may answer it at once with another `start`.
+        self._sent_at = time.monotonic()
+        utterance.finished.set()
+        if finish:
+            self._send(finish, utterance.as_json)
+
+    def _speak(self, utterance: _Utterance) -> Event | None:
+        """Send the speech and return its `finish`, or None if it was cancelled on the way."""
+        text = utterance.text
+        caller = Caller(lambda: text.cancelled or self._closing.is_set())
+        self._sent_at = math.inf  # The wait for a voice, which may be minutes, is not idleness.
+        with self._service.open(utterance.request, caller=caller) as speech:
+            self._sent_at = time.monotonic()
+            text.attach(speech)
+            for event in messages.speech_events(speech, timestamps=utterance.timestamps):
+                if text.cancelled:
+                    return None
+                self._send(event, utterance.as_json)
+        refinement = {"refinement": refinement_outcome(speech)} if utterance.request.refine else {}
+        return {"event": "finish", "reason": "stop", **refinement}
+
+    def _send(self, event: Event, as_json: bool) -> None:
+        self._socket.send(messages.encode(event, as_json=as_json))
+        self._sent_at = time.monotonic()
+
+    def _close(self, failure: Exception | None) -> None:
+        if failure is None:
+            self._socket.close(*(_GOING_AWAY, STOPPING) if self._draining() else (_NORMAL, "idle"))
+        elif not isinstance(failure, SocketClosed):
+            status, cause = explain(failure)
+            cause = cause.encode(errors="replace").decode()  # it may quote a lone surrogate
+            self._note_failure(status)
+            for event in messages.failure_events(status, cause):
+                self._send(event, self._received_json)
+            self._socket.close(_CLOSE_CODES.get(status, _POLICY_VIOLATION), cause)
+
+    # The receiving thread.
+
+    def _receive(self) -> None:
+        try:
+            while self._should_receive():
+                if (frame := self._socket.receive(_POLL_SECONDS)) is not None:
+                    self._received_at = time.monotonic()
+                    self._received_json = isinstance(frame, str)
+                    self._handle(messages.decode(frame, self._settings))
+        except Exception as error:
+            self._receive_error = error
+        self._closing.set()
+        self._to_answer.put(None)
+
+    def _should_receive(self) -> bool:
+        if self._closing.is_set():
+            return False
+        unfinished = self._unfinished()
+        limit = self._settings.live_idle_timeout
+        cutoff = time.monotonic() - limit
+        idle = max(self._received_at, self._sent_at) < cutoff
+        if not unfinished:
+            return not idle and not self._draining()
+        # Pings keep an utterance open, because Pipecat holds one for a whole conversation.
+        if idle and unfinished[-1].takes_text and self._socket.pinged_at < cutoff:
+            raise HTTPException(408, content=f"neither text nor `stop` came for {limit:g} s")
+        return True
+
+    def _unfinished(self) -> list[_Utterance]:
+        return [each for each in self._recent if not each.finished.is_set()]
+
+    def _handle(self, message: Message) -> None:
+        if isinstance(message, Start):
+            self._start(message.request)
+        elif message.event == "cancel":
+            self._cancel()
+        elif not self._recent:
+            raise InvalidInput(f"`{message.event}` came before `start`")
+        # Text may follow a `cancel`, since its source takes a moment to stop. It is dropped.
+        elif not (text := self._recent[-1].text).cancelled:
+            _add(message, text)
+
+    def _start(self, body: LiveRequest) -> None:
+        if self._recent and self._recent[-1].takes_text:
+            raise InvalidInput("`start` came before the `stop` or `cancel` of the last one")
+        if self._draining():
+            raise Unavailable(STOPPING)
+        if body.timestamps:
+            require_timestamps(self._service.model)
+        if len(self._unfinished()) >= _MAX_UNFINISHED:
+            raise TooLarge(f"more than {_MAX_UNFINISHED} `start`s are waiting for their `finish`")
+        text = LiveText(self._settings.live_max_pending_text)
+        text.feed(body.text)
+        utterance = _Utterance(speech_request(body), text, body.timestamps, self._received_json)
+        self._recent = [*self._unfinished(), utterance]
+        self._to_answer.put(utterance)
+
+    def _cancel(self) -> None:
+        for utterance in reversed(self._recent):  # last first, so that a waiting one cannot begin
+            utterance.text.cancel()
+        cancel = _Cancel(self._received_json)
+        self._to_answer.put(cancel)
+        # Nothing more is read until then, so cancelled utterances cannot pile up in memory.
+        Caller(self._closing.is_set).wait(cancel.answered.wait)
+
+
+def _add(message: Message, text: LiveText) -> None:
+    if isinstance(message, Text):
+        if text.ended:
+            raise InvalidInput("`text` came after `stop`: send `start` again first")
+        text.feed(message.text)
+    elif text.ended:
+        return  # a `flush` or `stop` after `stop` is harmless
+    elif message.event == "flush":
+        text.flush()
+    else:
+        text.end()
