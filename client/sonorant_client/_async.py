@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import aclosing
 from os import PathLike
 from pathlib import Path
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 import httpx
 
@@ -26,6 +26,9 @@ from sonorant_client.schema import (
     Transcription,
     VoiceState,
 )
+
+if TYPE_CHECKING:
+    from sonorant_client._live import AsyncLiveSession
 
 
 class AsyncClient:
@@ -75,6 +78,12 @@ class AsyncClient:
 
         request = build_request("", options, streaming=True)
         return speak_async(self._http, self._max_retries, request, texts)
+
+    def live_session(self) -> "AsyncLiveSession":
+        """Like `Client.live_session`. Use it in an `async with`."""
+        from sonorant_client._live import AsyncLiveSession
+
+        return AsyncLiveSession(self._http, self._max_retries)
 
     async def tts_with_timestamps(
         self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]

@@ -2,202 +2,341 @@
 
 import asyncio
 import threading
-import time
-from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    aclosing,
+    closing,
+    contextmanager,
+    suppress,
+)
+from typing import Protocol, Self, Unpack
 
 import httpx
-import ormsgpack
 
 from sonorant_client import _http
-from sonorant_client._options import Flush
-from sonorant_client.errors import StreamCut
+from sonorant_client._live_utterance import CANCEL, STOP, Utterance, text_messages
+from sonorant_client._options import Flush, SpeechOptions, build_request
+from sonorant_client._timestamps import TimedSpeech
+from sonorant_client.errors import APIError, StreamCut
 from sonorant_client.schema import ServeTTSRequest
 
 try:
     from websockets.asyncio import client as async_sockets
-    from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-    from websockets.sync import client as sync_sockets
+    from websockets.exceptions import ConnectionClosed
+    from websockets.protocol import State
+
+    from sonorant_client._live_socket import open_async_socket, open_socket
 except ImportError as error:
     raise ImportError(
         "live() needs the websockets package: install this package's `live` extra, "
         "or run `pip install websockets`"
     ) from error
 
-_STOP = ormsgpack.packb({"event": "stop"})
-# Well inside the server's limit on a message, at four bytes a character.
-_CHARACTERS_A_MESSAGE = 4096
+_SOCKET_FAILURES = (TimeoutError, ConnectionClosed, APIError)
+_CANCEL_SECONDS = 1.0
+"""A socket that is silent for this long after a `cancel` is given up for a new one."""
+
+
+class Socket(Protocol):
+    """What `LiveSession` uses of a connection of the `websockets` package, errors included."""
+
+    def send(self, message: bytes, /) -> None: ...
+
+    def recv(self, timeout: float | None, /) -> str | bytes: ...
+
+    def close(self) -> None: ...
+
+
+Connect = Callable[[], AbstractContextManager[Socket]]
+Texts = Iterable[str | Flush]
+AsyncTexts = AsyncIterable[str | Flush] | Texts
 
 
 def speak(
-    http: httpx.Client, max_retries: int, request: ServeTTSRequest, texts: Iterable[str | Flush]
+    http: httpx.Client,
+    max_retries: int,
+    request: ServeTTSRequest,
+    texts: Texts,
+    connect: Connect | None = None,
 ) -> Generator[bytes, None, None]:
-    failures: list[BaseException] = []
-    ended = threading.Event()
-    timeout = _http.read_timeout(http, refining=request.refine)
-
-    def send(message: bytes) -> None:
-        with suppress(ConnectionClosed):  # the receiver finds out why
-            socket.send(message)
-
-    def send_texts() -> None:
-        try:
-            send(_start(request))
-            for text in texts:
-                if ended.is_set():
-                    return
-                for message in _messages(text):
-                    send(message)
-            send(_STOP)
-        except BaseException as failure:
-            failures.append(failure)
-            socket.close()
-
-    with ExitStack() as stack:
-        socket = _connect(stack, http, max_retries)
-        # A daemon, since nothing can interrupt an iterable that is waiting for its next piece.
-        threading.Thread(target=send_texts, name="sonorant-live", daemon=True).start()
-        try:
-            with _receiving(failures):
-                while (audio := _audio_of(socket.recv(timeout), request)) is not None:
-                    if audio:
-                        yield audio
-        finally:
-            ended.set()
+    with LiveSession(http, max_retries, connect) as session:
+        yield from _audio(session._ask(Utterance(request), texts))
 
 
 async def speak_async(
-    http: httpx.AsyncClient,
-    max_retries: int,
-    request: ServeTTSRequest,
-    texts: AsyncIterable[str | Flush] | Iterable[str | Flush],
+    http: httpx.AsyncClient, max_retries: int, request: ServeTTSRequest, texts: AsyncTexts
 ) -> AsyncGenerator[bytes, None]:
-    failures: list[BaseException] = []
-    timeout = _http.read_timeout(http, refining=request.refine)
+    async with (
+        AsyncLiveSession(http, max_retries) as session,
+        aclosing(_audio_async(session._ask(Utterance(request), texts))) as chunks,
+    ):
+        async for chunk in chunks:
+            yield chunk
 
-    async def send(message: bytes) -> None:
-        with suppress(ConnectionClosed):
-            await socket.send(message)
-        # Neither a plain iterable nor a send that fits its buffer lets the receiver run.
-        await asyncio.sleep(0)
 
-    async def send_texts() -> None:
+class LiveSession:
+    """One socket for a conversation, which speaks one utterance at a time. Use it in a `with`.
+
+    A new utterance cancels the last. A socket that has closed is opened again for the next one.
+    """
+
+    _socket: Socket
+
+    def __init__(
+        self, http: httpx.Client, max_retries: int, connect: Connect | None = None
+    ) -> None:
+        self._http = http
+        self._connect = connect or (lambda: open_socket(http, max_retries))
+        self._stack = ExitStack()
+        self._send_lock = threading.RLock()
+        self._receive_lock = threading.RLock()
+        self._asked: Utterance | None = None
+        """The latest utterance. It begins only when its generator is first read."""
+        self._begun: Utterance | None = None
+
+    def __enter__(self) -> Self:
+        self._open()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.cancel()
+        self._stack.close()
+
+    def speak(self, texts: Texts, **options: Unpack[SpeechOptions]) -> Generator[bytes, None, None]:
+        """Like `Client.live`. Closing the generator cancels the rest, and keeps the socket."""
+        return _audio(self._ask(Utterance(build_request("", options, streaming=True)), texts))
+
+    def speak_with_timestamps(
+        self, texts: Texts, **options: Unpack[SpeechOptions]
+    ) -> Generator[TimedSpeech, None, None]:
+        """Like `speak`, with each word's times arriving before its audio."""
+        request = build_request("", options, streaming=True)
+        return self._ask(Utterance(request, timestamps=True), texts)
+
+    def cancel(self) -> None:
+        """End the utterance, from any thread. Its generator stops without yielding more."""
+        if self._asked:
+            self._cancel(self._asked)
+
+    def _open(self) -> None:
+        self._stack.close()
+        self._socket = self._stack.enter_context(self._connect())
+
+    def _ask(self, utterance: Utterance, texts: Texts) -> Generator[TimedSpeech, None, None]:
+        self.cancel()
+        self._asked = utterance
+        return self._speech(utterance, texts)
+
+    def _speech(self, utterance: Utterance, texts: Texts) -> Generator[TimedSpeech, None, None]:
+        timeout = _http.read_timeout(self._http, refining=utterance.request.refine)
         try:
-            await send(_start(request))
-            async for text in texts if isinstance(texts, AsyncIterable) else _each(texts):
-                for message in _messages(text):
-                    await send(message)
-            await send(_STOP)
-        except Exception as failure:
-            failures.append(failure)
-            await socket.close()
-
-    async def receive() -> str | bytes:
-        return await asyncio.wait_for(socket.recv(), timeout)
-
-    socket = await _connect_async(http, max_retries)
-    async with socket:
-        sender = asyncio.create_task(send_texts())
-        try:
-            with _receiving(failures):
-                while (audio := _audio_of(await receive(), request)) is not None:
-                    if audio:
-                        yield audio
+            with _explained(utterance):
+                self._begin(utterance, texts)
+                while utterance.running:
+                    if piece := self._receive(utterance, timeout):
+                        yield piece
         finally:
-            sender.cancel()
-            await asyncio.wait([sender])
+            self._end(utterance)
+
+    def _begin(self, utterance: Utterance, texts: Texts) -> None:
+        if self._begun and not utterance.cancelled:
+            self._end(self._begun)
+        with self._send_lock:
+            if utterance.cancelled:
+                return
+            try:
+                self._socket.send(utterance.start_message())
+            except ConnectionClosed:
+                self._open()
+                self._socket.send(utterance.start_message())
+            self._begun, utterance.unfinished = utterance, True
+        # A daemon, since nothing can interrupt an iterable that is waiting for its next piece.
+        threading.Thread(target=self._send_texts, args=(utterance, texts), daemon=True).start()
+
+    def _send_texts(self, utterance: Utterance, texts: Texts) -> None:
+        try:
+            for text in texts:
+                for message in text_messages(text):
+                    self._send(utterance, message)
+                if not utterance.running:
+                    return
+            self._send(utterance, STOP)
+        except BaseException as failure:
+            utterance.source_failure = failure
+            self._cancel(utterance)
+
+    def _send(self, utterance: Utterance, message: bytes) -> None:
+        with self._send_lock, suppress(ConnectionClosed):  # the receiver finds out why
+            if utterance.running:
+                self._socket.send(message)
+
+    def _receive(self, utterance: Utterance, timeout: float | None) -> TimedSpeech | None:
+        with self._receive_lock:
+            if not utterance.unfinished:
+                return None
+            try:
+                return utterance.read(self._socket.recv(timeout))
+            except _SOCKET_FAILURES:
+                self._socket.close()
+                utterance.unfinished = False
+                raise
+
+    def _cancel(self, utterance: Utterance) -> None:
+        with self._send_lock, suppress(ConnectionClosed):
+            if utterance.cancel():
+                self._socket.send(CANCEL)
+
+    def _end(self, utterance: Utterance) -> None:
+        """Cancel what is left of the utterance, and read up to its `finish`."""
+        self._cancel(utterance)
+        with suppress(*_SOCKET_FAILURES):
+            while utterance.unfinished:
+                self._receive(utterance, _CANCEL_SECONDS)
 
 
-async def _each(texts: Iterable[str | Flush]) -> AsyncGenerator[str | Flush, None]:
+class AsyncLiveSession:
+    """`LiveSession` for asyncio, whose texts may be async. Use it in an `async with`."""
+
+    _socket: async_sockets.ClientConnection
+
+    def __init__(self, http: httpx.AsyncClient, max_retries: int) -> None:
+        self._http = http
+        self._max_retries = max_retries
+        self._receive_lock = asyncio.Lock()
+        self._asked: Utterance | None = None
+        self._begun: Utterance | None = None
+
+    async def __aenter__(self) -> Self:
+        self._socket = await open_async_socket(self._http, self._max_retries)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.cancel()
+        await self._socket.close()
+
+    def speak(
+        self, texts: AsyncTexts, **options: Unpack[SpeechOptions]
+    ) -> AsyncGenerator[bytes, None]:
+        """Like `AsyncClient.live`. Closing the generator cancels the rest, and keeps the socket."""
+        return _audio_async(self._ask(Utterance(build_request("", options, streaming=True)), texts))
+
+    def speak_with_timestamps(
+        self, texts: AsyncTexts, **options: Unpack[SpeechOptions]
+    ) -> AsyncGenerator[TimedSpeech, None]:
+        """Like `speak`, with each word's times arriving before its audio."""
+        request = build_request("", options, streaming=True)
+        return self._ask(Utterance(request, timestamps=True), texts)
+
+    async def cancel(self) -> None:
+        """End the utterance, from any task. Its generator stops without yielding more."""
+        if self._asked:
+            self._asked.cancelled = True
+        if self._begun:
+            await self._cancel(self._begun)
+
+    def _ask(self, utterance: Utterance, texts: AsyncTexts) -> AsyncGenerator[TimedSpeech, None]:
+        if self._asked:
+            self._asked.cancelled = True
+        self._asked = utterance
+        return self._speech(utterance, texts)
+
+    async def _speech(
+        self, utterance: Utterance, texts: AsyncTexts
+    ) -> AsyncGenerator[TimedSpeech, None]:
+        timeout = _http.read_timeout(self._http, refining=utterance.request.refine)
+        with _explained(utterance):
+            await self._begin(utterance)
+            if not utterance.unfinished:
+                return
+            sender = asyncio.create_task(self._send_texts(utterance, texts))
+            try:
+                while utterance.running:
+                    if piece := await self._receive(utterance, timeout):
+                        yield piece
+            finally:
+                sender.cancel()
+                await self._end(utterance)
+                await asyncio.wait([sender])
+
+    async def _begin(self, utterance: Utterance) -> None:
+        if self._begun and not utterance.cancelled:
+            await self._end(self._begun)
+        if self._socket.state is not State.OPEN and not utterance.cancelled:
+            self._socket = await open_async_socket(self._http, self._max_retries)
+        if not utterance.cancelled:
+            message = utterance.start_message()
+            self._begun, utterance.unfinished = utterance, True
+            await self._send(utterance, message)
+
+    async def _send_texts(self, utterance: Utterance, texts: AsyncTexts) -> None:
+        try:
+            async for text in texts if isinstance(texts, AsyncIterable) else _each(texts):
+                for message in text_messages(text):
+                    await self._send(utterance, message)
+                # Neither a plain iterable nor a send that fits its buffer lets the receiver run.
+                await asyncio.sleep(0)
+                if not utterance.running:
+                    return
+            await self._send(utterance, STOP)
+        except Exception as failure:
+            utterance.source_failure = failure
+            await self._cancel(utterance)
+
+    async def _send(self, utterance: Utterance, message: bytes) -> None:
+        with suppress(ConnectionClosed):
+            if utterance.running:
+                await self._socket.send(message)
+
+    async def _receive(self, utterance: Utterance, timeout: float | None) -> TimedSpeech | None:
+        async with self._receive_lock:
+            if not utterance.unfinished:
+                return None
+            try:
+                async with asyncio.timeout(timeout):
+                    return utterance.read(await self._socket.recv())
+            except _SOCKET_FAILURES:
+                await self._socket.close()
+                utterance.unfinished = False
+                raise
+
+    async def _cancel(self, utterance: Utterance) -> None:
+        with suppress(ConnectionClosed):
+            if utterance.cancel():
+                await self._socket.send(CANCEL)
+
+    async def _end(self, utterance: Utterance) -> None:
+        await self._cancel(utterance)
+        with suppress(*_SOCKET_FAILURES):
+            while utterance.unfinished:
+                await self._receive(utterance, _CANCEL_SECONDS)
+
+
+def _audio(pieces: Generator[TimedSpeech, None, None]) -> Generator[bytes, None, None]:
+    with closing(pieces):
+        yield from (piece.audio for piece in pieces)
+
+
+async def _audio_async(pieces: AsyncGenerator[TimedSpeech, None]) -> AsyncGenerator[bytes, None]:
+    async with aclosing(pieces):
+        async for piece in pieces:
+            yield piece.audio
+
+
+async def _each(texts: Texts) -> AsyncGenerator[str | Flush, None]:
     for text in texts:
         yield text
 
 
-def _connect(
-    stack: ExitStack, http: httpx.Client, max_retries: int
-) -> sync_sockets.ClientConnection:
-    retries = _http.Retries(max_retries)
-    while True:
-        try:
-            socket: sync_sockets.ClientConnection = stack.enter_context(
-                sync_sockets.connect(**_handshake(http))
-            )
-            return socket
-        except (OSError, WebSocketException) as error:
-            time.sleep(retries.pause_after(_refusal(http.base_url, error)))
-
-
-async def _connect_async(
-    http: httpx.AsyncClient, max_retries: int
-) -> async_sockets.ClientConnection:
-    retries = _http.Retries(max_retries)
-    while True:
-        try:
-            return await async_sockets.connect(**_handshake(http))
-        except (OSError, WebSocketException) as error:
-            await asyncio.sleep(retries.pause_after(_refusal(http.base_url, error)))
-
-
-def _handshake(http: httpx.Client | httpx.AsyncClient) -> dict[str, Any]:
-    url = http.build_request("GET", "/v1/tts/live").url
-    key = http.headers.get("Authorization")
-    return {
-        "uri": str(url.copy_with(scheme="wss" if url.scheme == "https" else "ws")),
-        "additional_headers": {"Authorization": key} if key else {},
-        "open_timeout": http.timeout.connect,
-        "compression": None,
-        "max_size": None,
-        # A player reads no faster than it plays, which leaves pongs queued behind the audio.
-        "ping_timeout": None,
-        # Hanging up early should not wait for a goodbye that is queued there too.
-        "close_timeout": 1.0,
-    }
-
-
-def _refusal(url: httpx.URL, error: Exception) -> httpx.Response:
-    """The server's answer to a failed handshake. If it gave none, raise."""
-    if not isinstance(error, InvalidStatus):
-        raise _http.no_answer(url, error) from error
-    reply = error.response
-    headers = [(b"Retry-After", value.encode()) for value in reply.headers.get_all("Retry-After")]
-    return httpx.Response(reply.status_code, headers=headers, content=bytes(reply.body))
-
-
-def _start(request: ServeTTSRequest) -> bytes:
-    return ormsgpack.packb({"event": "start", "request": request.model_dump(exclude_none=True)})
-
-
-def _messages(text: object) -> Iterator[bytes]:
-    if isinstance(text, Flush):
-        yield ormsgpack.packb({"event": "flush"})
-    elif isinstance(text, str):
-        for start in range(0, len(text), _CHARACTERS_A_MESSAGE):
-            part = text[start : start + _CHARACTERS_A_MESSAGE]
-            yield ormsgpack.packb({"event": "text", "text": part})
-    else:
-        raise TypeError(f"a piece of live text is a str or a Flush(), not {type(text).__name__}")
-
-
-def _audio_of(message: str | bytes, request: ServeTTSRequest) -> bytes | None:
-    """The audio in a message from the server, or None at the end of the speech."""
-    event = ormsgpack.unpackb(message.encode() if isinstance(message, str) else message)
-    if event["event"] != "finish":
-        return bytes(event.get("audio", b""))
-    if event["reason"] == "error":
-        raise _http.api_error(event.get("statusCode", 500), event.get("message", "speech failed"))
-    if request.refine:
-        _http.check_refinement(event.get("refinement"))
-    return None
-
-
 @contextmanager
-def _receiving(sender_failures: list[BaseException]) -> Iterator[None]:
+def _explained(utterance: Utterance) -> Iterator[None]:
     try:
         yield
     except TimeoutError:
         raise StreamCut("the reply was cut short: the server fell silent") from None
     except ConnectionClosed as error:
-        if sender_failures:
-            raise sender_failures[0] from sender_failures[0].__cause__
-        raise StreamCut(f"the reply was cut short: {error}") from error
+        if not utterance.cancelled:
+            raise StreamCut(f"the reply was cut short: {error}") from error
+    if utterance.source_failure:
+        raise utterance.source_failure

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from os import PathLike
 from pathlib import Path
-from typing import Self, Unpack
+from typing import TYPE_CHECKING, Self, Unpack
 
 import httpx
 
@@ -27,6 +27,9 @@ from sonorant_client.schema import (
     VoiceState,
 )
 
+if TYPE_CHECKING:
+    from sonorant_client._live import Connect, LiveSession
+
 
 class Client:
     """A connection to a Sonorant server, safe to share between threads.
@@ -45,6 +48,8 @@ class Client:
     ) -> None:
         self._http = httpx.Client(**_http.client_arguments(base_url, api_key, timeout))
         self._max_retries = max_retries
+        self._connect: Connect | None = None
+        """Opens the live socket, for a subclass that has no server to dial."""
 
     def tts(self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]) -> bytes:
         """The speech as one whole file."""
@@ -75,7 +80,13 @@ class Client:
         from sonorant_client._live import speak
 
         request = build_request("", options, streaming=True)
-        return speak(self._http, self._max_retries, request, texts)
+        return speak(self._http, self._max_retries, request, texts, self._connect)
+
+    def live_session(self) -> "LiveSession":
+        """One socket for a conversation, whose utterances can be cancelled. Use it in a `with`."""
+        from sonorant_client._live import LiveSession
+
+        return LiveSession(self._http, self._max_retries, self._connect)
 
     def tts_with_timestamps(
         self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]

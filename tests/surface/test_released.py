@@ -102,7 +102,8 @@ def test_the_sync_and_async_clients_have_the_same_signatures():
         name: signature.replace("AsyncGenerator", "Generator").replace(", None]", ", None, None]")
         for name, signature in signatures(AsyncClient).items()
     }
-    # The one intended difference: live text may also come from an async iterable.
+    # The intended differences: live text may be an async iterable, and its session is async.
     async_texts = "collections.abc.AsyncIterable[str | sonorant_client._options.Flush] | "
     asynchronous["live"] = asynchronous["live"].replace(async_texts, "")
+    asynchronous["live_session"] = asynchronous["live_session"].replace("Async", "")
     assert asynchronous == signatures(Client)
