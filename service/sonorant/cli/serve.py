@@ -22,6 +22,13 @@ def serve(
         list[str] | None,
         setting("cors_origins", "Web pages that may call, separated by commas.", "ORIGINS"),
     ] = None,
+    wyoming: Annotated[
+        str | None, setting("wyoming", "Also serve Home Assistant's protocol here.", "HOST:PORT")
+    ] = None,
+    wyoming_allow_anyone: Annotated[
+        bool | None,
+        setting("wyoming_allow_anyone", "Serve Wyoming, which has no keys, beyond loopback."),
+    ] = None,
     model: options.Model = None,
     device: options.Device = None,
     precision: options.Precision = None,
@@ -50,6 +57,8 @@ def serve(
         api_key=api_key,
         allow_no_key=allow_no_key,
         cors_origins=cors_origins,
+        wyoming=wyoming,
+        wyoming_allow_anyone=wyoming_allow_anyone,
         model=model,
         device=device,
         precision=precision,

@@ -4,6 +4,8 @@ import logging
 import os
 import signal
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from queue import SimpleQueue
 
 from sonorant.errors import SonorantError
@@ -33,7 +35,10 @@ def serve(settings: Settings, service: SpeechService | None = None) -> None:
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda *_: outcomes.put(None))
 
-    with Server(service, settings, metrics) as server:
+    with (
+        _wyoming(service, settings, metrics) as begin_wyoming_stop,
+        Server(service, settings, metrics) as server,
+    ):
         logger.info("Listening on %s; loading %s", server.url, service.model.name)
         service.start()
         threading.Thread(
@@ -41,11 +46,27 @@ def serve(settings: Settings, service: SpeechService | None = None) -> None:
         ).start()
         failure = outcomes.get()
         _begin_exit(settings.shutdown_timeout, failed=failure is not None)
+        begin_wyoming_stop()  # so that both ports drain within the one timeout
     if service.health() == "warming_up":
         os._exit(0)  # a download cannot be interrupted, and nothing waits on it
     service.close()
     if failure:
         raise failure
+
+
+@contextmanager
+def _wyoming(
+    service: SpeechService, settings: Settings, metrics: Metrics
+) -> Iterator[Callable[[], None]]:
+    """Serve Wyoming if the settings ask for it, and yield the call that begins its stop."""
+    if settings.wyoming is None:
+        yield lambda: None
+        return
+    from sonorant.server.wyoming import WyomingServer
+
+    with WyomingServer(service, settings, metrics) as server:
+        logger.info("Wyoming is on %s", server.url)
+        yield server.begin_stop
 
 
 def _report_start(
