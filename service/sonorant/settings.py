@@ -93,6 +93,8 @@ class Settings(BaseSettings):
     """In characters; 0 is no limit."""
     max_queue: PositiveInt = 32
     """Requests running or waiting. A live stream counts only while it has text to speak."""
+    max_wait: NonNegativeFloat = 0.0
+    """For room to start, when the model is at capacity; 0 is no limit."""
     memory_bytes: PositiveInt | None = None
     """For what requests and caches hold beside the models. None follows the model."""
     max_references: PositiveInt = 32

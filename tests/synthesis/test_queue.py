@@ -71,6 +71,43 @@ def test_a_model_that_does_not_speak_is_never_healthy(tmp_path):
         assert synthesizer.health() == "failed"
 
 
+def test_the_warm_up_is_seeded_and_one_runaway_does_not_stop_the_start(tmp_path):
+    with FakeSynthesizer(tmp_path) as synthesizer:
+        engine = synthesizer.engine
+        engine.gate.pass_through = lambda: setattr(engine, "never_end", len(engine.utterances) < 2)
+        synthesizer.start()
+        synthesizer.wait_until_ready()
+        assert [each.spec.seed for each in engine.utterances] == [0, 1]
+
+
+def fail_three_times(synthesizer):
+    for _ in range(3):
+        with pytest.raises(EngineFailure):
+            synthesizer.speak(PLAIN, "Hello.").whole()
+
+
+def test_health_fails_while_the_engine_fails_every_job(synthesizer):
+    synthesizer.engine.fail_on_block = 1
+    fail_three_times(synthesizer)
+    wait_until(lambda: synthesizer.health() == "failed")
+    synthesizer.engine.fail_on_block = None
+    wait_until(lambda: synthesizer.health() == "ok")
+    assert synthesizer.speak(PLAIN, "Hello.").whole()
+
+
+def test_requests_that_fail_for_their_own_reasons_do_not_fail_health(synthesizer):
+    engine = synthesizer.engine
+
+    def fail_without_a_seed():
+        if engine.utterances[-1].spec.seed is None:
+            raise RuntimeError("this text breaks the model")
+
+    engine.gate.pass_through = fail_without_a_seed
+    fail_three_times(synthesizer)
+    wait_until(lambda: len(engine.utterances) == 4 and engine.utterances[-1].closed)
+    assert synthesizer.health() == "ok"
+
+
 def test_a_stuck_step_fails_the_health_check_until_it_ends(serve):
     synthesizer = serve(stuck_timeout=0.05)
     synthesizer.engine.gate.close()

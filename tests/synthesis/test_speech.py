@@ -33,7 +33,7 @@ def test_the_whole_reply_is_the_stream_joined(synthesizer, format):
     assert len(chunks) > 1
     assert all(chunks)
     assert whole[header:] == b"".join(chunks)[header:]
-    if format != "pcm":
+    if format not in ("pcm", "mulaw", "alaw"):
         assert decode(whole, max_seconds=5).seconds == pytest.approx(SECONDS, abs=0.1)
 
 

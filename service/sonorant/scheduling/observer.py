@@ -1,13 +1,26 @@
 """What the queue measures about its jobs, for the metrics."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Load:
+    depth: int
+    """How many of the queue's places are taken."""
+    listeners: int
+    """Streams that have been admitted."""
+    waiting: int
+    """Streams that wait for room."""
+    capacity: float
+    """The seconds of speech that the worker can make in a second."""
 
 
 class Observer:
     """Hooks that do nothing. An override may be called from any thread, and must not block."""
 
-    def queue_opened(self, depth: Callable[[], int]) -> None:
-        """The model is ready. `depth` says, at any time, how many places are taken."""
+    def queue_opened(self, load: Callable[[], Load]) -> None:
+        """The model is ready, and `load` may be called at any time."""
 
     def waited(self, seconds: float) -> None:
         """A job has had to wait this long for its first step."""
@@ -31,8 +44,11 @@ class Observer:
 class Stopwatch:
     """Turns the moments of one job's life into an observer's figures, under the queue's lock."""
 
-    def __init__(self, observer: Observer, now: float, asked_at: float | None = None) -> None:
+    def __init__(
+        self, observer: Observer, now: float, asked_at: float | None = None, *, heard: bool = True
+    ) -> None:
         self._observer = observer
+        self._heard = heard
         self._asked_at = now if asked_at is None else asked_at
         self._queued_at: float | None = now
         self._picked_at = now
@@ -52,7 +68,7 @@ class Stopwatch:
             return
         if not self._audio_seconds:
             self._observer.first_audio(now - self._asked_at)
-        elif self._dry_at is not None and now > self._dry_at:
+        elif self._heard and self._dry_at is not None and now > self._dry_at:
             self._observer.underrun()
         self._audio_seconds += audio_seconds
         self._dry_at = max(self._dry_at or now, now) + audio_seconds

@@ -6,16 +6,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from threading import Condition, Lock
+from threading import Event as Flag
 from typing import Any, Self
 
 from sonorant.engines.interface import Done, Event, Progress, Result
 from sonorant.errors import EngineFailure, SonorantError, Unavailable
 from sonorant.scheduling.caller import CANCELLED, Caller
-from sonorant.scheduling.observer import Observer, Stopwatch
-from sonorant.scheduling.policy import next_batch
+from sonorant.scheduling.observer import Load, Observer
+from sonorant.scheduling.policy import Scheduler
 from sonorant.scheduling.task import Task
 
 STOPPING = "the server is stopping"
+SUSPICIOUS_FAILURES = 3
+_LINE_POLL_SECONDS = 0.05
 
 
 @dataclass(eq=False)
@@ -39,8 +42,16 @@ class JobQueue:
     One lock guards the queue and the state of all its tasks.
     """
 
-    def __init__(self, size: int, max_live_streams: int) -> None:
+    def __init__(
+        self, size: int, max_live_streams: int, max_wait: float = 0, max_speaking: int | None = None
+    ) -> None:
         self.observer = Observer()
+        self.suspicion = Flag()
+        """Set when the engine has failed several jobs, and finished no speech in between."""
+        self._failures = 0
+        self._scheduler = Scheduler(max_speaking)
+        self._max_wait = max_wait
+        self._batch_size, self._picked_at = 0, 0.0
         self._size = size
         self._max_live_streams = max_live_streams
         self._lock = Lock()
@@ -50,11 +61,14 @@ class JobQueue:
         self._ended: list[Task] = []
         self._closed = False
 
-    @property
-    def depth(self) -> int:
-        """How many of the queue's places are taken."""
+    def load(self) -> Load:
         with self._lock:
-            return sum(slot.busy for slot in self._slots)
+            return Load(
+                depth=sum(slot.busy for slot in self._slots),
+                listeners=sum(task.admitted for task in self._tasks),
+                waiting=sum(task.in_line for task in self._tasks),
+                capacity=self._scheduler.capacity.streams,
+            )
 
     # For request threads.
 
@@ -82,8 +96,7 @@ class JobQueue:
             # Background work is meant to wait, so its waits would say nothing about load.
             observer = Observer() if caller.background() else self.observer
             for task in tasks:
-                stopwatch = Stopwatch(observer, now, slot.taken_at if slot else None)
-                task.enqueued(caller, now, stopwatch, changed)
+                task.enqueued(caller, now, slot.taken_at if slot else now, observer, changed)
             if slot:
                 slot.heir = tasks[0]
             self._tasks += tasks
@@ -104,6 +117,8 @@ class JobQueue:
         with self._lock:
             changed = next(iter(tasks.values())).changed
             changed.wait_for(lambda: any(task.readable for task in tasks.values()), timeout)
+            for task in tasks.values():
+                self._check_wait(task)
             ready = [index for index, task in tasks.items() if task.readable]
             return [(index, event) for index in ready for event in self._pop(tasks[index])]
 
@@ -124,14 +139,17 @@ class JobQueue:
     def next_work(self) -> tuple[list[Task], list[Task]] | None:
         """Wait for ended tasks to free or a batch to step. None once the queue is closed."""
         with self._lock:
-            while not (batch := next_batch(self._tasks, time.monotonic())) and not self._ended:
+            while not (batch := self._next_batch()) and not self._ended:
                 if self._closed:
                     return None
-                self._work_arrived.wait()
+                # Time alone can make room, as an idle listener's audio runs out.
+                anyone_waits = any(task.runnable for task in self._tasks)
+                self._work_arrived.wait(_LINE_POLL_SECONDS if anyone_waits else None)
             ended, self._ended = self._ended, []
+            self._batch_size, self._picked_at = len(batch), time.monotonic()
             for task in batch:
                 task.text_arrived = False
-                task.stopwatch.picked(time.monotonic(), len(batch))
+                task.stopwatch.picked(self._picked_at, len(batch))
             return ended, batch
 
     def wait_for_text(self, task: Task) -> None:
@@ -142,19 +160,34 @@ class JobQueue:
         with self._lock:
             if task.ended:
                 return
-            task.deadline.stepped(time.monotonic(), audio_seconds)
-            task.stopwatch.stepped(time.monotonic(), audio_seconds)
+            now = time.monotonic()
+            work = now - self._picked_at
+            self._scheduler.stepped(task, now, work, audio_seconds, self._batch_size)
+            task.stopwatch.stepped(now, audio_seconds)
             if events:
                 task.put(events)
                 task.changed.notify_all()
             if any(isinstance(event, Done) for event in events):
+                self._failures = 0 if task.audible else self._failures
                 self._end(task, None)
 
     def fail(self, task: Task, error: SonorantError) -> None:
         with self._lock:
+            if isinstance(error, EngineFailure):
+                self._failures += 1
+                if self._failures >= SUSPICIOUS_FAILURES:
+                    self.suspicion.set()
             self._end(task, error)
 
     # These expect the lock to be held.
+
+    def _next_batch(self) -> list[Task]:
+        return self._scheduler.next_batch(self._tasks, time.monotonic())
+
+    def _check_wait(self, task: Task) -> None:
+        if 0 < self._max_wait < task.seconds_waiting(time.monotonic()):
+            cause = f"the server is at capacity, and had no room within {self._max_wait:g} s"
+            self._end(task, Unavailable(cause))
 
     def _check_room_for(self, slot: Slot) -> None:
         if self._closed:
@@ -174,8 +207,7 @@ class JobQueue:
         return events
 
     def _resume(self, task: Task) -> None:
-        task.deadline.resumed(time.monotonic())
-        task.stopwatch.resumed(time.monotonic())
+        task.resumed(time.monotonic())
         self._work_arrived.notify()
 
     def _end(self, task: Task, error: SonorantError | None) -> None:

@@ -14,7 +14,7 @@ from prometheus_client import (
 )
 
 from sonorant.api.http.routing import Route
-from sonorant.scheduling.observer import Observer
+from sonorant.scheduling.observer import Load, Observer
 from sonorant.server.logs import RequestRecord
 from sonorant.synthesis.protocol import SpeechService
 
@@ -82,8 +82,11 @@ class Metrics(Observer):
 
     # From synthesis.
 
-    def queue_opened(self, depth: Callable[[], int]) -> None:
-        self._gauge("queue_depth", "Requests running or waiting.", depth)
+    def queue_opened(self, load: Callable[[], Load]) -> None:
+        self._gauge("queue_depth", "Requests running or waiting.", lambda: load().depth)
+        self._gauge("listeners", "Streams that have been admitted.", lambda: load().listeners)
+        self._gauge("listeners_waiting", "Streams that wait for room.", lambda: load().waiting)
+        self._gauge("capacity_streams", "Speech seconds made in one.", lambda: load().capacity)
 
     def waited(self, seconds: float) -> None:
         self._waits.observe(seconds)

@@ -21,7 +21,7 @@ Health = Literal["warming_up", "ok", "failed", "stuck", "stopping"]
 UNHEALTHY = MappingProxyType(
     {
         "warming_up": "the model is warming up",
-        "failed": "the model did not load, or its worker has died",
+        "failed": "the model did not load, fails every job, or its worker has died",
         "stuck": "the model has been on one step for too long",
         "stopping": STOPPING,
     }

@@ -14,7 +14,7 @@ from sonorant.audio.shaping import Shaper
 from sonorant.engines import catalogue
 from sonorant.engines.interface import Chat, Codes, Engine, Part, Speak, SpeechEngine
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
-from sonorant.scheduling.caller import FOREGROUND, Caller
+from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.observer import Observer
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.worker import Worker, load_or_explain
@@ -34,6 +34,7 @@ from sonorant.synthesis.tokens import (
     sample_replies,
 )
 from sonorant.synthesis.utterance import TextBuffer, Utterance, segmenter_for
+from sonorant.synthesis.watchdog import Watchdog, speak_with_any_seed
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segmenter import Segmenter
 from sonorant.voices.library import VoiceLibrary
@@ -60,7 +61,8 @@ class Synthesizer(SpeechService):
         self.settings = settings
         self._observer = observer or Observer()
         self._lexicon = Lexicon.load(settings.lexicon) if settings.lexicon else None
-        self._queue = JobQueue(settings.max_queue, settings.live_max_sockets)
+        self._queue = JobQueue(settings.max_queue, settings.live_max_sockets, settings.max_wait)
+        self._watchdog = Watchdog(self._queue.suspicion)
         self._worker = Worker(self._queue, load_engine)
         self._recogniser = Recogniser(self._queue, load_recogniser)
         self._store = VoiceStore(settings.voices)
@@ -87,7 +89,7 @@ class Synthesizer(SpeechService):
 
     @property
     def queue_depth(self) -> int:
-        return self._queue.depth
+        return self._queue.load().depth
 
     def start(self, *, background_work: bool = True) -> None:
         """Background work, which is for servers, prepares voices and resumes refinement."""
@@ -102,13 +104,14 @@ class Synthesizer(SpeechService):
             return "stopping"
         if not self._warm.done():
             return "warming_up"
-        if self._warm.exception() or not self._worker.thread.is_alive():
+        if self._warm.exception() or not self._worker.thread.is_alive() or self._watchdog.failing:
             return "failed"
         return "stuck" if self._worker.seconds_in_step > self.settings.stuck_timeout else "ok"
 
     def close(self) -> None:
         """Fail whatever is still running, and wait a little for the step in hand."""
         self._closed = True
+        self._watchdog.close()
         self._library.close()
         self._queue.close()
         if self._worker.engine.done():
@@ -199,8 +202,8 @@ class Synthesizer(SpeechService):
     def _submit(
         self, resolver: VoiceResolver, request: SpeechRequest, text: TextBuffer, caller: Caller
     ) -> Speech:
-        # The warm-up must pass whatever the operator's limit is.
-        max_seconds = self.settings.max_output_seconds if self._warm.done() else 0
+        # The warm-up and the watchdog's probe must pass whatever the operator's limit is.
+        max_seconds = 0 if caller is BACKGROUND else self.settings.max_output_seconds
         # The engine does what it can of the speed, and the shaper stretches its audio for the rest.
         slowest, fastest = self.model.speed_range
         speed = min(max(request.speed, slowest), fastest)
@@ -214,6 +217,7 @@ class Synthesizer(SpeechService):
             voice, not_refined = _voice_for(request, resolver, caller)
             spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
             utterance = Utterance(resolver.engine, spec, text)
+            utterance.streamed = request.streamed
             pending = None
             if not request.has_voice and any(each.language for each in resolver.engine.voices):
                 pending = PendingVoice(resolver, utterance, caller)
@@ -231,10 +235,11 @@ class Synthesizer(SpeechService):
             self._warm.set_exception(error)
             return
         self._queue.observer = self._observer  # only now, so that the warm-up is not counted
-        self._observer.queue_opened(lambda: self.queue_depth)
+        self._observer.queue_opened(self._queue.load)
         self._warm.set_result(resolver)
         if background_work:
             self._library.start_background_work(resolver)
+        self._watchdog.watch(partial(self._say_warm_up_text, resolver))
 
     def _warm_up(self) -> VoiceResolver:
         """Speak through the whole pipeline, so that the first request finds nothing cold."""
@@ -242,12 +247,15 @@ class Synthesizer(SpeechService):
         resolver = VoiceResolver(
             engine, self.model.name, self._queue, self._store, self._reader, fallback
         )
-        request = SpeechRequest()
+        speak_with_any_seed(partial(self._say_warm_up_text, resolver))
+        return resolver
+
+    def _say_warm_up_text(self, resolver: VoiceResolver, seed: int) -> None:
+        request = SpeechRequest(seed=seed)
         text = TextBuffer(self._segmenter(request))
         text.feed(WARM_UP_TEXT)
         text.end()
-        self._submit(resolver, request, text, FOREGROUND).whole()
-        return resolver
+        self._submit(resolver, request, text, BACKGROUND).whole()
 
 
 def _voice_for(request: SpeechRequest, resolver: VoiceResolver, caller: Caller) -> Refined:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from tempfile import SpooledTemporaryFile
@@ -96,7 +97,7 @@ def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpRe
 
     It waits for the first audio, so that a failure before that gets an error status.
     """
-    speech = speak(request, text)
+    speech = speak(replace(request, streamed=stream), text)
     headers = {"Content-Disposition": f"attachment; filename=audio.{request.format}"}
     headers |= refinement_header(request, speech)
     if not stream:
