@@ -21,7 +21,7 @@ import numpy as np
 
 from benchmarks.server import Heard, RunningServer
 from benchmarks.sides import parser_with_sides, running_sides
-from benchmarks.texts import HUNDRED_CHARACTERS
+from benchmarks.texts import HUNDRED_CHARACTERS, passage
 
 WORDS = 45
 IDLE_CONNECTIONS = 200
@@ -30,12 +30,6 @@ FIRST_GUESS = 0.65
 """The share of 1 / RTF to try first. Streams that start together hold fewer than all of it."""
 MOST_STREAMS = 32
 """The length of the server's queue."""
-
-
-def passage(index: int) -> str:
-    start = index % len(HUNDRED_CHARACTERS)
-    words = " ".join(HUNDRED_CHARACTERS[start:] + HUNDRED_CHARACTERS[:start]).split()
-    return " ".join(words[:WORDS])
 
 
 def health_seconds(address: str) -> float:
@@ -50,7 +44,7 @@ def health_seconds(address: str) -> float:
 def trial(server: RunningServer, streams: int, apart: float) -> tuple[list[Heard], list[float]]:
     def listener(index: int) -> Heard:
         time.sleep(index * apart)
-        return server.hear(passage(index))
+        return server.hear(passage(index, WORDS))
 
     url, health = urlsplit(server.url), []
     with ExitStack() as stack, ThreadPoolExecutor(streams) as pool:

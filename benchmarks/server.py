@@ -36,6 +36,8 @@ class Heard:
     rtf: float
     starved: float
     """Seconds for which a player that began with the first block had nothing to play."""
+    seconds: float
+    """The length of the audio."""
 
 
 def listen(wav_chunks: Iterable[bytes]) -> Heard:
@@ -49,7 +51,8 @@ def listen(wav_chunks: Iterable[bytes]) -> Heard:
     times = np.array([moment for moment, _ in arrivals])
     lateness = times[1:] - times[0] - received[:-1] / RATE
     first_audio = times[np.searchsorted(received, first_loud, side="right")]
-    return Heard(first_audio, times[-1] * RATE / len(samples), lateness.max(initial=0))
+    seconds = len(samples) / RATE
+    return Heard(first_audio, times[-1] / seconds, lateness.max(initial=0), seconds)
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def default_sides(has_baseline: bool, busy: int) -> list[str]:
 
 def hear_peer(peer: Peer, text: str) -> Heard:
     clip, seconds = peer.timed(text)
-    return Heard(first_audio=seconds, rtf=seconds / clip.seconds, starved=0)
+    return Heard(first_audio=seconds, rtf=seconds / clip.seconds, starved=0, seconds=clip.seconds)
 
 
 @contextmanager

@@ -17,6 +17,12 @@ def prose(words: int) -> str:
     return " ".join(every[index % len(every)] for index in range(words))
 
 
+def passage(index: int, words: int) -> str:
+    """Each index begins at another sentence."""
+    start = index % len(HUNDRED_CHARACTERS)
+    return " ".join(" ".join(ENGLISH[start:] + ENGLISH[:start]).split()[:words])
+
+
 def one_sentence(words: int) -> str:
     """With no punctuation to cut at."""
     return " ".join(word.strip(',.!?;"').lower() for word in prose(words).split()) + "."
