@@ -81,6 +81,16 @@ def test_every_format_decodes_to_the_whole_speech(client, synthesizer, format, c
     assert seconds == pytest.approx(len(said(synthesizer)) / 2 / 24_000, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("format", "asked", "rate"),
+    [("pcm", 16_000, 16_000), ("mulaw", None, 8_000), ("alaw", 16_000, 16_000)],
+)
+def test_the_sample_rate_and_the_telephone_formats(client, synthesizer, format, asked, rate):
+    reply = speak(client, response_format=format, extra_body={"sample_rate": asked})
+    request = SpeechRequest(format=format, sample_rate=rate)
+    assert reply.content == synthesizer.speak(request, TEXT).whole()
+
+
 def test_a_wav_that_is_read_whole_has_true_sizes(client, synthesizer):
     with wave.open(io.BytesIO(speak(client, response_format="wav").content)) as file:
         assert file.getnframes() == len(said(synthesizer)) // 2
@@ -134,6 +144,7 @@ def test_a_null_means_the_default(client, synthesizer):
         ({"id": "echo"}, "heron"),
         ("nova", None),  # the model lacks its stand-in
         ("onyx", "onyx"),  # a stored voice has the name
+        ("英文男", "heron"),
         ("osprey", "osprey"),
         ({"id": "v1"}, "v1"),
     ],
@@ -143,7 +154,8 @@ def test_which_voice_a_name_means(client, synthesizer, voice, meant):
 
 
 def test_every_voice_that_the_sdk_names_has_a_stand_in():
-    assert {name for kind in get_args(Voice) for name in get_args(kind)} == set(STAND_INS)
+    named = {name for kind in get_args(Voice) for name in get_args(kind)}
+    assert named == set(filter(str.isascii, STAND_INS))
 
 
 def test_events_carry_the_same_audio_in_short_lines(client, synthesizer):
@@ -183,6 +195,7 @@ def test_a_failure_before_any_audio_is_a_status(client, synthesizer, monkeypatch
         ({"voice": "nobody", "stream_format": "sse"}, openai.NotFoundError, "no voice 'nobody'"),
         ({"input": " "}, openai.BadRequestError, "nothing to say"),
         ({"voice": {"name": "x"}}, openai.UnprocessableEntityError, "voice"),
+        ({"extra_body": {"sample_rate": 100}}, openai.BadRequestError, "sample rate"),
         ({"speed": 5}, openai.UnprocessableEntityError, "speed"),
         ({"response_format": "wma"}, openai.UnprocessableEntityError, "response_format"),
         ({"extra_body": {"seed": 2**70}}, openai.UnprocessableEntityError, "seed"),

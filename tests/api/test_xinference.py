@@ -4,6 +4,7 @@ import httpx
 import pytest
 from xinference_client import RESTfulClient
 
+from sonorant.engines.interface import Sampling
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.voices.store import Recording
 from tests.support.fakes import HEARD, reference_wav
@@ -36,6 +37,15 @@ def test_voice_speed_and_kwargs(model, synthesizer):
     assert audio == said(synthesizer, "wav", voice_id="ben", speed=1.2, seed=3)
     model.speech("12", language="fr")
     assert "douze" in synthesizer.engine.spoken[-1]
+
+
+def test_the_kwargs_of_fish_speech(model, synthesizer):
+    sampling = {"temperature": 0.5, "top_p": 0.6, "repetition_penalty": 1.3, "max_new_tokens": 99}
+    audio = model.speech(TEXT, "ben", reference_id="cleo", **sampling)
+    assert synthesizer.engine.utterances[-1].spec.sampling == Sampling(**sampling)
+    assert audio == said(synthesizer, voice_id="cleo")
+    model.speech(TEXT, prompt_speech=reference_wav(150), reference_text="My words.")
+    assert synthesizer.engine.prepared[-1].references[0].transcript[0].text == "My words."
 
 
 @pytest.mark.parametrize("stream", [False, True])

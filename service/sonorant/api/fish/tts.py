@@ -1,6 +1,7 @@
 """Speech from a whole text: `/v1/tts`, its variant with timestamps, and the older `/v1/invoke`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any
 
 from kui.wsgi import Body, HttpResponse
@@ -13,20 +14,19 @@ from sonorant.api.http.responses import (
     Event,
     audio_docs,
     audio_response,
-    audio_slices,
+    audio_with_words,
     event_response,
     refinement_header,
     speak,
     whole_audio,
 )
-from sonorant.api.translation import require_timestamps, speech_request, timed_word
+from sonorant.api.translation import require_timestamps, speech_request
 from sonorant.errors import InvalidInput
 from sonorant.synthesis.protocol import SpeechStream
 from sonorant_client.schema import (
     Alignment,
     ServeReferenceAudio,
     ServeTTSRequest,
-    TimedWord,
     TimestampEvent,
 )
 
@@ -65,7 +65,7 @@ def with_timestamps(
     Each word comes as it was written, with its offset in the text, no later than its audio.
     """
     require_timestamps(context.service().model)
-    request = speech_request(body)
+    request = replace(speech_request(body), streamed=body.streaming is not False)
     speech = speak(request, body.text)
     if body.streaming is False:
         chunks, _ = whole_audio(speech, request, body.text)
@@ -78,23 +78,12 @@ def with_timestamps(
 
 def _timestamp_events(speech: SpeechStream, text: str, chunks: Iterator[bytes]) -> Iterator[Event]:
     # Each event gets its own `chunk_seq`: Fish's SDK keeps only the latest words for each number.
-    for number, (audio, words) in enumerate(_audio_with_words(speech, chunks)):
+    for number, (audio, words) in enumerate(audio_with_words(speech, chunks)):
         covered = text[words[0].offset : words[-1].offset + len(words[-1].text)] if words else ""
         alignment = Alignment(segments=words, audio_duration=round(speech.seconds, 3))
         yield TimestampEvent(
             audio_base64=audio, alignment=alignment, content=covered, chunk_seq=number
         ).model_dump(mode="json")
-
-
-def _audio_with_words(
-    speech: SpeechStream, chunks: Iterator[bytes]
-) -> Iterator[tuple[bytes, list[TimedWord]]]:
-    """The audio in small pieces, each with the words that were timed since the last."""
-    sent = 0
-    for audio in audio_slices(chunks):
-        marks, sent = speech.marks[sent:], len(speech.marks)
-        yield audio, list(map(timed_word, marks))
-    yield b"", list(map(timed_word, speech.marks[sent:]))  # for the final duration
 
 
 class InvokeRequest(ServeTTSRequest):

@@ -17,12 +17,13 @@ from kui.wsgi import request as http_request
 from sonorant.api.http import context
 from sonorant.api.http.bodies import MSGPACK
 from sonorant.api.http.errors import OPENAI_PATHS, error_body, explain
-from sonorant.api.translation import refinement_outcome
+from sonorant.api.translation import refinement_outcome, timed_word
 from sonorant.audio.encode import complete
 from sonorant.errors import StorageError, TooLarge
 from sonorant.synthesis.protocol import SpeechStream
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.speech import least_seconds
+from sonorant_client.schema import TimedWord
 
 Event = Mapping[str, Any]
 
@@ -61,6 +62,17 @@ def audio_slices(chunks: Iterable[bytes]) -> Iterator[bytes]:
     for chunk in chunks:
         for start in range(0, len(chunk), _EVENT_AUDIO_BYTES):
             yield chunk[start : start + _EVENT_AUDIO_BYTES]
+
+
+def audio_with_words(
+    speech: SpeechStream, chunks: Iterator[bytes]
+) -> Iterator[tuple[bytes, list[TimedWord]]]:
+    """The audio in small pieces, each with the words that were timed since the last."""
+    sent = 0
+    for audio in audio_slices(chunks):
+        marks, sent = speech.marks[sent:], len(speech.marks)
+        yield audio, list(map(timed_word, marks))
+    yield b"", list(map(timed_word, speech.marks[sent:]))  # for the final duration
 
 
 def _lines(events: Iterator[Event]) -> Iterator[bytes]:

@@ -1,17 +1,17 @@
-"""OpenAI's `/v1/audio/speech`, with the fields that Xinference's client adds to it."""
+"""OpenAI's `/v1/audio/speech`, which Xinference and Kokoro-FastAPI serve too."""
 
 import base64
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
-from kui.wsgi import Body, HttpResponse, UploadFile
+from kui.wsgi import Body, HttpResponse
 from kui.wsgi import request as http_request
-from pydantic import BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from sonorant.api.http import context
-from sonorant.api.http.bodies import check_json
 from sonorant.api.http.responses import (
     Event,
     audio_docs,
@@ -20,13 +20,14 @@ from sonorant.api.http.responses import (
     event_response,
     speak,
 )
+from sonorant.api.openai.extensions import KokoroFastAPIFields, XinferenceFields
 from sonorant.api.translation import speech_request
-from sonorant.errors import UnknownVoice, Unsupported
+from sonorant.errors import UnknownVoice
 from sonorant.synthesis.protocol import SpeechStream
-from sonorant.synthesis.request import MAX_SPEED, MIN_SPEED
-from sonorant_client.schema import AudioFormat, Prosody, ServeReferenceAudio, ServeTTSRequest
+from sonorant.synthesis.request import MAX_SPEED, MIN_SPEED, SpeechRequest
+from sonorant_client.schema import AudioFormat, Prosody, ServeTTSRequest
 
-_SAMPLE_RATE = 24_000
+_SAMPLE_RATE, _TELEPHONE_RATE = 24_000, 8_000
 STAND_INS = MappingProxyType(
     {
         "alloy": "wren",
@@ -42,56 +43,35 @@ STAND_INS = MappingProxyType(
         "sage": "robin",
         "shimmer": "robin",
         "verse": "finch",
+        "中文女": "oriole",
+        "中文男": "crane",
+        "粤语女": "oriole",
+        "日语男": "shrike",
+        "韩语女": "egret",
+        "英文女": "wren",
+        "英文男": "heron",
     }
 )
-"""The built-in voice that speaks for each of OpenAI's names."""
-
-
-class XinferenceKwargs(BaseModel, use_attribute_docstrings=True):
-    prompt_text: str | None = None
-    """What `prompt_speech` says. If empty, the server transcribes it."""
-    instruct_text: str | None = None
-    """The same as `instructions`."""
-    language: str | None = None
-    seed: int | None = None
-
-
-class XinferenceFields(BaseModel, use_attribute_docstrings=True):
-    prompt_speech: UploadFile | None = None
-    """A recording of the voice to speak in, as the file of a multipart form. Wins over `voice`."""
-    prompt_latent: UploadFile | None = None
-    """Refused: a voice comes from a recording."""
-    kwargs: XinferenceKwargs = Field(default_factory=XinferenceKwargs)
-    """An object, or its JSON in a string."""
-
-    @field_validator("kwargs", mode="before")
-    @classmethod
-    def _parse(cls, kwargs: Any) -> Any:
-        if isinstance(kwargs, str):
-            check_json(kwargs, context.settings())
-            return XinferenceKwargs.model_validate_json(kwargs or "{}")
-        return kwargs
+"""The built-in voice that speaks for each of OpenAI's names, and of Xinference's for CosyVoice."""
 
 
 class CustomVoice(BaseModel):
     id: str
 
 
-class OpenAISpeechRequest(XinferenceFields):
+class SpeechFields(XinferenceFields, KokoroFastAPIFields):
     input: str
     """The text to speak."""
     voice: str | CustomVoice = ""
-    """The id of a voice, or one of OpenAI's names. If empty, one of the text's language."""
+    """A voice's id, one of OpenAI's names, or a mix. If empty, one of the text's language."""
     response_format: AudioFormat = "mp3"
-    """All are mono at 24,000 Hz. `pcm` is bare 16-bit little-endian samples."""
+    """All are mono. `pcm` is bare 16-bit little-endian samples, `mulaw` and `alaw` bare G.711."""
+    sample_rate: int | None = Field(default=None, gt=0)
+    """In Hz. If left out, 24,000, or 8,000 for `mulaw` and `alaw`."""
     speed: float = Field(default=1.0, ge=MIN_SPEED, le=MAX_SPEED)
     """A multiple of the voice's own pace, 0.25 to 4."""
     instructions: str | None = None
     """How to speak, in words, for models that follow instructions."""
-    stream_format: Literal["audio", "sse"] | None = None
-    """Stream the file itself, or events that carry it in base64."""
-    stream: bool | None = None
-    """If neither this nor `stream_format` is given, all but WAV and FLAC stream."""
     language: str | None = None
     """The language of the text, such as `en` or `zh`. Detected if left out."""
     seed: int | None = None
@@ -111,43 +91,51 @@ class OpenAISpeechRequest(XinferenceFields):
         return data
 
 
+class OpenAISpeechRequest(SpeechFields):
+    stream_format: Literal["audio", "sse"] | None = None
+    """Stream the file itself, or events that carry it in base64."""
+    stream: bool | None = None
+    """If neither this nor `stream_format` is given, all but WAV and FLAC stream."""
+
+
 def create_speech(
     body: Annotated[OpenAISpeechRequest, Body(exclusive=True)],
 ) -> Annotated[HttpResponse, audio_docs()]:
-    """Speak a text, for clients of OpenAI and Xinference
+    """Speak a text, for clients of OpenAI, Xinference and Kokoro-FastAPI
 
     The body is JSON, or a multipart form if it has a recording. `model` may be any name.
     """
-    request = speech_request(_as_tts(body))
+    request = as_speech_request(body)
     if body.stream_format == "sse":
         return event_response(_events(speak(request, body.input)))
     return audio_response(request, body.input, stream=_should_stream(body))
 
 
-def _as_tts(body: OpenAISpeechRequest) -> ServeTTSRequest:
-    references = _references(body)
+def as_speech_request(body: SpeechFields) -> SpeechRequest:
+    kwargs, references = body.kwargs, body.references()
     voice = body.voice if isinstance(body.voice, str) else body.voice.id
-    return ServeTTSRequest(
+    usual_rate = _TELEPHONE_RATE if body.response_format in ("mulaw", "alaw") else _SAMPLE_RATE
+    tts = ServeTTSRequest(
         text=body.input,
         references=references,
-        reference_id=None if references else _voice_id(voice),
-        language=body.language or body.kwargs.language,
-        instructions=body.instructions or body.kwargs.instruct_text,
-        seed=body.kwargs.seed if body.seed is None else body.seed,
+        reference_id=kwargs.reference_id or (None if references else _voice_id(voice)),
+        language=body.language or body.lang_code or kwargs.language,
+        normalize=body.normalization_options.normalize and kwargs.normalize,
+        instructions=body.instructions or kwargs.instruct_text,
+        seed=kwargs.seed if body.seed is None else body.seed,
+        temperature=kwargs.temperature,
+        top_p=kwargs.top_p,
         top_k=body.top_k,
+        repetition_penalty=kwargs.repetition_penalty,
         ras_win_len=body.ras_win_len,
         ras_win_max_num_repeat=body.ras_win_max_num_repeat,
+        max_new_tokens=kwargs.max_new_tokens,
+        chunk_length=kwargs.chunk_length,
         prosody=Prosody(speed=body.speed),
         format=body.response_format,
-        sample_rate=_SAMPLE_RATE,
+        sample_rate=body.sample_rate or usual_rate,
     )
-
-
-def _references(body: XinferenceFields) -> list[ServeReferenceAudio]:
-    if body.prompt_latent is not None:
-        raise Unsupported("`prompt_latent` cannot be used: send a recording as `prompt_speech`")
-    audio = b"" if body.prompt_speech is None else body.prompt_speech.read()
-    return [ServeReferenceAudio(audio=audio, text=body.kwargs.prompt_text or "")] if audio else []
+    return replace(speech_request(tts), volume_db=body.volume_db)
 
 
 def _voice_id(name: str) -> str | None:

@@ -1,0 +1,88 @@
+"""Kokoro-FastAPI's `/dev/captioned_speech`, by which reader apps get speech with word times."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Annotated
+
+from kui.wsgi import Body, HttpResponse, JSONResponse, StreamResponse
+from pydantic import BaseModel
+
+from sonorant.api.http import context
+from sonorant.api.http.bodies import JSON
+from sonorant.api.http.responses import audio_with_words, speak, whole_audio
+from sonorant.api.openai.speech import SpeechFields, as_speech_request
+from sonorant.api.translation import require_timestamps, timed_word
+from sonorant.synthesis.protocol import SpeechStream
+from sonorant_client.schema import TimedWord
+
+
+class CaptionedSpeechRequest(SpeechFields):
+    stream: bool = True
+    """Send an object on a line of its own for each piece of audio, and not one for all of it."""
+    return_timestamps: bool = True
+
+
+class WordTimestamp(BaseModel, use_attribute_docstrings=True):
+    word: str
+    """As written, with its punctuation."""
+    start_time: float
+    """In seconds from the start of the whole audio."""
+    end_time: float
+
+
+class CaptionedSpeech(BaseModel, use_attribute_docstrings=True):
+    audio: str
+    """The file, or its next piece, in base64."""
+    audio_format: str
+    """Its media type, such as `audio/mpeg`."""
+    timestamps: list[WordTimestamp]
+    """Each word comes no later than its audio."""
+
+
+def captioned_speech(
+    body: Annotated[CaptionedSpeechRequest, Body(exclusive=True)],
+) -> Annotated[HttpResponse, JSONResponse[200, {}, CaptionedSpeech]]:
+    """Speak a text and time its words, for clients of Kokoro-FastAPI"""
+    if body.return_timestamps:
+        require_timestamps(context.service().model)
+    request = replace(as_speech_request(body), streamed=body.stream)
+    speech = speak(request, body.input)
+    if body.stream:
+        lines = _lines(speech, body.return_timestamps)
+        return StreamResponse(chain([next(lines)], lines), 200, {"X-Accel-Buffering": "no"}, JSON)
+    blocks, size = whole_audio(speech, request, body.input)
+    words = map(timed_word, speech.marks if body.return_timestamps else ())
+    # The audio may be too large to hold in memory, so it is written into its place in the JSON.
+    head, quote, tail = _line(speech, b"", words).partition(b'"",')
+    head, tail = head + quote[:1], quote[1:] + tail
+    length = len(head) + 4 * ((size + 2) // 3) + len(tail)
+    pieces = chain([head], _in_base64(blocks), [tail])
+    return StreamResponse(pieces, 200, {"Content-Length": str(length)}, JSON)
+
+
+def _lines(speech: SpeechStream, timed: bool) -> Iterator[bytes]:
+    for audio, words in audio_with_words(speech, speech.chunks()):
+        if audio or (words and timed):
+            yield _line(speech, audio, words if timed else ())
+
+
+def _line(speech: SpeechStream, audio: bytes, words: Iterable[TimedWord]) -> bytes:
+    timestamps = [WordTimestamp(word=w.text, start_time=w.start, end_time=w.end) for w in words]
+    reply = CaptionedSpeech(
+        audio=b64encode(audio).decode(), audio_format=speech.media_type, timestamps=timestamps
+    )
+    return f"{json.dumps(reply.model_dump())}\n".encode()
+
+
+def _in_base64(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Padding may come only at the end, so each block is cut at a multiple of three bytes."""
+    rest = b""
+    for block in blocks:
+        rest += block
+        cut = len(rest) - len(rest) % 3
+        yield b64encode(rest[:cut])
+        rest = rest[cut:]
+    yield b64encode(rest)

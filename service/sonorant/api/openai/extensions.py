@@ -1,0 +1,87 @@
+"""The fields that the clients of Xinference and Kokoro-FastAPI add to OpenAI's speech request."""
+
+import math
+from types import MappingProxyType
+from typing import Any
+
+from kui.wsgi import UploadFile
+from pydantic import BaseModel, Field, field_validator
+
+from sonorant.api.http import context
+from sonorant.api.http.bodies import check_json
+from sonorant.errors import Unsupported
+from sonorant.synthesis.request import MAX_VOLUME_DB
+from sonorant_client.schema import ServeReferenceAudio
+
+_LANG_CODES = MappingProxyType(
+    {
+        "a": "en", "b": "en-gb", "e": "es", "f": "fr", "h": "hi", "i": "it", "j": "ja", "p": "pt",
+        "z": "zh",
+    }
+)  # fmt: skip
+
+
+class XinferenceKwargs(BaseModel, use_attribute_docstrings=True):
+    prompt_text: str | None = None
+    """What `prompt_speech` says. If empty, the server transcribes it."""
+    reference_text: str | None = None
+    """The same as `prompt_text`."""
+    instruct_text: str | None = None
+    """The same as `instructions`."""
+    reference_id: str | None = None
+    """The id of a voice. It wins over `prompt_speech` and `voice`."""
+    language: str | None = None
+    normalize: bool = True
+    seed: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    repetition_penalty: float | None = None
+    max_new_tokens: int | None = None
+    chunk_length: float | None = None
+
+
+class XinferenceFields(BaseModel, use_attribute_docstrings=True):
+    prompt_speech: UploadFile | None = None
+    """A recording of the voice to speak in, as the file of a multipart form. Wins over `voice`."""
+    prompt_latent: UploadFile | None = None
+    """Refused: a voice comes from a recording."""
+    kwargs: XinferenceKwargs = Field(default_factory=XinferenceKwargs)
+    """An object, or its JSON in a string."""
+
+    @field_validator("kwargs", mode="before")
+    @classmethod
+    def _parse(cls, kwargs: Any) -> Any:
+        if isinstance(kwargs, str):
+            check_json(kwargs, context.settings())
+            return XinferenceKwargs.model_validate_json(kwargs or "{}")
+        return kwargs
+
+    def references(self) -> list[ServeReferenceAudio]:
+        if self.prompt_latent is not None:
+            raise Unsupported("`prompt_latent` cannot be used: send a recording as `prompt_speech`")
+        audio = b"" if self.prompt_speech is None else self.prompt_speech.read()
+        text = self.kwargs.prompt_text or self.kwargs.reference_text or ""
+        return [ServeReferenceAudio(audio=audio, text=text)] if audio else []
+
+
+class NormalizationOptions(BaseModel):
+    normalize: bool = True
+
+
+class KokoroFastAPIFields(BaseModel, use_attribute_docstrings=True):
+    lang_code: str | None = None
+    """The same as `language`, or one of Kokoro's letters: a, b, e, f, h, i, j, p or z."""
+    volume_multiplier: float = Field(default=1.0, ge=0, le=100)
+    """A factor on the amplitude, 0 to 100. Peaks are limited, and never clip."""
+    normalization_options: NormalizationOptions = Field(default_factory=NormalizationOptions)
+    """`normalize` is as in `/v1/tts`."""
+
+    @field_validator("lang_code")
+    @classmethod
+    def _as_language_tag(cls, code: str | None) -> str | None:
+        return code and _LANG_CODES.get(code.lower(), code)
+
+    @property
+    def volume_db(self) -> float:
+        factor = self.volume_multiplier
+        return max(20 * math.log10(factor), -MAX_VOLUME_DB) if factor else -MAX_VOLUME_DB
