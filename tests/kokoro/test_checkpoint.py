@@ -1,5 +1,6 @@
 """Loading weights and stock voices from files that may be missing or damaged."""
 
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 import torch
 
 from sonorant.engines.kokoro import checkpoint
-from sonorant.engines.kokoro.voices import Style, find_stock_style
+from sonorant.engines.kokoro.stock import STOCK_NAMES, find_stock_style, stock_voices
+from sonorant.engines.kokoro.voices import Style
 from sonorant.errors import ModelError, UnknownVoice
 
 
@@ -67,6 +69,49 @@ def test_a_stock_voice_has_a_prosody_for_each_length(local, tmp_path, monkeypatc
     style = Style.from_data(find_stock_style("bf_emma", local).to_data())
     assert style.british
     assert np.array_equal(style.prosody_for(510), rows[509, 128:])
+
+
+@pytest.fixture
+def stock_folder(local, tmp_path, monkeypatch):
+    monkeypatch.setenv("SONORANT_STOCK_VOICES", str(tmp_path))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "language"),
+    [
+        ("bf_emma", (510, 1, 256), torch.float32, "en-gb"),
+        ("af_v0bella", (512, 1, 256), torch.float32, "en"),
+        ("bob 2.1", (510, 256), torch.float16, None),
+    ],
+)
+def test_a_pt_voice_of_any_name_is_listed_and_read(
+    local, stock_folder, name, shape, dtype, language
+):
+    rows = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(dtype)
+    torch.save(rows, stock_folder / f"{name}.pt")
+    style = find_stock_style(name, local)
+    assert torch.equal(style.prosody, rows.view(-1, 256)[:510, 128:].float())
+    assert style.british == (language == "en-gb")
+    listed = {voice.name: voice.language for voice in stock_voices()}
+    assert (listed.keys(), listed[name]) == ({*STOCK_NAMES, name}, language)
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_a_pt_file_that_is_no_voice_is_refused_and_runs_no_code(local, stock_folder):
+    path, trace = stock_folder / "odd.pt", stock_folder / "ran"
+    for saved in (MakesAFolder(trace), {"a": 1}, torch.zeros(1020, 128), torch.zeros(9, 1, 256)):
+        torch.save(saved, path)
+        with pytest.raises(ModelError, match=r"odd\.pt is cut short, or is not"):
+            find_stock_style("odd", local)
+    assert not trace.exists()
 
 
 def test_a_missing_stock_voice_says_where_to_put_it(local):

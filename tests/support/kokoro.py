@@ -9,7 +9,8 @@ import torch
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.pipeline import Pipeline
-from sonorant.engines.kokoro.voices import STOCK_NAMES, Style, read_stock_style
+from sonorant.engines.kokoro.stock import STOCK_NAMES, read_stock_style
+from sonorant.engines.kokoro.voices import Style
 from sonorant.text.segment import Segment, Word
 
 T = TypeVar("T")

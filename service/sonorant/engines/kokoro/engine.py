@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sonorant.engines.interface import (
     Event,
     LoadOptions,
+    NamedVoice,
     Prepare,
     Refine,
     Result,
@@ -17,10 +18,12 @@ from sonorant.engines.interface import (
     VoiceData,
 )
 from sonorant.engines.kokoro.matching import VoiceMatcher
+from sonorant.engines.kokoro.mixing import mix_cloned, mix_styles
 from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
+from sonorant.engines.kokoro.stock import find_stock_style, stock_voices
 from sonorant.engines.kokoro.streaming import SpeechRenderer, calibrate
-from sonorant.engines.kokoro.voices import CalibratedVoice, Style, built_in_styles, find_stock_style
+from sonorant.engines.kokoro.voices import CalibratedVoice, Style, built_in_styles
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, Steps
 from sonorant.errors import Unsupported
 from sonorant.text.segment import Pronunciation, Segment
@@ -42,6 +45,16 @@ class Kokoro(GeneratorEngine):
     def find_style(self, name: str) -> VoiceData | None:
         style = self._styles.get(name) or find_stock_style(name, self._options)
         return style.to_data() if style else None
+
+    def stock_voices(self) -> Sequence[NamedVoice]:
+        return [voice for voice in stock_voices() if voice.name not in self._styles]
+
+    def mix(self, voices: Sequence[VoiceData], weights: Sequence[float]) -> VoiceData:
+        network = self._pipeline.network
+        parts = [CalibratedVoice.from_data(voice, network) for voice in voices]
+        if any(part.envelope for part in parts):
+            return mix_cloned(network, parts, weights).to_data(network)
+        return mix_styles([part.style for part in parts], weights).to_data()
 
     def pronounce(self, segment: Segment) -> list[Pronunciation]:
         return self._pipeline.phonemiser.pronounce(segment)

@@ -1,10 +1,9 @@
 """Styles, which tell Kokoro who speaks, and the voices that are calibrated from them.
 
-Built-in styles ship in `data/`. Stock styles are the model's own voice files.
+Built-in styles ship in `data/`. Those of the model's own voice files are read by `stock.py`.
 """
 
 import json
-import os
 from dataclasses import astuple, dataclass, field, fields
 from functools import cache
 from pathlib import Path
@@ -14,30 +13,16 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from sonorant.engines.hub import fetch_file
-from sonorant.engines.interface import LoadOptions, NamedVoice, VoiceData
+from sonorant.engines.interface import NamedVoice, VoiceData
 from sonorant.engines.kokoro.envelope import EnvelopeFilter
 from sonorant.engines.kokoro.network.layers import STYLE_WIDTH, AdaINCache
 from sonorant.engines.kokoro.network.model import FRAME_SAMPLES, MAX_PHONEMES, WIDTH, Network
 from sonorant.engines.kokoro.prosody import F0Transform
-from sonorant.errors import ModelError, UnknownVoice
+from sonorant.errors import ModelError
 
 DATA = Path(__file__).with_name("data")
 TYPICAL_LENGTH = 100
 """In phonemes: the length of chunk that a style with one prosody vector stands for."""
-
-_STOCK_BY_PREFIX = {
-    "af": "alloy aoede bella heart jessica kore nicole nova river sarah sky",
-    "am": "adam echo eric fenrir liam michael onyx puck santa",
-    "bf": "alice emma isabella lily", "bm": "daniel fable george lewis",
-    "ef": "dora", "em": "alex santa", "ff": "siwis", "hf": "alpha beta", "hm": "omega psi",
-    "if": "sara", "im": "nicola", "jf": "alpha gongitsune nezumi tebukuro", "jm": "kumo",
-    "pf": "dora", "pm": "alex santa",
-    "zf": "xiaobei xiaoni xiaoxiao xiaoyi", "zm": "yunjian yunxi yunxia yunyang",
-}  # fmt: skip
-STOCK_NAMES = tuple(
-    f"{prefix}_{name}" for prefix, names in _STOCK_BY_PREFIX.items() for name in names.split()
-)
 
 
 @dataclass(frozen=True)
@@ -142,28 +127,3 @@ def built_in_styles() -> dict[str, tuple[NamedVoice, Style]]:
         name: (NamedVoice(name, each["description"], each.get("language")), Style.from_data(each))
         for name, each in entries.items()
     }
-
-
-def find_stock_style(name: str, options: LoadOptions) -> Style | None:
-    if name not in STOCK_NAMES:
-        return None
-    folder = os.environ.get("SONORANT_STOCK_VOICES")
-    if folder and (path := Path(folder, f"{name}.bin").expanduser()).is_file():
-        return read_stock_style(path)
-    try:
-        path = fetch_file(options, f"voices/{name}.bin")
-    except ModelError as error:
-        raise UnknownVoice(
-            f"the stock voice {name!r} is not available: the model's repository did not supply it, "
-            f"and SONORANT_STOCK_VOICES names no folder with {name}.bin"
-        ) from error
-    return read_stock_style(path)
-
-
-def read_stock_style(path: Path) -> Style:
-    numbers = np.fromfile(path, "<f4", count=MAX_PHONEMES * 2 * STYLE_WIDTH)
-    if len(numbers) != MAX_PHONEMES * 2 * STYLE_WIDTH:
-        raise ModelError(f"{path.name} is cut short, or is not a Kokoro voice file")
-    timbre, prosody = torch.from_numpy(numbers).view(MAX_PHONEMES, 2, STYLE_WIDTH).unbind(1)
-    # Timbre hardly changes from row to row, and one timbre needs only one calibration.
-    return Style(timbre[TYPICAL_LENGTH - 1].clone(), prosody.clone(), path.name.startswith("b"))
