@@ -15,7 +15,7 @@ from tests.support import raw
 from tests.support.fakes import DEADLINE
 
 SCRIPT = """
-import sys, time
+import _thread, sys, time
 from sonorant.errors import ModelError
 from sonorant.server import serve
 from sonorant.settings import Settings
@@ -23,8 +23,12 @@ from tests.support.fakes import FakeSynthesizer
 
 class Scripted(FakeSynthesizer):
     def _load(self):
-        if sys.stdin.readline() == "fail\\n":
+        line = sys.stdin.readline()
+        if line == "fail\\n":
             raise ModelError("the weights are missing")
+        if line == "interrupt\\n":
+            time.sleep(0.2)  # for the main thread to begin its wait
+            _thread.interrupt_main()
         return self.engine
 
 settings = Settings()
@@ -85,6 +89,13 @@ def test_a_signal_while_loading_ends_the_process(tmp_path):
         child.send_signal(signal.SIGINT)
         assert child.wait(DEADLINE) == 0
         assert "Traceback" not in child.stderr.read()
+
+
+def test_ctrl_c_ends_the_process_where_it_does_not_interrupt_a_wait(tmp_path):
+    """As on Windows. `interrupt_main` likewise only schedules the signal's handler."""
+    with launched(tmp_path) as child:
+        child.tell("interrupt")
+        assert child.wait(DEADLINE) == 0
 
 
 def test_a_signal_lets_a_stream_finish(tmp_path):

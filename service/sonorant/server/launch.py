@@ -5,8 +5,8 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from queue import SimpleQueue
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 
 from sonorant.errors import SonorantError
 from sonorant.server.logs import configure_logging
@@ -19,6 +19,7 @@ from sonorant.synthesis.synthesizer import Synthesizer
 logger = logging.getLogger(__name__)
 
 _STOP_SIGNALS = [signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)]
+_SIGNAL_POLL_SECONDS = 0.25
 _EXIT_MARGIN_SECONDS = 1.5
 
 
@@ -44,7 +45,7 @@ def serve(settings: Settings, service: SpeechService | None = None) -> None:
         threading.Thread(
             target=_report_start, args=(service, server.url, outcomes), daemon=True
         ).start()
-        failure = outcomes.get()
+        failure = _wait_for(outcomes)
         _begin_exit(settings.shutdown_timeout, failed=failure is not None)
         begin_wyoming_stop()  # so that both ports drain within the one timeout
     if service.health() == "warming_up":
@@ -67,6 +68,13 @@ def _wyoming(
     with WyomingServer(service, settings, metrics) as server:
         logger.info("Wyoming is on %s", server.url)
         yield server.begin_stop
+
+
+def _wait_for(outcomes: SimpleQueue[SonorantError | None]) -> SonorantError | None:
+    """It polls, because on Windows Ctrl+C does not interrupt a wait: its handler runs after one."""
+    while True:
+        with suppress(Empty):
+            return outcomes.get(timeout=_SIGNAL_POLL_SECONDS)
 
 
 def _report_start(
