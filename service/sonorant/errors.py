@@ -55,3 +55,8 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except InvalidInput as error:
         raise type(error)(f"{subject}: {error}") from None
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error in few enough words to quote."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -78,6 +78,7 @@ def test_a_later_turn_continues_the_cache_as_if_it_were_prefilled_afresh(
     [
         ("fp32", "none", False, 1e-5),
         ("bf16", "none", False, 0.03),
+        ("fp16", "none", True, 0.005),
         ("auto", "none", True, 0.03),
         ("auto", "int8", True, 0.05),
         ("auto", "int4", True, 0.4),

@@ -1,19 +1,17 @@
 """Every way of running the layers, against plain fp32 torch, which tests/fish holds to Fish's."""
 
 from dataclasses import replace
-from functools import partial
+from unittest.mock import patch
 
 import pytest
 import torch
 from transformers import Qwen2Config, Qwen2Model
 
-from sonorant.engines.interface import LoadOptions
-from sonorant.engines.lm.backend import Backend, choose_backend
-from sonorant.engines.lm.decoder import LayerWeights, ModelArgs, precompute_rope
+from sonorant.engines.lm import native
+from sonorant.engines.lm.backend import Backend
+from sonorant.engines.lm.decoder import LayerWeights, ModelArgs, interleave_halves, precompute_rope
 from sonorant.engines.lm.linear import quantise
 from sonorant.engines.lm.native import NativeLinear
-from sonorant.engines.lm.static import StaticDecoder
-from sonorant.errors import ModelError
 from tests.lm.seeded import CPU, EXACT, SHAPE, build, noise
 from tests.native.variants import each_variant, threads
 
@@ -49,8 +47,7 @@ def test_a_model_that_rotates_halves_matches_once_its_rows_are_interleaved():
 
     def joined(name):
         q, k, v = (getattr(getattr(attention, f"{part}_proj"), name) for part in "qkv")
-        rotated = torch.cat([q, k]).unflatten(0, (-1, 2, 4)).transpose(1, 2).flatten(0, 2)
-        return torch.cat([rotated, v])
+        return torch.cat([interleave_halves(torch.cat([q, k]), shape.head_dim), v])
 
     weights = LayerWeights(
         *(layer.input_layernorm.weight, joined("weight"), joined("bias"), attention.o_proj.weight),
@@ -69,11 +66,23 @@ def test_the_kernels_follow_fp32(kernels, bits):
     assert error(found, read(build(EXACT), x, 40)) < TOLERANCE[bits]
 
 
-@pytest.mark.parametrize("bits", [16, 8, 4])
-def test_torchs_narrow_products_follow_fp32(bits):
+@pytest.mark.parametrize(
+    ("dtype", "bits"), [(torch.float16, 16), *((torch.bfloat16, bits) for bits in TOLERANCE)]
+)
+def test_torchs_narrow_products_follow_fp32(dtype, bits):
     x = noise(12, SHAPE.dim)
-    found = read(build(Backend(CPU, torch.bfloat16, bits)), x, 11, 1)
+    found = read(build(Backend(CPU, dtype, bits)), x, 11, 1)
     assert error(found, read(build(EXACT), x, 12)) < TOLERANCE[bits]
+
+
+def test_int4_keeps_the_qkv_and_down_projections_in_8_bits(kernels):
+    with patch.object(native, "quantise", wraps=quantise) as on_kernels:
+        build(Backend(CPU, torch.bfloat16, 4, kernels), replace(SHAPE, layers=1))
+    with patch.object(Backend, "linear") as on_torch:
+        build(Backend(CPU, torch.bfloat16, 4), replace(SHAPE, layers=1))
+    # The kernels pack gate and up first, and torch has them third.
+    assert [call.args[1] for call in on_kernels.call_args_list] == [4, 8, 4, 8]
+    assert [call.args[0] for call in on_torch.call_args_list] == [8, 4, 4, 8]
 
 
 @pytest.mark.parametrize("bits", [8, 4])
@@ -122,35 +131,3 @@ def test_the_kernels_give_the_same_bytes_on_any_number_of_threads(kernels, bits,
 def test_the_kernels_refuse_to_pass_the_last_position(kernels):
     with pytest.raises(ValueError, match="only 48 positions"):
         read(build(Backend(CPU, torch.bfloat16, 16, kernels)), noise(49, SHAPE.dim), 48, 1)
-
-
-def test_static_steps_make_one_graph_and_equal_eager_ones_as_sequences_come_and_go():
-    graphs = []
-
-    def keep(graph, inputs):
-        graphs.append(graph)
-        return graph
-
-    shape = replace(SHAPE, layers=1)
-    eager = build(EXACT, shape)
-    static = StaticDecoder(eager, 3, partial(torch.compile, backend=keep, fullgraph=True))
-    ours, theirs = ([decoder.new_cache() for _ in range(4)] for decoder in (static, eager))
-    calls = [([0], 5), ([0], 1), ([1, 0], 2), ([2, 1, 0], 1), ([3, 2], 1), ([0, 1], 1), "rewind"]
-    calls += [([1, 0], 1), ([0, 1, 2, 3], 1), ([3, 0], 1), ([2], 4), ([2, 3], 1)]
-    for index, call in enumerate(calls):
-        if call == "rewind":
-            ours[0].truncate(2), theirs[0].truncate(2)
-            ours[1].copy_from(ours[2], 2), theirs[1].copy_from(theirs[2], 2)
-            continue
-        members, steps = call
-        x = noise(len(members), steps, shape.dim, seed=index)
-        found = static(x, [ours[member] for member in members])
-        assert error(found, eager(x, [theirs[member] for member in members])) < 1e-5
-    assert len(graphs) == 1
-
-
-def test_quantisation_is_never_a_default_and_is_refused_on_a_gpu(monkeypatch):
-    assert choose_backend(LoadOptions("", device="cpu")).bits == 16
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    with pytest.raises(ModelError, match="only on the CPU"):
-        choose_backend(LoadOptions("", device="mps", quantize="int4"))

@@ -60,7 +60,7 @@ def test_a_prefill_that_fails_leaves_no_unfilled_positions_for_the_next_job(monk
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(counter.decoder, "layers", [out_of_memory])
+        patch.setattr(counter.decoder, "_layers", [out_of_memory])
         counter.load_prefix(range(10))
     assert torch.equal(counter.load_prefix(range(10)), CountingPrefiller().load_prefix(range(10)))
 

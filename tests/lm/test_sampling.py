@@ -6,6 +6,7 @@ from sonorant.engines.lm.sampling import (
     Sampler,
     SamplingParams,
     TopPRule,
+    _fixed_point_cumsum,
     resample_repeats,
     with_defaults,
 )
@@ -65,3 +66,11 @@ def test_only_a_repeated_speech_token_is_drawn_again():
     logits, uniform = LOGITS.expand(3, 4), torch.zeros(3, 1)
     redrawn = resample_repeats(tokens, logits, uniform, history, params, first_marker=3)
     assert redrawn.tolist() == [[0], [1], [3]]
+
+
+def test_the_running_sum_for_cuda_is_accurate_and_the_same_in_any_order():
+    rng = torch.Generator().manual_seed(0)
+    probabilities = (4 * torch.randn(8, 6562, generator=rng)).softmax(-1)
+    found, reordered = map(_fixed_point_cumsum, (probabilities, probabilities.flip(-1)))
+    torch.testing.assert_close(found, probabilities.double().cumsum(-1).float())
+    assert torch.equal(found[:, -1], reordered[:, -1])

@@ -2,7 +2,6 @@ import pytest
 import torch
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
-from sonorant.engines.devices import has_fast_bf16, pick_device
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.whisper import checkpoint, load
 from sonorant.engines.whisper.model import Vocabulary
@@ -75,31 +74,3 @@ def test_an_english_only_model_takes_no_language_token(tiny_folder):
     assert english.prompt("en") == []
     with pytest.raises(Unsupported, match="French"):
         english.language_code("fr")
-
-
-def with_cards(monkeypatch, count):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-
-
-@pytest.mark.parametrize(
-    ("cards", "name", "device"),
-    [(0, "auto", "cpu"), (2, "auto", "cuda:0"), (2, "CUDA:1", "cuda:1"), (2, "cpu", "cpu")],
-)
-def test_picking_a_device(monkeypatch, cards, name, device):
-    with_cards(monkeypatch, cards)
-    assert pick_device(name) == torch.device(device)
-
-
-@pytest.mark.parametrize(("cards", "name"), [(0, "cuda"), (2, "cuda:2"), (2, "gpu"), (2, "cuda:x")])
-def test_a_missing_or_misspelt_device_is_named(monkeypatch, cards, name):
-    with_cards(monkeypatch, cards)
-    with pytest.raises(ModelError, match=name):
-        pick_device(name)
-
-
-@pytest.mark.parametrize(("capability", "fast"), [((7, 5), False), ((8, 0), True)])
-def test_emulated_bf16_is_not_fast(monkeypatch, capability, fast):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-    assert has_fast_bf16(torch.device("cuda")) is fast

@@ -29,7 +29,9 @@ def flag(name: str) -> str:
 Model = Annotated[str | None, setting("model", "A catalogue name or a checkpoint folder.", "NAME")]
 AsrModel = Annotated[str | None, setting("asr_model", "Whisper's hub name or folder.", "NAME")]
 Device = Annotated[str | None, setting("device", "auto, cpu, cuda, cuda:N or mps.", "NAME")]
-Precision = Annotated[str | None, setting("precision", "auto, fp32, bf16, int16 or int8.", "NAME")]
+Precision = Annotated[
+    str | None, setting("precision", "auto, fp32, bf16, fp16, int16 or int8.", "NAME")
+]
 Quantize = Annotated[
     str | None, setting("quantize", "none, int8 or int4, for a language model's weights.", "NAME")
 ]

@@ -108,7 +108,7 @@ class Model:
 
 
 _MIB = 2**20
-_LM_PRECISIONS: tuple[Precision, ...] = ("auto", "fp32", "bf16")
+_LM_PRECISIONS: tuple[Precision, ...] = ("auto", "fp32", "bf16", "fp16")
 
 _FISH = Model(
     name="fish-speech-1.5",

@@ -4,19 +4,27 @@ import logging
 import re
 
 import torch
+from torch.nn.functional import conv1d
 
 from sonorant.engines.interface import Precision
 from sonorant.engines.kernels import Kernels, KernelsUnavailable, load_kernels
-from sonorant.errors import ModelError
+from sonorant.errors import ModelError, first_line
 
 logger = logging.getLogger(__name__)
 
 
 def pick_device(name: str) -> torch.device:
-    """The device that a user named. "auto" never means MPS, whose Conv1d is faulty."""
+    """The device that a user named.
+
+    "auto" is the first GPU if it works, and else the CPU. It is never MPS, whose Conv1d is faulty.
+    """
     wanted = name.strip().lower()
     if wanted == "auto":
-        wanted = "cuda" if torch.cuda.is_available() else "cpu"
+        try:
+            return _cuda_device(0) if torch.cuda.is_available() else torch.device("cpu")
+        except ModelError as error:
+            logger.warning("Using the CPU, because %s", error)
+            return torch.device("cpu")
     if not re.fullmatch(r"cpu|mps|cuda(:[0-9]{1,3})?", wanted):
         raise ModelError(f"unknown device {name!r}: use auto, cpu, cuda, cuda:N or mps")
     if wanted.startswith("cuda"):
@@ -30,6 +38,23 @@ def pick_dtype(device: torch.device, precision: Precision) -> torch.dtype:
     """The type that torch multiplies in: bfloat16 if asked for, or if allowed and fast here."""
     use_bf16 = precision == "bf16" or (precision != "fp32" and has_fast_bf16(device))
     return torch.bfloat16 if use_bf16 else torch.float32
+
+
+def pick_lm_dtype(device: torch.device, precision: Precision) -> torch.dtype:
+    """The same for a language model's matrices, which "auto" keeps in 16 bits on more hardware.
+
+    They are most of its memory, and reading them is most of its time.
+    """
+    if precision == "fp16":
+        return torch.float16
+    if precision != "auto" or has_fast_bf16(device):
+        return pick_dtype(device, precision)
+    if device.type != "cpu":
+        return torch.float16
+    capabilities = torch.cpu.get_capabilities()  # These two are Arm's.
+    if capabilities.get("bf16"):
+        return torch.bfloat16
+    return torch.float16 if capabilities.get("fp16_arith") else torch.float32
 
 
 def pick_kernels(
@@ -79,9 +104,30 @@ def has_fast_bf16(device: torch.device) -> bool:
 def _cuda_device(index: int) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if index < count:
-        return torch.device("cuda", index)
+        device = torch.device("cuda", index)
+        _check_runs(device)
+        _configure_cudnn()
+        return device
     if count or torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
         cause = f"torch finds {count} CUDA device(s), numbered from 0"
     else:
         cause = "this build of torch has no CUDA support"
     raise ModelError(f"device 'cuda:{index}' is not available: {cause}")
+
+
+def _check_runs(device: torch.device) -> None:
+    """torch lists a GPU even if its build has no code for it, so try torch's, cuBLAS and cuDNN."""
+    try:
+        x = torch.ones(1, 4, 4, device=device)
+        conv1d(x @ x, x).cpu()
+    except Exception as error:  # torch raises several kinds as it starts CUDA.
+        raise ModelError(f"torch cannot run on {device}: {first_line(error)}") from error
+
+
+def _configure_cudnn() -> None:
+    """These hold for the whole process."""
+    # cuDNN's attention plans again for each new length, and decoding makes one at every step.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # Otherwise float32 convolutions round to 10 bits of mantissa, and a seed's audio may vary.
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.deterministic = True

@@ -7,7 +7,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError
 
 from sonorant.engines.interface import LoadOptions
-from sonorant.errors import ModelError
+from sonorant.errors import ModelError, first_line
 
 
 def cache_folder() -> Path:
@@ -33,5 +33,5 @@ def fetch_file(options: LoadOptions, name: str) -> Path:
             f"{options.source}, then set HF_TOKEN to a token of that account"
         ) from None
     except Exception as error:  # The hub's and its HTTP library's errors share no narrower class.
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         raise ModelError(f"could not download {name} of {options.source}: {cause}") from error

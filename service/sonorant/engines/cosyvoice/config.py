@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from sonorant.engines.lm.decoder import LayerWeights, ModelArgs
+from sonorant.engines.lm.decoder import LayerWeights, ModelArgs, interleave_halves
 from sonorant.engines.weights import Tensors, TensorShapes
 
 CODES = 6561
@@ -86,9 +86,7 @@ def layer_weights(tensors: Tensors, args: ModelArgs) -> Iterator[LayerWeights]:
 
 def _fused_qkv(tensors: Tensors, layer: str, part: str, args: ModelArgs) -> Tensor:
     queries, keys, values = (tensors[f"{layer}.self_attn.{each}_proj.{part}"] for each in "qkv")
-    # Qwen2 rotates each head's first half against its second; our RoPE rotates neighbours.
-    halves = torch.unflatten(torch.cat([queries, keys]), 0, (-1, 2, args.head_dim // 2))
-    return torch.cat([halves.transpose(1, 2).flatten(0, 2), values])
+    return torch.cat([interleave_halves(torch.cat([queries, keys]), args.head_dim), values])
 
 
 def _layer_shapes(args: ModelArgs) -> TensorShapes:

@@ -14,7 +14,7 @@ from sonorant.engines.higgs.codec import (
     DecoderStream,
     read_codec_config,
 )
-from sonorant.engines.higgs.model import DEFAULTS, HiggsLM, HiggsTurn, read_model_config
+from sonorant.engines.higgs.model import DEFAULTS, WINDOW, HiggsLM, HiggsTurn, read_model_config
 from sonorant.engines.higgs.prompt import (
     Dialogue,
     HiggsTemplate,
@@ -52,8 +52,6 @@ CODEC_REVISION = "403fbacf2f60caaa102f893fdfabb694619b2417"
 
 PREFIX_CACHE_BYTES = 512 * 2**20
 """For the keys and values of voices and scenes. The longest voice fits, in bfloat16."""
-WINDOW = 8192
-"""The positions in the largest cache of the publisher's server."""
 MAX_VOICE_ROWS = 3072
 BLOCK_FRAMES = 4
 """The codec decodes this many at once."""

@@ -5,6 +5,7 @@ quantised, and their attention by `CachedAttention`, so that sequences of any le
 """
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +21,16 @@ from sonorant.engines.higgs.codec import CODEBOOKS, CODES
 from sonorant.engines.higgs.prompt import AUDIO, BEGIN, CHOICES, END, audio_rows
 from sonorant.engines.interface import Sampling
 from sonorant.engines.lm.backend import Backend
-from sonorant.engines.lm.decoder import CachedAttention, KVCache, ModelArgs
-from sonorant.engines.lm.linear import LinearFn
+from sonorant.engines.lm.decoder import Attention, CachedAttention, KVCache, ModelArgs
+from sonorant.engines.lm.linear import LinearFn, constant
 from sonorant.engines.lm.sampling import Sampler, SamplingParams, TopPRule, resample_repeats
 from sonorant.engines.weights import SafeTensors, read_hf_config, reading, require
 
 ATTENTION = "sonorant_cached"
 UNUSED = ("text_lm_head.", "audio_decoder_proj.")
+WINDOW = 8192
+"""The positions in the largest cache of the publisher's server."""
+SENSITIVE = ("q_proj", "k_proj", "v_proj", "down_proj")
 
 DEFAULTS = Sampling(
     temperature=0.3, top_p=0.95, top_k=50, ras_win_len=7, ras_win_max_num_repeat=2, max_new_tokens=0
@@ -42,8 +46,40 @@ def read_model_config(path: Path) -> HiggsAudioV2Config:
     return config
 
 
+class HiggsLayers:
+    """A `Decoder` of audio positions. Given a mask it also takes text, which has its own MLPs."""
+
+    def __init__(
+        self, network: HiggsAudioV2ForConditionalGeneration, weights: SafeTensors, backend: Backend
+    ) -> None:
+        config = network.config
+        self.args = _model_args(config)
+        self.max_positions = WINDOW
+        self._new_cache = partial(KVCache, self.args, backend.cache_dtype, backend.device)
+        self._rotary = type(network.model.rotary_emb)(config).to(backend.device)
+        self._layers = network.model.layers
+        _load_module(self._layers, "model.layers", weights, backend)
+
+    def new_cache(self) -> KVCache:
+        return self._new_cache()
+
+    def __call__(
+        self, x: Tensor, caches: Sequence[KVCache], is_audio: Tensor | None = None
+    ) -> Tensor:
+        attention = CachedAttention(caches, x.shape[1], x.device)
+        return self.forward(x, attention.positions, attention, is_audio)
+
+    def forward(
+        self, x: Tensor, positions: Tensor, attention: Attention, is_audio: Tensor | None = None
+    ) -> Tensor:
+        rope_table = self._rotary(x, positions)
+        for layer in self._layers:
+            x = layer(x, rope_table, audio_token_mask=is_audio, attention=attention)
+        return x
+
+
 class HiggsLM:
-    """A `Decoder` that takes prompt rows, since a layer has one MLP for text and one for audio."""
+    """A `Decoder` that takes prompt rows, since its layers must know which of them are audio."""
 
     def __init__(self, config: HiggsAudioV2Config, path: Path, backend: Backend) -> None:
         AttentionInterface.register(ATTENTION, _attend)
@@ -51,32 +87,27 @@ class HiggsLM:
             network = HiggsAudioV2ForConditionalGeneration(config)
         config._attn_implementation = ATTENTION
         weights = SafeTensors(path, network, UNUSED)
-        self.args = _model_args(config)
         self._device = backend.device
-        self._cache_dtype = backend.cache_dtype
         # This stays mapped from the file, since a request reads only a few of its rows.
         self._token_table = weights["model.embed_tokens.weight"]
         self._code_table = weights["model.embed_audio_tokens.embed_audio_tokens.weight"].clone()
         self._head = backend.projection(weights["audio_lm_head.weight"])
-        self._rotary = type(network.model.rotary_emb)(config).to(backend.device)
-        self._layers, self._norm = network.model.layers, network.model.norm
-        _load_module(self._layers, "model.layers", weights, backend)
+        self._norm = network.model.norm
         _load_module(self._norm, "model.norm", weights, backend)
+        self._layers = HiggsLayers(network, weights, backend)
+        self._audio_decoder = backend.compiled(self._layers)
+        self.args = self._layers.args
 
     def new_cache(self) -> KVCache:
-        return KVCache(self.args, self._cache_dtype, self._device)
+        return self._layers.new_cache()
 
     def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
         """Continue each cache's sequence with [batch, steps, 1 + CODEBOOKS] rows."""
-        steps, is_audio = x.shape[1], x[..., 0] == AUDIO
-        attention = CachedAttention(caches, steps, self._device)
+        is_audio = x[..., 0] == AUDIO
         hidden = self._embed(x, is_audio).to(self._device)
-        positions = torch.tensor(attention.starts)[:, None] + torch.arange(steps)
-        rope_table = self._rotary(hidden, positions.to(self._device))
-        mask = None if is_audio.all() else is_audio.to(self._device)
-        for layer in self._layers:
-            hidden = layer(hidden, rope_table, audio_token_mask=mask, attention=attention)
-        return hidden
+        if is_audio.all():
+            return self._audio_decoder(hidden, caches)
+        return self._layers(hidden, caches, is_audio.to(self._device))
 
     def logits(self, last_rows: Sequence[Sequence[int]], caches: Sequence[KVCache]) -> Tensor:
         """Feed each sequence a row of codes. Gives [batch, CODEBOOKS, CHOICES], on the CPU."""
@@ -157,11 +188,11 @@ class _BackendLinear(nn.Module):
 def _load_module(module: nn.Module, prefix: str, weights: SafeTensors, backend: Backend) -> None:
     """Give a module on the meta device its weights. All but the linear layers' stay float32."""
     for name, _ in list(module.named_parameters(recurse=False)):
-        value = weights[f"{prefix}.{name}"].to(backend.device, torch.float32, copy=True)
-        setattr(module, name, nn.Parameter(value, requires_grad=False))
+        setattr(module, name, constant(weights[f"{prefix}.{name}"], backend.device, torch.float32))
     for name, child in list(module.named_children()):
         if isinstance(child, nn.Linear):
-            linear = backend.linear(backend.bits, weights[f"{prefix}.{name}.weight"], None)
+            weight = weights[f"{prefix}.{name}.weight"]
+            linear = backend.layer_linear(weight, None, sensitive=name in SENSITIVE)
             setattr(module, name, _BackendLinear(linear, child.out_features))
         else:
             _load_module(child, f"{prefix}.{name}", weights, backend)
@@ -175,10 +206,10 @@ def _attend(
     values: Tensor,
     mask: None,
     *,
-    attention: CachedAttention,
+    attention: Attention,
     **unused: object,
 ) -> tuple[Tensor, None]:
-    """Adapts `CachedAttention` to the signature of transformers' `AttentionInterface`."""
+    """Adapts our `Attention` to the signature of transformers' `AttentionInterface`."""
     layer: int = module.layer_idx  # type: ignore[assignment]
     return attention(layer, queries, keys, values).transpose(1, 2), None
 

@@ -1,5 +1,6 @@
 """Choosing how a decoder runs on this machine, and building its parts that way."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -7,14 +8,22 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from sonorant.engines.devices import has_fast_bf16, pick_device, pick_dtype, pick_kernels
+from sonorant.engines.devices import has_fast_bf16, pick_device, pick_kernels, pick_lm_dtype
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kernels import Kernels
 from sonorant.engines.lm.decoder import Decoder, LayerWeights, ModelArgs, TorchDecoder
-from sonorant.engines.lm.linear import LinearFn, dense_linear, int4_linear, int8_linear
+from sonorant.engines.lm.linear import (
+    SENSITIVE_BITS,
+    LinearFn,
+    dense_linear,
+    int4_linear,
+    int8_linear,
+)
 from sonorant.engines.lm.native import NativeDecoder, NativeLinear
-from sonorant.engines.lm.static import StaticDecoder
-from sonorant.errors import ModelError
+from sonorant.engines.lm.static import StaticDecoder, Traceable
+from sonorant.errors import ModelError, first_line
+
+logger = logging.getLogger(__name__)
 
 MAX_BATCH = 8
 BITS = {"none": 16, "int8": 8, "int4": 4}
@@ -36,7 +45,8 @@ class Backend:
     @property
     def cache_dtype(self) -> torch.dtype:
         """For the KV cache of a model that runs its own layers, and so does not use `decoder`."""
-        return self.dtype if has_fast_bf16(self.device) else torch.float32
+        is_narrow = self.device.type != "cpu" or has_fast_bf16(self.device)
+        return self.dtype if is_narrow else torch.float32
 
     def decoder(
         self, args: ModelArgs, layers: Iterable[LayerWeights], rope_table: Tensor
@@ -44,16 +54,31 @@ class Backend:
         if self.kernels is not None and args.head_dim % 8 == 0:
             return NativeDecoder(self.kernels, self.bits, args, layers, rope_table)
         cache_dtype = torch.float32 if self.device.type == "cpu" else self.dtype
-        linear = partial(self.linear, self.bits)
-        decoder = TorchDecoder(args, layers, rope_table, linear, cache_dtype, self.device)
+        eager = TorchDecoder(args, layers, rope_table, self.layer_linear, cache_dtype, self.device)
+        return self.compiled(eager)
+
+    def compiled(self, eager: Traceable) -> Decoder:
+        """The decoder under CUDA graphs, or as it is if they are off or do not work here."""
         if not self.graphs:
-            return decoder
+            return eager
         compile = partial(torch.compile, mode="reduce-overhead", fullgraph=True, dynamic=False)
-        return StaticDecoder(decoder, MAX_BATCH, compile)
+        try:
+            static = StaticDecoder(eager, MAX_BATCH, compile)
+            static.warm_up()
+        except Exception as error:  # No Triton, no C compiler, an old GPU, or too little memory.
+            logger.warning(
+                "Running more slowly, without CUDA graphs (--no-compile skips the attempt): %s",
+                first_line(error),
+            )
+            return eager
+        return static
+
+    def layer_linear(self, weight: Tensor, bias: Tensor | None, *, sensitive: bool) -> LinearFn:
+        return self.linear(max(self.bits, SENSITIVE_BITS) if sensitive else self.bits, weight, bias)
 
     def projection(self, weight: Tensor, bias: Tensor | None = None) -> LinearFn:
-        """A linear layer outside the decoder. It makes logits, so it keeps 8 bits or more."""
-        return self.linear(max(self.bits, 8), weight, bias)
+        """A linear layer outside the decoder. It makes logits, so it is sensitive."""
+        return self.layer_linear(weight, bias, sensitive=True)
 
     def prefill_rows(self, args: ModelArgs) -> int:
         """Positions in one step of a prefill. It is fixed, so that a seed gives the same audio."""
@@ -70,14 +95,18 @@ class Backend:
 
 def choose_backend(options: LoadOptions) -> Backend:
     device, bits = pick_device(options.device), BITS[options.quantize]
-    if options.precision not in ("auto", "fp32", "bf16"):
+    if options.precision not in ("auto", "fp32", "bf16", "fp16"):
         raise ModelError(f"precision {options.precision} is not for this model: see --quantize")
     if bits < 16 and device.type != "cpu":
         raise ModelError(f"--quantize {options.quantize} runs only on the CPU: add --device cpu")
-    # The kernels' widest weights are bf16, so they cannot serve unquantised fp32.
-    needs_fp32_weights = options.precision == "fp32" and bits == 16
-    kernels = None if needs_fp32_weights else pick_kernels(device, compile=options.compile)
+    if bits == 4:
+        logger.warning(
+            "--quantize int4 loses accuracy, and int8 hardly does: listen before you rely on it"
+        )
+    # The kernels' only floating-point weights are bf16.
+    needs_torch = options.precision in ("fp32", "fp16") and bits == 16
+    kernels = None if needs_torch else pick_kernels(device, compile=options.compile)
     if kernels is not None:
         return Backend(device, torch.bfloat16, bits, kernels)
     graphs = device.type == "cuda" and options.compile
-    return Backend(device, pick_dtype(device, options.precision), bits, graphs=graphs)
+    return Backend(device, pick_lm_dtype(device, options.precision), bits, graphs=graphs)

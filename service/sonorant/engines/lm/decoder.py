@@ -13,13 +13,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
-from sonorant.engines.lm.linear import LinearFn
+from sonorant.engines.lm.linear import LinearFn, constant
 
 CACHE_GROWTH = 1.5
 
-MakeLinear = Callable[[Tensor, Tensor | None], LinearFn]
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From queries, keys and values to attention's output. All are [batch, heads, steps, head_dim]."""
+Attention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+"""An `Attend` for a whole decoder, which first takes the index of the layer."""
+
+
+class MakeLinear(Protocol):
+    def __call__(self, weight: Tensor, bias: Tensor | None, /, *, sensitive: bool) -> LinearFn:
+        """A `sensitive` matrix keeps `SENSITIVE_BITS`, or more."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,7 @@ class LayerWeights:
     """One decoder layer's tensors. Matrices are [outputs, inputs].
 
     RoPE here rotates adjacent pairs of channels. For a model that rotates a head's first half
-    against its second, interleave the rows of each query and key head.
+    against its second, pass the queries' and keys' rows through `interleave_halves`.
     """
 
     attention_norm: Tensor
@@ -115,9 +121,10 @@ class CachedAttention:
 
     def __init__(self, caches: Sequence[KVCache], steps: int, device: torch.device) -> None:
         self._caches = caches
-        self.starts = [cache.extend(steps) for cache in caches]
-        """The position of each sequence's first new step."""
-        self._masks = [_causal_mask(start, steps, device) for start in self.starts]
+        starts = [cache.extend(steps) for cache in caches]
+        self.positions = (torch.tensor(starts)[:, None] + torch.arange(steps)).to(device)
+        """Those of the new steps: [batch, steps]."""
+        self._masks = [_causal_mask(start, steps, device) for start in starts]
 
     def __call__(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """All are [batch, heads, steps, head_dim], with fewer heads for the keys and values."""
@@ -148,12 +155,12 @@ class DecoderLayer:
         self, args: ModelArgs, weights: LayerWeights, linear: MakeLinear, device: torch.device
     ) -> None:
         self._args = args
-        self._attention_norm = weights.attention_norm.to(device, torch.float32, copy=True)
-        self._feed_forward_norm = weights.feed_forward_norm.to(device, torch.float32, copy=True)
-        self._qkv = linear(weights.qkv, weights.qkv_bias)
-        self._out = linear(weights.out, None)
-        self._gate_and_up = linear(torch.cat([weights.gate, weights.up]), None)
-        self._down = linear(weights.down, None)
+        self._attention_norm = constant(weights.attention_norm, device, torch.float32)
+        self._feed_forward_norm = constant(weights.feed_forward_norm, device, torch.float32)
+        self._qkv = linear(weights.qkv, weights.qkv_bias, sensitive=True)
+        self._out = linear(weights.out, None, sensitive=False)
+        self._gate_and_up = linear(torch.cat([weights.gate, weights.up]), None, sensitive=False)
+        self._down = linear(weights.down, None, sensitive=True)
 
     def __call__(self, x: Tensor, rope_table: Tensor, attend: Attend) -> Tensor:
         """`x` is [batch * steps, dim], and `rope_table` is [batch, steps, head_dim / 2, 2]."""
@@ -181,19 +188,22 @@ class TorchDecoder:
         cache_dtype: torch.dtype,
         device: torch.device,
     ) -> None:
-        self.layers = [DecoderLayer(args, weights, linear, device) for weights in layers]
-        self.rope_table = rope_table.to(device, torch.float32)
+        self.args = args
+        self.max_positions = len(rope_table)
+        self._layers = [DecoderLayer(args, weights, linear, device) for weights in layers]
+        self._rope_table = constant(rope_table, device, torch.float32)
         self._new_cache = partial(KVCache, args, cache_dtype, device)
 
     def new_cache(self) -> KVCache:
         return self._new_cache()
 
     def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
-        steps = x.shape[1]
-        attention = CachedAttention(caches, steps, x.device)
-        rope_table = torch.stack([self.rope_table[at : at + steps] for at in attention.starts])
-        rows = x.flatten(0, 1)
-        for index, layer in enumerate(self.layers):
+        attention = CachedAttention(caches, x.shape[1], x.device)
+        return self.forward(x, attention.positions, attention)
+
+    def forward(self, x: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        rows, rope_table = x.flatten(0, 1), self._rope_table[positions]
+        for index, layer in enumerate(self._layers):
             rows = layer(rows, rope_table, partial(attention, index))
         return rows.view(x.shape)
 
@@ -209,6 +219,11 @@ def precompute_rope(positions: int, head_dim: int, base: float) -> Tensor:
     frequencies = 1.0 / base ** (torch.arange(0, head_dim, 2).float() / head_dim)
     angles = torch.outer(torch.arange(positions), frequencies)
     return torch.view_as_real(torch.polar(torch.ones_like(angles), angles))
+
+
+def interleave_halves(rows: Tensor, head_dim: int) -> Tensor:
+    """Reorder the rows of query and key heads whose RoPE pairs a head's two halves, for ours."""
+    return torch.unflatten(rows, 0, (-1, 2, head_dim // 2)).transpose(1, 2).flatten(0, 2)
 
 
 def _apply_rope(x: Tensor, rope_table: Tensor) -> Tensor:

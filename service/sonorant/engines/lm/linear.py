@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
 LinearFn = Callable[[Tensor], Tensor]
@@ -11,6 +11,12 @@ LinearFn = Callable[[Tensor], Tensor]
 
 GROUP = 64
 """The quantisation group: consecutive inputs whose weights share a step (scale) and an offset."""
+
+SENSITIVE_BITS = 8
+"""The fewest for output heads, and for a layer's qkv and down projections.
+
+At 4 bits those two cause most of a trained model's error, with about a third of its weights.
+"""
 
 
 def quantise(weight: Tensor, bits: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -29,11 +35,16 @@ def quantise(weight: Tensor, bits: int) -> tuple[Tensor, Tensor, Tensor]:
     return levels.to(torch.uint8), steps, offsets
 
 
+def constant(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """A copy that a CUDA graph reads in place. It would copy a plain tensor at every replay."""
+    return nn.Parameter(tensor.to(device, dtype, copy=True), requires_grad=False)
+
+
 def dense_linear(
     weight: Tensor, bias: Tensor | None, dtype: torch.dtype, device: torch.device
 ) -> LinearFn:
-    weight = weight.to(device, dtype, copy=True)
-    bias = None if bias is None else bias.to(device, dtype, copy=True)
+    weight = constant(weight, device, dtype)
+    bias = None if bias is None else constant(bias, device, dtype)
     return lambda x: linear(x.to(dtype), weight, bias).float()
 
 

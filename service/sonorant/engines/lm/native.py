@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from sonorant.engines.kernels import Kernels, PackedDecoder, PackedLayer, PackedMatrix
 from sonorant.engines.lm.decoder import KVCache, LayerWeights, ModelArgs
-from sonorant.engines.lm.linear import GROUP, quantise
+from sonorant.engines.lm.linear import GROUP, SENSITIVE_BITS, quantise
 
 SLICE = 512
 """Outputs that are packed at a time, so that the intermediate copies stay in the CPU's cache."""
@@ -72,10 +72,10 @@ def _pack_layer(weights: LayerWeights, bits: int, panel: int) -> PackedLayer:
     return PackedLayer(
         attention_norm=_fp32_copy(weights.attention_norm),
         feed_forward_norm=_fp32_copy(weights.feed_forward_norm),
-        qkv=_pack_matrix(weights.qkv, bits, panel, weights.qkv_bias),
+        qkv=_pack_matrix(weights.qkv, max(bits, SENSITIVE_BITS), panel, weights.qkv_bias),
         out=_pack_matrix(weights.out, bits, panel),
         gate_and_up=gate_and_up,
-        down=_pack_matrix(weights.down, bits, panel),
+        down=_pack_matrix(weights.down, max(bits, SENSITIVE_BITS), panel),
     )
 
 

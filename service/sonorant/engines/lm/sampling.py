@@ -107,7 +107,7 @@ class Sampler:
         return logits.gather(-1, tokens), tokens
 
     def _beyond_top_p(self, probabilities: Tensor) -> Tensor:
-        cumulative = probabilities.cumsum(-1)
+        cumulative = _cumsum(probabilities)
         if self._rule.keeps_crossing_token:
             beyond = cumulative - probabilities >= self._top_p
         else:
@@ -140,5 +140,14 @@ def resample_repeats(
 
 def _inverse_cdf(weights: Tensor, uniform: Tensor) -> Tensor:
     """For each row, the index at which its cumulative weight reaches its uniform sample."""
-    cumulative = weights.cumsum(-1)
+    cumulative = _cumsum(weights)
     return (cumulative < uniform * cumulative[:, -1:]).sum(-1, keepdim=True)
+
+
+def _cumsum(probabilities: Tensor) -> Tensor:
+    return _fixed_point_cumsum(probabilities) if probabilities.is_cuda else probabilities.cumsum(-1)
+
+
+def _fixed_point_cumsum(probabilities: Tensor) -> Tensor:
+    """CUDA adds in an order that varies, and only with integers is the result then the same."""
+    return (probabilities * 2.0**60).long().cumsum(-1) * 2.0**-60

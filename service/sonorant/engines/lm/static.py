@@ -2,18 +2,33 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from sonorant.engines.lm.decoder import KVCache, TorchDecoder
+from sonorant.engines.lm.decoder import Attention, Decoder, KVCache, ModelArgs
 
 Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 MAX_POSITIONS = 4096
 MAX_DECODE_STEPS = 2
 """More positions at once are a prefill, which gains little from a graph."""
+MAX_BUFFER_BYTES = 2 * 2**30
+"""A large model gets fewer slots, since every step reads all of them."""
+WARM_UP_STEPS = 3
+"""torch compiles at the first step, records the graph at the second, and replays it after that."""
+
+
+class Traceable(Decoder, Protocol):
+    """A `Decoder` in plain torch, whose layers can run with another attention."""
+
+    args: ModelArgs
+    max_positions: int
+
+    def forward(self, x: Tensor, positions: Tensor, attention: Attention) -> Tensor:
+        """`x` is [batch, steps, dim], and `positions` is [batch, steps]."""
 
 
 class StaticDecoder:
@@ -23,11 +38,13 @@ class StaticDecoder:
     number of jobs can wait, and a cache is copied in only when no slot has its current version.
     """
 
-    def __init__(self, eager: TorchDecoder, slots: int, compile: Callable[[Step], Step]) -> None:
+    def __init__(self, eager: Traceable, slots: int, compile: Callable[[Step], Step]) -> None:
         self._eager = eager
-        self._length = min(MAX_POSITIONS, len(eager.rope_table))
+        self._length = min(MAX_POSITIONS, eager.max_positions)
         like = eager.new_cache().data
         layers, _, heads, _, head_dim = like.shape
+        slot_bytes = layers * 2 * heads * self._length * head_dim * like.element_size()
+        slots = max(min(slots, MAX_BUFFER_BYTES // slot_bytes), 1)
         # Separate buffers, because a write to a view of a large one may be compiled as a copy.
         size = (slots, heads, self._length, head_dim)
         self._buffers = [(like.new_zeros(size), like.new_zeros(size)) for _ in range(layers)]
@@ -39,6 +56,14 @@ class StaticDecoder:
 
     def new_cache(self) -> KVCache:
         return self._eager.new_cache()
+
+    @torch.inference_mode()
+    def warm_up(self) -> None:
+        """Compile now, so that a failure comes before any job's cache depends on the graph."""
+        cache = self.new_cache()
+        x = torch.zeros(1, self._eager.args.dim, device=cache.data.device)
+        for _ in range(WARM_UP_STEPS):
+            self._decode(x, [cache])
 
     def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
         batch, steps, _ = x.shape
@@ -79,23 +104,24 @@ class StaticDecoder:
 
     def _uncompiled_step(self, x: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
         """The outputs, and the new keys and values as [layer, 2, slot, head, channel]."""
-        rope_table = self._eager.rope_table[positions, None]
         mask = torch.arange(self._length, device=x.device) <= positions[:, None, None, None]
         written: list[Tensor] = []
-        for layer, pair in zip(self._eager.layers, self._buffers, strict=True):
-            x = layer(x, rope_table, partial(_attend, pair, positions, mask, written))
+        attention = partial(_attend, self._buffers, positions, mask, written)
+        x = self._eager.forward(x[:, None], positions[:, None], attention)[:, 0]
         return x, torch.stack(written)
 
 
 def _attend(
-    stored: tuple[Tensor, Tensor],
+    buffers: Sequence[tuple[Tensor, Tensor]],
     positions: Tensor,
     mask: Tensor,
     written: list[Tensor],
+    layer: int,
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
 ) -> Tensor:
+    stored = buffers[layer]
     slots, kv_heads, _, head_dim = keys.shape
     new = torch.stack([keys[:, :, 0], values[:, :, 0]]).to(stored[0].dtype)
     written.append(new)

@@ -1,0 +1,107 @@
+"""Choosing a device and a precision. The GPUs here are stand-ins, so no CUDA code runs."""
+
+import pytest
+import torch
+
+from sonorant.engines.devices import pick_device
+from sonorant.engines.interface import LoadOptions
+from sonorant.engines.lm.backend import choose_backend
+from sonorant.errors import ModelError
+
+NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
+
+
+@pytest.fixture
+def cards(monkeypatch):
+    """Call it to make torch list some GPUs. Their tensors are on the CPU."""
+
+    def install(count, capability=(8, 0), error=None):
+        def ones(*size, device):
+            if error:
+                raise RuntimeError(f"{error}\nCompile with TORCH_USE_CUDA_DSA")
+            return torch.zeros(size) + 1
+
+        monkeypatch.setattr(torch, "ones", ones)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", False)
+    return install
+
+
+@pytest.mark.parametrize(
+    ("count", "name", "device"),
+    [(0, "auto", "cpu"), (2, "auto", "cuda:0"), (2, "CUDA:1", "cuda:1"), (2, "cpu", "cpu")],
+)
+def test_picking_a_device(cards, count, name, device):
+    cards(count)
+    assert pick_device(name) == torch.device(device)
+
+
+@pytest.mark.parametrize(("count", "name"), [(0, "cuda"), (2, "cuda:2"), (2, "gpu"), (2, "cuda:x")])
+def test_a_missing_or_misspelt_device_is_named(cards, count, name):
+    cards(count)
+    with pytest.raises(ModelError, match=name):
+        pick_device(name)
+
+
+def test_a_gpu_that_cannot_run_is_passed_over_by_auto_and_refused_by_name(cards, caplog):
+    cards(1, error=NO_KERNEL)
+    assert pick_device("auto") == torch.device("cpu")
+    assert caplog.messages == [f"Using the CPU, because torch cannot run on cuda:0: {NO_KERNEL}"]
+    with pytest.raises(ModelError, match=f"cannot run on cuda:0: {NO_KERNEL}$"):
+        pick_device("cuda")
+
+
+@pytest.mark.parametrize("name", ["auto", "cuda"])
+def test_a_gpu_runs_without_cudnn_attention_or_tf32(cards, name):
+    cards(1)
+    pick_device(name)
+    assert not torch.backends.cuda.cudnn_sdp_enabled()
+    assert (torch.backends.cudnn.allow_tf32, torch.backends.cudnn.deterministic) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("capability", "precision", "dtype"),
+    [
+        ((8, 0), "auto", torch.bfloat16),
+        ((7, 5), "auto", torch.float16),
+        ((8, 0), "fp16", torch.float16),
+        ((7, 5), "fp32", torch.float32),
+    ],
+)
+def test_a_language_model_has_16_bits_on_any_gpu(cards, capability, precision, dtype):
+    cards(1, capability)
+    backend = choose_backend(LoadOptions("", precision=precision))
+    assert (backend.dtype, backend.cache_dtype, backend.graphs) == (dtype, dtype, True)
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "dtype"),
+    [
+        ({"avx2": True}, torch.float32),
+        ({"amx_tile": True}, torch.bfloat16),
+        ({"neon": True, "fp16_arith": True}, torch.float16),
+        ({"neon": True, "fp16_arith": True, "bf16": True}, torch.bfloat16),
+    ],
+)
+def test_without_the_kernels_a_cpu_uses_the_16_bits_that_it_has(monkeypatch, capabilities, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    assert choose_backend(LoadOptions("", device="cpu", compile=False)).dtype == dtype
+
+
+def test_quantisation_is_never_a_default_and_is_refused_on_a_gpu(cards):
+    cards(1)
+    assert choose_backend(LoadOptions("", device="cpu")).bits == 16
+    with pytest.raises(ModelError, match="only on the CPU"):
+        choose_backend(LoadOptions("", quantize="int4"))
+
+
+@pytest.mark.parametrize(("quantize", "warns"), [("int8", False), ("int4", True)])
+def test_int4_comes_with_a_warning(caplog, quantize, warns):
+    choose_backend(LoadOptions("", device="cpu", quantize=quantize))
+    assert ("loses accuracy" in caplog.text) == warns
