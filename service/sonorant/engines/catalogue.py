@@ -41,13 +41,13 @@ class Model:
     """The speeds that the model speaks well; beyond them its audio is stretched."""
     config: Mapping[str, object] = field(default_factory=dict, hash=False)
     """What a folder's config.json must also hold, where models share a marker."""
-    other_repositories: tuple[str, ...] = ()
-    """Hub repositories that hold the same weights. Their ids, like `source`, name this model."""
     precisions: tuple[Precision, ...] = ("auto", "fp32", "bf16", "int16", "int8")
     terms: str | None = None
     """Restrictions on use, shown before the weights are downloaded."""
     extra: str | None = None
     """The optional dependencies that it needs: `pip install '.[EXTRA]'`."""
+    other_repositories: tuple[str, ...] = ()
+    """Hub repositories that hold the same weights. Their ids, like `source`, name this model."""
     language_extras: Mapping[str, str] = field(default_factory=dict, hash=False)
     """For a language that needs the extra of its own name, the module which that installs."""
     max_threads: int | None = None
@@ -226,17 +226,20 @@ MODELS = (
 )
 
 
-def find_model(name: str) -> Model:
+def find_model(name_or_folder: str) -> Model:
     """The model of a catalogue name, else of a checkpoint folder, else of a hub repository."""
     for model in MODELS:
-        if model.name == name:
+        if model.name == name_or_folder:
             return model
-    if (folder := Path(name).expanduser()).is_dir():
+    if (folder := Path(name_or_folder).expanduser()).is_dir():
         return replace(_model_in(folder), source=folder)
+    return _model_of_repository(name_or_folder)
+
+
+def _model_of_repository(name: str) -> Model:
     for model in MODELS:
-        if name.lower() in (
-            str(each).lower() for each in (model.source, *model.other_repositories)
-        ):
+        repositories = (str(model.source), *model.other_repositories)
+        if name.lower() in map(str.lower, repositories):
             return model
     is_path = name.startswith(("/", ".", "~"))
     if not is_path:
