@@ -17,8 +17,9 @@ from importlib.util import find_spec
 from itertools import accumulate, groupby, pairwise
 from typing import Protocol
 
-from sonorant.engines.kokoro.g2p import espeak
 from sonorant.engines.kokoro.g2p.english import EnglishG2P
+from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
+from sonorant.engines.kokoro.g2p.espeak_process import EspeakProcess
 from sonorant.engines.kokoro.g2p.pieces import (
     HAN,
     KANA,
@@ -55,7 +56,8 @@ class Phonemiser:
     """The G2P of every language. Any thread may call it."""
 
     def __init__(self) -> None:
-        self._english = EnglishG2P()
+        self._espeak = EspeakProcess()
+        self._english = EnglishG2P(self._espeak)
         self._loaded: dict[str, CharacterG2P] = {}
         self._locks = {language: threading.Lock() for language in _UNSPACED}
 
@@ -109,7 +111,7 @@ class Phonemiser:
         if language in _ENGLISH:
             readings = self._english.read(clause, before, after, british=language == "en-gb")
         else:
-            readings = _read_with_espeak(clause, language)
+            readings = _read_with_espeak(self._espeak, clause, language)
         return [Pronunciation(f"{nearest_symbols(reading)} ") for reading in readings]
 
     def _language_of(self, piece: Piece, language: str) -> str | None:
@@ -145,8 +147,8 @@ def _supported(tag: str) -> str:
     raise Unsupported(f"Kokoro does not speak {tag!r}. It speaks {', '.join(languages)}.")
 
 
-def _read_with_espeak(clause: Sequence[Piece], language: str) -> list[str]:
-    words = espeak.phonemes_by_word([piece.text for piece in clause], _ESPEAK_VOICES[language])
+def _read_with_espeak(espeak: EspeakProcess, clause: Sequence[Piece], language: str) -> list[str]:
+    words = phonemes_by_word(espeak, [piece.text for piece in clause], _ESPEAK_VOICES[language])
     return [
         "".join(map(join_ligatures, phonemes))
         if piece.phonemes is None

@@ -11,6 +11,7 @@ import regex
 from sonorant.engines.kokoro.g2p import accents, capitals
 from sonorant.engines.kokoro.g2p.dictionary import Dictionary, split_contraction
 from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
+from sonorant.engines.kokoro.g2p.espeak_process import EspeakProcess
 from sonorant.engines.kokoro.g2p.homographs import Homographs
 from sonorant.engines.kokoro.g2p.pieces import Piece, fold
 from sonorant.engines.kokoro.g2p.symbols import VOWELS, stressed
@@ -43,7 +44,8 @@ def tokenise(text: str) -> list[str]:
 class EnglishG2P:
     """Holds the dictionaries and the classifier. Any thread may call it."""
 
-    def __init__(self) -> None:
+    def __init__(self, espeak: EspeakProcess) -> None:
+        self._espeak = espeak
         self._american = Dictionary(british=False)
         self._homographs = Homographs.load()
 
@@ -56,7 +58,8 @@ class EnglishG2P:
         """The phonemes of each piece. `before` and `after` are the text around the clause."""
         parts = [tokenise(text) for text in (before, *(piece.text for piece in clause), after)]
         tokens = [token for part in parts for token in part]
-        sentence = _Sentence(tokens, self._british if british else self._american, self._homographs)
+        dictionary = self._british if british else self._american
+        sentence = _Sentence(tokens, dictionary, self._homographs, self._espeak)
         bounds = list(accumulate(map(len, parts)))
         # A weak form depends on the next word's first sound, so the last word is read first.
         following = sentence.read(bounds[-2], "") if parts[-1] else ""
@@ -74,10 +77,17 @@ class EnglishG2P:
 class _Sentence:
     """Tokens that are each read with the others as context."""
 
-    def __init__(self, tokens: list[str], dictionary: Dictionary, homographs: Homographs) -> None:
+    def __init__(
+        self,
+        tokens: list[str],
+        dictionary: Dictionary,
+        homographs: Homographs,
+        espeak: EspeakProcess,
+    ) -> None:
         self._tokens = tokens
         self._dictionary = dictionary
         self._homographs = homographs
+        self._espeak = espeak
 
     def read_compound(self, start: int, end: int, following: str) -> str:
         """Tokens with no space between them, as in `mother-in-law`, `U.S` and `mp3`."""
@@ -187,6 +197,8 @@ class _Sentence:
     def _spell(self, word: str) -> str:
         """The letters' names, with the main stress on the last."""
         names = [self._dictionary.entry(each) or "" for each in word.upper() if each.isalpha()]
+        if not names:  # Some letters fold to digits, as Ƽ does.
+            return self._guess(word)
         spelt = names[-1]
         for name in reversed(names[:-1]):
             links = name.endswith("ɑː") and _STARTS_WITH_VOWEL.match(spelt)
@@ -202,5 +214,5 @@ class _Sentence:
         if text in '-.,;:!?—…"“”()':
             return ""
         british = self._dictionary.british
-        (phonemes,) = phonemes_by_word([text], "en-gb-x-rp" if british else "en-us")
+        (phonemes,) = phonemes_by_word(self._espeak, [text], "en-gb-x-rp" if british else "en-us")
         return accents.from_espeak(phonemes, british=british)

@@ -1,39 +1,24 @@
-"""Phonemes for each word of a clause, from espeak-ng through ctypes."""
+"""Phonemes for each word of a clause, from espeak-ng."""
 
-import ctypes
-import functools
-import os
 import re
-import tempfile
-import threading
 import unicodedata
 from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
-from pathlib import Path
 
-import espeakng_loader
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from sonorant.engines.kokoro.g2p.espeak_child import SEPARATOR
+from sonorant.engines.kokoro.g2p.espeak_process import EspeakProcess
 from sonorant.engines.kokoro.g2p.pieces import fold
 from sonorant.engines.kokoro.g2p.symbols import STRESSES, VOWELS
-from sonorant.errors import ModelError
 
 GAP = " "
 """The item between two words in a list of phonemes."""
 
-_SYNCHRONOUS = 2
-_DO_NOT_EXIT = 0x8000
-_UTF8 = 1
-_SEPARATOR = "|"
-_SEPARATED_IPA = 2 | ord(_SEPARATOR) << 8
-_MAX_PATH_BYTES = 120
-"""espeak keeps its data path, and the file names built on it, in buffers of 160 bytes."""
 _LANGUAGE_SWITCH = re.compile(r"\([^()]*\)")
-_PHONEME = re.compile(rf"[^{_SEPARATOR}{GAP}]+")
-_LOCK = threading.Lock()
-"""The C library has one voice and one set of buffers for the whole process."""
+_PHONEME = re.compile(rf"[^{SEPARATOR}{GAP}]+")
 _ENGLISH_SIGNS = "%&+=@$€£¥₹°×÷±"
 _ALPHABETS = {
     "en-us": _ENGLISH_SIGNS,
@@ -46,7 +31,7 @@ _ALPHABETS = {
     "\u093e-\u094d\u0950%+=$",
 }
 """What each voice can read, beside ASCII letters and digits. It would describe anything else
-("letter one E C five"), often in English, and some letters crash the process."""
+("letter one E C five"), often in English, and some letters crash it."""
 _RESPELLINGS = {
     "es": (("&", " y "),),
     "fr": (("(?i)huiti(?=[èe]m)", "huitti"), ("=", " égale ")),  # It says /s/ for that t.
@@ -62,14 +47,15 @@ _INDEL_COST = 2
 """The cost of a phoneme that is on only one side of an alignment."""
 
 
-def phonemes_by_word(texts: Sequence[str], voice: str) -> list[list[str]]:
+def phonemes_by_word(espeak: EspeakProcess, texts: Sequence[str], voice: str) -> list[list[str]]:
     """The phonemes that each text has when they are all read as one clause.
 
     espeak joins some words ("of the") and splits others ("42"), and does not say which. Words read
     one by one sound much as they do in the clause, so an edit alignment finds their boundaries.
     """
     texts = [_readable(text, voice) for text in texts]
-    words = _in_context(texts, [_phonemes_of(text, voice) for text in texts], voice)
+    alone = [_parse(written) for written in espeak.transcribe(texts, voice)]
+    words = _in_context(espeak, texts, alone, voice)
     return [
         _without_roman(word) if _NUMERAL.search(text) else word
         for text, word in zip(texts, words, strict=True)
@@ -99,14 +85,17 @@ def _without_roman(phonemes: list[str]) -> list[str]:
     return number
 
 
-def _in_context(texts: Sequence[str], alone: list[list[str]], voice: str) -> list[list[str]]:
+def _in_context(
+    espeak: EspeakProcess, texts: Sequence[str], alone: list[list[str]], voice: str
+) -> list[list[str]]:
     if len(texts) == 1:
         return alone
     if sum(len(word) + 1 for word in alone) > _MAX_CLAUSE_PHONEMES:
         half = len(texts) // 2
-        first = _in_context(texts[:half], alone[:half], voice)
-        return first + _in_context(texts[half:], alone[half:], voice)
-    parts = _split_like(_phonemes_of(" ".join(texts), voice), alone)
+        first = _in_context(espeak, texts[:half], alone[:half], voice)
+        return first + _in_context(espeak, texts[half:], alone[half:], voice)
+    (clause,) = espeak.transcribe([" ".join(texts)], voice)
+    parts = _split_like(_parse(clause), alone)
     # A word that espeak dropped from the clause keeps its own reading.
     return [part or word for part, word in zip(parts, alone, strict=True)]
 
@@ -162,47 +151,10 @@ def _trim(phonemes: list[str]) -> list[str]:
     return phonemes[spoken[0] : spoken[-1] + 1] if spoken else []
 
 
-def _phonemes_of(text: str, voice: str) -> list[str]:
-    """The text's phonemes in IPA, one an item, a vowel with its stress mark before it."""
-    with _LOCK:
-        written = _espeak().transcribe(text, voice)
+def _parse(written: str) -> list[str]:
+    """espeak's IPA as one phoneme an item, a vowel with its stress mark before it."""
     phonemes: list[str] = []
     for word in _LANGUAGE_SWITCH.sub("", written).split():
         if found := _PHONEME.findall(word):
             phonemes += [*found, GAP]
     return phonemes[:-1]
-
-
-class _Espeak:
-    """The loaded C library. Callers hold `_LOCK`."""
-
-    def __init__(self, data: Path) -> None:
-        self._voice: str | None = None
-        self._c = ctypes.CDLL(espeakng_loader.get_library_path())
-        self._c.espeak_TextToPhonemes.restype = ctypes.c_char_p
-        if len(os.fsencode(data)) > _MAX_PATH_BYTES:
-            # Dictionaries are read at each change of voice, so the link must outlive this call.
-            self._short_folder = tempfile.TemporaryDirectory()
-            link = Path(self._short_folder.name) / data.name
-            link.symlink_to(data, target_is_directory=True)
-            data = link
-        if self._c.espeak_Initialize(_SYNCHRONOUS, 0, os.fsencode(data), _DO_NOT_EXIT) <= 0:
-            raise ModelError(f"espeak-ng could not read its data in {data}.")
-
-    def transcribe(self, text: str, voice: str) -> str:
-        if voice != self._voice:
-            if self._c.espeak_SetVoiceByName(voice.encode()) != 0:
-                raise ModelError(f"espeak-ng has no voice {voice!r}. Reinstall espeakng-loader.")
-            self._voice = voice
-        buffer = ctypes.create_string_buffer(text.encode())
-        cursor = ctypes.c_void_p(ctypes.addressof(buffer))
-        clauses = []
-        while cursor.value:
-            clause = self._c.espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, _SEPARATED_IPA)
-            clauses.append(clause.decode(errors="ignore"))
-        return GAP.join(clauses)
-
-
-@functools.cache
-def _espeak() -> _Espeak:
-    return _Espeak(Path(espeakng_loader.get_data_path()))

@@ -17,7 +17,7 @@ from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
 from sonorant.engines.kokoro.prosody import MIN_F0, Prediction
 from sonorant.engines.kokoro.voices import CalibratedVoice
 from sonorant.engines.stepping import Steps
-from sonorant.errors import Unsupported
+from sonorant.errors import InvalidInput
 from sonorant.text.segment import Segment, Word
 
 MIN_PHONEMES = 8
@@ -55,7 +55,7 @@ def read(
     network, rng = pipeline.network, torch.Generator().manual_seed(0)
     try:
         chunks, complete = _opening(pipeline, transcript, max_phonemes)
-    except Unsupported:
+    except InvalidInput:
         return None
     if sum(len(chunk.phonemes) for chunk in chunks) < MIN_PHONEMES:
         return None
