@@ -97,15 +97,16 @@ def variants_for(machine: str | None = None) -> list[Variant]:
 def build(folder: Path, machine: str | None = None) -> dict[str, BuildError | None]:
     """Bring `folder` up to date, and return each variant's error, or None if it is built.
 
-    The manifest that it leaves there tells the server what each variant needs, and why one is
-    missing.
+    The manifest that it leaves there tells the server what each variant needs, its checksum, and
+    why one is missing.
     """
     variants = variants_for(machine)
     folder.mkdir(parents=True, exist_ok=True)
     digest = _digest()
-    if _built_digest(folder) != digest:
-        for stale in (folder / MANIFEST, *folder.glob("*.so")):
-            stale.unlink(missing_ok=True)
+    checksums = _built_checksums(folder, digest)
+    for library in list(folder.glob("*.so")):
+        if checksums.get(library.name) != _sha256(library):
+            library.unlink()
     # Each file is finished under another name and then moved, so none is ever seen half written.
     with TemporaryDirectory(dir=folder) as work, ThreadPoolExecutor(os.cpu_count()) as pool:
         errors = list(pool.map(lambda variant: _update(variant, Path(work), folder), variants))
@@ -115,6 +116,7 @@ def build(folder: Path, machine: str | None = None) -> dict[str, BuildError | No
                 "file": variant.file,
                 "needs": variant.needs.split(),
                 "error": error and error.summary,
+                "sha256": None if error else _sha256(folder / variant.file),
             }
             for variant, error in zip(variants, errors, strict=True)
         ]
@@ -126,7 +128,7 @@ def build(folder: Path, machine: str | None = None) -> dict[str, BuildError | No
 
 def _update(variant: Variant, work: Path, folder: Path) -> BuildError | None:
     library = folder / variant.file
-    if library.exists() and library.stat().st_size:
+    if library.exists():
         return None
     objects = {cpp: work / f"{variant.name}-{cpp.stem}.o" for cpp in sorted(SOURCES.glob("*.cpp"))}
     try:
@@ -161,11 +163,18 @@ def _digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
 
 
-def _built_digest(folder: Path) -> object:
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _built_checksums(folder: Path, digest: str) -> dict[str, str]:
+    """Of each library that the manifest lists, unless they were built from other sources."""
     try:
-        return json.loads((folder / MANIFEST).read_text())["digest"]
-    except (OSError, ValueError, KeyError):
-        return None
+        manifest = json.loads((folder / MANIFEST).read_text())
+        checksums = {entry["file"]: entry["sha256"] for entry in manifest["variants"]}
+        return checksums if manifest["digest"] == digest else {}
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
 
 
 def main(arguments: Sequence[str] = ()) -> None:

@@ -1,45 +1,96 @@
 """Loading weights and stock voices from files that may be missing or damaged."""
 
 import os
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load, save
 
+from sonorant.engines.hub import fetch_file
 from sonorant.engines.kokoro import checkpoint
 from sonorant.engines.kokoro.stock import STOCK_NAMES, find_stock_style, stock_voices
 from sonorant.engines.kokoro.voices import Style
 from sonorant.errors import ModelError, UnknownVoice
 
 
-def test_weights_are_converted_once_and_a_cut_cache_heals(options, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def weights(options):
+    return checkpoint.open_weights(options)()
+
+
+@pytest.fixture
+def cache(weights, tmp_path, monkeypatch):
+    """An empty cache. Converting is slow, so here it gives a few of the real tensors at once."""
+    few = {name: each.clone() for name, each in weights.items() if "conv_post" in name}
+    monkeypatch.setattr(checkpoint, "_convert", lambda path: few)
     monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
-    expected = checkpoint.load_network(options).albert.tokens.clone()
-    (cached,) = tmp_path.glob("*.safetensors")
-    written = cached.stat()
-    checkpoint.load_network(options)
-    assert cached.stat().st_mtime_ns == written.st_mtime_ns
+    return tmp_path
+
+
+def zero_second_half(path):
+    size = path.stat().st_size
+    os.truncate(path, size // 2)
+    os.truncate(path, size)
+
+
+def test_half_zeroed_weights_are_converted_again(options, weights, tmp_path, monkeypatch, caplog):
+    sound = checkpoint._converted_path(fetch_file(options, "onnx/model.onnx"))
+    cached = Path(shutil.copy(sound, tmp_path))
+    zero_second_half(cached)
+    monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
+    loaded = checkpoint.load_network(options).state_dict()
+    assert all(torch.equal(loaded[name], each) for name, each in weights.items())
+    assert f"{cached} is damaged" in caplog.text
     cached.unlink()
-    cached.write_bytes(b"cut short")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(b""),
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.write_bytes(path.read_bytes()[:-1] + b"?"),
+        lambda path: path.write_bytes(path.read_bytes().replace(b"F32", b"I32")),
+        lambda path: path.write_bytes(save(load(path.read_bytes()))),
+    ],
+    ids=["empty", "cut", "one byte", "another type", "no checksum"],
+)
+def test_weights_are_converted_once_and_a_damaged_cache_heals(options, cache, damage):
+    checkpoint.open_weights(options)
+    (cached,) = cache.glob("*.safetensors")
+    sound, written = cached.read_bytes(), cached.stat().st_mtime_ns
+    checkpoint.open_weights(options)
+    assert cached.stat().st_mtime_ns == written
+    damage(cached)
     cached.with_suffix(".part").mkdir()
     (cached.with_suffix(".part") / "left by a killed start").touch()
-    assert torch.equal(checkpoint.load_network(options).albert.tokens, expected)
-    assert cached.stat().st_size == written.st_size
+    checkpoint.open_weights(options)
+    assert cached.read_bytes() == sound
     assert not cached.with_suffix(".part").exists()
-    cached.unlink()
 
 
-@pytest.mark.parametrize("cached", [True, False])
-def test_remapping_keeps_the_weights_and_needs_no_cache(options, tmp_path, monkeypatch, cached):
-    network = checkpoint.load_network(options)
+def test_a_damaged_cache_that_cannot_be_replaced_is_not_used(options, weights, cache, caplog):
+    checkpoint.open_weights(options)
+    (cached,) = cache.glob("*.safetensors")
+    zero_second_half(cached)
+    cached.with_suffix(".part").write_text("a file where the scratch folder should be")
+    opened = checkpoint.open_weights(options)()
+    assert all(torch.equal(each, weights[name]) for name, each in opened.items())
+    assert "could not be kept" in caplog.text
+
+
+def test_remapping_keeps_the_weights(options):
+    weights = checkpoint.open_weights(options)
+    network = checkpoint.assemble(weights())
     weight = network.generator.conv_post.weight
     before = weight.data
-    if not cached:
-        monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
-    checkpoint.remap_weights(network, options)
+    checkpoint.remap_weights(network, weights)
     assert torch.equal(weight, before)
-    assert (weight.data_ptr() != before.data_ptr()) == cached
+    assert weight.data_ptr() != before.data_ptr()
 
 
 @pytest.mark.parametrize("content", [b"", b"not a model at all"])

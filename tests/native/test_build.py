@@ -34,7 +34,7 @@ def test_only_what_is_out_of_date_is_built_again(source):
     first = libraries()
     assert len(first) == len(build.variants_for())
     damaged = build.variants_for()[-1].file
-    (build.IN_PLACE / damaged).write_bytes(b"")
+    os.truncate(build.IN_PLACE / damaged, 4096)
     build.main()
     second = libraries()
     assert {name for name in first if second[name] != first[name]} == {damaged}

@@ -122,8 +122,8 @@ def test_a_variant_that_was_left_out_gives_way_to_the_next(folder, monkeypatch, 
     ("file", "contents", "cause"),
     [
         ("libsonorant-avx2.so", None, "No such file"),
-        ("libsonorant-avx2.so", b"", "file too short"),
-        ("libsonorant-avx2.so", b"text" * 100, "invalid ELF header"),
+        ("libsonorant-avx2.so", b"", "is damaged"),
+        ("libsonorant-avx2.so", b"text" * 100, "is damaged"),
         ("manifest.json", None, "they were not built"),
         ("manifest.json", b"", "they were not built"),
         ("manifest.json", b'{"variants": [{}]}', "they were not built"),
@@ -135,6 +135,19 @@ def test_a_missing_or_damaged_file_falls_back_with_the_cause(folder, caplog, fil
         (folder / file).write_bytes(contents)
     assert_falls_back(caplog, cause)
     assert MENDING in caplog.text
+
+
+@pytest.mark.parametrize("padding", [b"", b"\0"], ids=["cut", "half zeroed"])
+def test_a_library_with_a_sound_header_and_a_damaged_body_is_never_loaded(
+    folder, monkeypatch, caplog, padding
+):
+    library = folder / "libsonorant-avx512.so"
+    contents = library.read_bytes()
+    half = len(contents) // 2
+    library.write_bytes(contents[:half] + padding * (len(contents) - half))
+    pretend_processor(monkeypatch, SKYLAKE)
+    assert pick_kernels(CPU).variant == "avx2"
+    assert f"{library} is damaged" in caplog.text and MENDING in caplog.text
 
 
 def test_a_library_of_another_abi_is_not_used(folder, monkeypatch, caplog):

@@ -4,6 +4,7 @@ This mirrors native/api.h, which describes each structure and function. See docs
 """
 
 import ctypes
+import hashlib
 import json
 import os
 import threading
@@ -319,11 +320,20 @@ class Variant:
     needs: list[str]
     error: str | None
     """Why the build left it out."""
+    sha256: str | None = None
 
     def load(self) -> Kernels:
         if self.error:
             raise KernelsUnavailable(f"the {self.name} variant was not built: {self.error}")
-        return Kernels(LIBRARIES / self.file, self.name)
+        path = LIBRARIES / self.file
+        try:
+            found = hashlib.sha256(path.read_bytes()).hexdigest()
+        except OSError as error:
+            raise KernelsUnavailable(f"{path} cannot be read: {error.strerror}") from error
+        # Loading a library that is cut short would end the process with SIGBUS.
+        if self.sha256 and found != self.sha256:
+            raise KernelsUnavailable(f"{path} is damaged: it is not the file that was built")
+        return Kernels(path, self.name)
 
 
 def runnable_variants() -> list[Variant]:

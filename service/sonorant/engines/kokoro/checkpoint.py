@@ -8,13 +8,15 @@ import hashlib
 import json
 import logging
 import shutil
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import torch
 from filelock import FileLock
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
@@ -42,29 +44,57 @@ def load_vocabulary(options: LoadOptions) -> dict[str, int]:
 
 
 def load_network(options: LoadOptions) -> Network:
-    """The network in fp32 on the CPU, its weights mapped from the cache."""
+    """The network in fp32 on the CPU."""
+    return assemble(open_weights(options)())
+
+
+def open_weights(options: LoadOptions) -> Callable[[], dict[str, Tensor]]:
+    """Check the cache, and rebuild it if need be. Each call of the result maps it afresh."""
     published = fetch_file(options, "onnx/model.onnx")
     converted = _converted_path(published)
-    try:
-        return _assemble(load_file(converted))
-    except (OSError, SafetensorError, RuntimeError):
-        logger.info("Converting Kokoro's weights; this happens once")
-    weights = _convert(published)
-    try:
-        _save(weights, converted)
-    except (OSError, SafetensorError) as error:
-        logger.warning("The converted weights could not be kept in %s: %s", converted.parent, error)
-        return _assemble(weights)
-    return _assemble(load_file(converted))
+    if not _is_sound(converted):
+        weights = _convert(published)
+        try:
+            _save(weights, converted)
+        except (OSError, SafetensorError) as error:
+            folder = converted.parent
+            logger.warning("The converted weights could not be kept in %s: %s", folder, error)
+            return lambda: weights
+    return partial(load_file, converted)
 
 
-def remap_weights(network: Network, options: LoadOptions) -> None:
+def remap_weights(network: Network, weights: Callable[[], dict[str, Tensor]]) -> None:
     """Map the cache afresh, so that weights which were read only to be packed are not resident."""
-    converted = _converted_path(fetch_file(options, "onnx/model.onnx"))
-    with suppress(OSError, SafetensorError, RuntimeError):  # No cache could be written.
-        fresh = _assemble(load_file(converted))
-        for old, new in zip(network.parameters(), fresh.parameters(), strict=True):
+    with suppress(OSError):  # The cache has been deleted meanwhile.
+        for old, new in zip(network.parameters(), assemble(weights()).parameters(), strict=True):
             old.data = new.data
+
+
+def _is_sound(converted: Path) -> bool:
+    try:
+        with safe_open(converted, "pt") as file:
+            expected = (file.metadata() or {}).get("checksum")
+        if expected is None:
+            logger.info("Converting Kokoro's weights again, to add a checksum")
+            return False
+        if _checksum(load_file(converted)) == expected:
+            return True
+    except (FileNotFoundError, NotADirectoryError):
+        logger.info("Converting Kokoro's weights; this happens once")
+        return False
+    except (OSError, SafetensorError, RuntimeError):
+        pass
+    logger.warning("%s is damaged, so Kokoro's weights are converted again", converted)
+    return False
+
+
+def _checksum(weights: dict[str, Tensor]) -> str:
+    """A CRC, because every start reads all 325 MB, and SHA-256 takes several times as long."""
+    crc = 0
+    for name, tensor in sorted(weights.items()):
+        crc = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), crc)
+        crc = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"
 
 
 def _converted_path(published: Path) -> Path:
@@ -79,7 +109,7 @@ def _convert(published: Path) -> dict[str, Tensor]:
 
     try:
         weights = read_onnx(published)
-        _assemble(weights)
+        assemble(weights)
     except (OSError, DecodeError, LookupError, RuntimeError) as error:
         cause = repr(error)[:200]
         raise ModelError(f"{published} is not Kokoro v1.0's fp32 ONNX file: {cause}") from error
@@ -94,13 +124,13 @@ def _save(weights: dict[str, Tensor], path: Path) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         try:
-            save_file(weights, scratch / path.name)
+            save_file(weights, scratch / path.name, {"checksum": _checksum(weights)})
             (scratch / path.name).replace(path)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _assemble(weights: dict[str, Tensor]) -> Network:
+def assemble(weights: dict[str, Tensor]) -> Network:
     with torch.device("meta"):
         network = Network()
     network.load_state_dict(weights, assign=True)

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from sonorant.engines.devices import pick_device
 from sonorant.engines.interface import Event, LoadOptions
 from sonorant.engines.kokoro.arithmetic import tune
-from sonorant.engines.kokoro.checkpoint import load_network, load_vocabulary, remap_weights
+from sonorant.engines.kokoro.checkpoint import (
+    assemble,
+    load_vocabulary,
+    open_weights,
+    remap_weights,
+)
 from sonorant.engines.kokoro.g2p import Phonemiser
 from sonorant.engines.kokoro.network.model import MAX_PHONEMES, Network
 from sonorant.engines.kokoro.prosody import Prediction, predict
@@ -63,10 +68,11 @@ class Pipeline:
     @classmethod
     def load(cls, options: LoadOptions) -> "Pipeline":
         device = pick_device(options.device)
-        network = load_network(options)
+        weights = open_weights(options)
+        network = assemble(weights())
         precision = tune(network, device, options)
         if device.type == "cpu" and precision != "bf16":
-            remap_weights(network, options)
+            remap_weights(network, weights)
         logger.info("Kokoro runs on %s in %s", device, precision)
         phonemiser = Phonemiser()
         phonemiser.warm_up()
