@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import soxr
 
 from sonorant.audio.shaping import Shaper
 from tests.audio.signals import PITCH, cut, level_db, pitch_of, tone, voice
@@ -74,3 +75,31 @@ def test_too_much_gain_is_limited_without_distortion():
     spectrum = np.fft.rfft(middle)
     spectrum[100] = 0
     assert level_db(np.fft.irfft(spectrum)) < level_db(middle) - 60
+
+
+@pytest.mark.parametrize("out_rate", [8_000, 24_000, 44_100])
+@pytest.mark.parametrize("name", ["between samples", "noise", "clicks", "not finite"])
+def test_true_peaks_stay_under_the_ceiling_at_the_default_volume(name, out_rate):
+    time = np.arange(RATE)
+    signal = {
+        # Its samples reach 0.85, and the wave between them 1.2.
+        "between samples": 1.2 * np.sin(np.pi * (time / 2 + 0.25)),
+        "noise": np.random.default_rng(0).normal(size=RATE),
+        "clicks": 30.0 * (time % 1000 == 999),
+        "not finite": np.where(time % 5000, voice(1), np.resize([np.nan, np.inf, -np.inf], RATE)),
+    }[name].astype(np.float32)
+    shaped = shape(cut(signal, 0), out_rate)
+    assert np.abs(soxr.resample(shaped, out_rate, 4 * out_rate)).max() < 10 ** (-1 / 20)
+    np.testing.assert_array_equal(shape([signal], out_rate), shaped)
+
+
+def test_the_limiter_passes_the_first_chunk_on_at_once():
+    first = Shaper(RATE, RATE, level=True).push(voice(0.1))
+    assert len(first) > 0.085 * RATE
+    np.testing.assert_array_equal(first, voice(0.1)[: len(first)])
+
+
+def test_a_restart_changes_the_tempo_and_loses_nothing():
+    shaper = Shaper(RATE, 48_000, tempo=2, level=True)
+    parts = [shaper.push(voice(1)), shaper.restart(0.5), shaper.push(voice(1)), shaper.finish()]
+    assert sum(map(len, parts)) == pytest.approx(2.5 * 48_000, abs=2)

@@ -87,7 +87,8 @@ def test_marks_point_into_the_text_and_come_ahead_of_their_audio(synthesizer):
     speech, received = synthesizer.speak(PCM, TEXT), 0
     for chunk in speech.chunks():
         mark = speech.marks[-1]
-        assert received / 2 / 24_000 == pytest.approx(mark.start)
+        assert received / 2 / 24_000 < mark.end
+        assert (received + len(chunk)) / 2 / 24_000 <= mark.end + 1e-6
         assert TEXT.startswith(mark.word.written, mark.word.start)
         received += len(chunk)
     assert len(speech.marks) == 10
@@ -99,7 +100,7 @@ def test_progress_rises_through_a_long_text(synthesizer):
     assert seen == sorted(seen)
     assert seen[0] == 0
     assert len(set(seen)) > 5
-    assert seen[-1] < speech.progress == 1
+    assert seen[-2] < speech.progress == 1
 
 
 @pytest.mark.parametrize("text", ["", "   "])
@@ -142,7 +143,7 @@ def test_live_text_is_spoken_before_it_ends(synthesizer):
     assert next(chunks)
     live.feed(" and goodbye.")
     live.end()
-    assert len(list(chunks)) == 3
+    assert len(list(chunks)) == 4  # three words, and the end that the limiter held
     assert synthesizer.engine.spoken == ["Hello there and goodbye."]
     with pytest.raises(InvalidInput, match="after the end"):
         live.feed("More.")

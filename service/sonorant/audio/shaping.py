@@ -7,37 +7,62 @@ from fractions import Fraction
 import av
 import numpy as np
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 
 from sonorant.audio.clip import Samples
+from sonorant.audio.loudness import Leveller
+
+Effect = Callable[[Samples, bool], Samples]
+"""Takes a chunk, and whether it is the last."""
 
 
 class Shaper:
-    """One stream's post-processing: time stretch, then resampling, then gain with a limiter."""
+    """One stream's post-processing: levelling, time stretch, resampling, then gain and a limiter.
+
+    `level` is for an engine that does not bring its voices to the target loudness itself.
+    """
 
     def __init__(
-        self, in_rate: int, out_rate: int, *, tempo: float = 1.0, volume_db: float = 0.0
+        self,
+        in_rate: int,
+        out_rate: int,
+        *,
+        tempo: float = 1.0,
+        volume_db: float = 0.0,
+        level: bool = False,
     ) -> None:
-        self._effects: list[Callable[[Samples, bool], Samples]] = []
-        """Each takes a chunk, and whether it is the last."""
-        if tempo != 1:
-            self._effects.append(_TimeStretch(in_rate, tempo).process)
+        self._in_rate, self._level = in_rate, level
+        self._part_effects = self._new_part_effects(tempo)
+        self._stream_effects: list[Effect] = []
         if in_rate != out_rate:
             resampler = soxr.ResampleStream(in_rate, out_rate, 1, dtype="float32", quality="HQ")
-            self._effects.append(resampler.resample_chunk)
-        if volume_db != 0:
-            self._effects.append(_Volume(out_rate, volume_db).process)
+            self._stream_effects.append(resampler.resample_chunk)
+        self._stream_effects.append(_Volume(out_rate, volume_db).process)
 
     def push(self, samples: Samples) -> Samples:
-        return self._run(np.ascontiguousarray(samples, np.float32), last=False)
+        # The effects would spread one sample that is not finite over all those near it.
+        finite = np.nan_to_num(np.asarray(samples, np.float32), posinf=1, neginf=-1)
+        return _run(self._part_effects + self._stream_effects, finite, last=False)
+
+    def restart(self, tempo: float) -> Samples:
+        """Begin a part in another voice or at another tempo, and return the end of the last one."""
+        end = _run(self._part_effects, np.empty(0, np.float32), last=True)
+        self._part_effects = self._new_part_effects(tempo)
+        return _run(self._stream_effects, end, last=False)
 
     def finish(self) -> Samples:
         """What is still held back. Nothing may be pushed after this."""
-        return self._run(np.empty(0, np.float32), last=True)
+        return _run(self._part_effects + self._stream_effects, np.empty(0, np.float32), last=True)
 
-    def _run(self, samples: Samples, *, last: bool) -> Samples:
-        for effect in self._effects:
-            samples = effect(samples, last)
-        return samples
+    def _new_part_effects(self, tempo: float) -> list[Effect]:
+        effects: list[Effect] = [Leveller(self._in_rate).process] if self._level else []
+        return effects if tempo == 1 else [*effects, _TimeStretch(self._in_rate, tempo).process]
+
+
+def _run(effects: list[Effect], samples: Samples, *, last: bool) -> Samples:
+    for effect in effects:
+        samples = effect(samples, last)
+    return samples
 
 
 class _TimeStretch:
@@ -94,29 +119,52 @@ class _TimeStretch:
 
 
 class _Volume:
-    """Gain with a look-ahead limiter, which lowers it smoothly around peaks that would clip."""
+    """Gain with a look-ahead limiter, which lowers it smoothly around peaks above the ceiling.
 
-    _CEILING = 0.97
+    The output is not shifted in time. Only the end of each chunk waits for the next.
+    """
+
+    _DEFAULT_CEILING, _HIGHEST_CEILING = 10 ** (-2 / 20), 0.97
+    """For true peaks. The first moves with the volume. Meters differ by tenths of a decibel, and
+    at the default volume none must read over -1 dBFS."""
     _LOOK_AHEAD_SECONDS = 0.012
     """About a period of a low voice: a faster change of gain would be heard as distortion."""
+    _REACH = 12
+    """How many samples on either side are used to find the waveform between two samples."""
 
     def __init__(self, sample_rate: int, volume_db: float) -> None:
         self._gain = np.float32(10 ** (volume_db / 20))
+        self._ceiling = min(self._DEFAULT_CEILING * float(self._gain), self._HIGHEST_CEILING)
         doublings = round(math.log2(self._LOOK_AHEAD_SECONDS * sample_rate))
         self._steps = [2**power for power in range(doublings)]
-        self._look_ahead = sum(self._steps)
+        self._look_ahead = sum(self._steps) + self._REACH
         self._held: Samples = np.zeros(self._look_ahead, np.float32)
+        # Windowed sincs, for the points a quarter and a half of a sample to either side.
+        offsets = np.arange(-self._REACH, self._REACH + 1) + np.array([[-2], [-1], [1], [2]]) / 4
+        window = np.cos(np.pi * offsets / (2 * self._REACH + 2)) ** 2
+        self._interpolators = (np.sinc(offsets) * window).astype(np.float32)
 
     def process(self, samples: Samples, last: bool) -> Samples:
         silence = np.zeros(self._look_ahead if last else 0, np.float32)
         loud = np.concatenate([self._held, samples * self._gain, silence])
         self._held = loud[-2 * self._look_ahead :]
+        if len(loud) <= 2 * self._look_ahead:
+            return loud[:0]
         # A moving minimum and then a moving mean, each built by doubling its width. Every
         # minimum in a sample's mean covers that sample, so the ceiling always holds.
-        gains = self._CEILING / np.maximum(np.abs(loud), self._CEILING)
+        gains = self._ceiling / np.maximum(self._true_peaks(loud), self._ceiling)
         for step in self._steps:
             gains = np.minimum(gains[:-step], gains[step:])
         for step in self._steps:
             gains = (gains[:-step] + gains[step:]) / 2
         limited: Samples = loud[self._look_ahead : -self._look_ahead] * gains
         return limited
+
+    def _true_peaks(self, samples: Samples) -> Samples:
+        """The waveform's height around each sample, but for `_REACH` of them at either end."""
+        peaks = np.abs(samples[self._REACH : -self._REACH])
+        high = np.flatnonzero(peaks > self._ceiling / 2)  # The rest cannot matter.
+        around = sliding_window_view(samples, 2 * self._REACH + 1)[high]
+        for interpolator in self._interpolators:
+            peaks[high] = np.maximum(peaks[high], np.abs((around * interpolator).sum(axis=1)))
+        return peaks
