@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from random import Random
 from threading import Event
 
@@ -6,10 +7,11 @@ import numpy as np
 import pytest
 
 from sonorant.errors import Unavailable
-from sonorant.scheduling.caller import FOREGROUND, Caller
+from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.memory import MIB, MemoryBudget, Share
 from sonorant.voices.cache import SharedCache
-from tests.support.fakes import DEADLINE, wait_until
+from tests.support.fakes import DEADLINE, FAKE_MODEL, wait_until
+from tests.support.serving import IsolatedSettings
 
 
 @pytest.fixture
@@ -62,6 +64,19 @@ def test_a_caller_who_leaves_the_line_lets_the_next_through(share, join):
             assert share.held == 9
 
 
+def test_a_wait_is_bounded_unless_it_is_for_background_work():
+    share = Share(10, max_wait=0.01)
+    with ThreadPoolExecutor(1) as pool:
+        with share.claim(9, FOREGROUND):
+            background = pool.submit(share.claim, 2, BACKGROUND)
+            wait_until(lambda: share.waiting)
+            for _ in range(2):
+                with pytest.raises(Unavailable, match="no memory free within"):
+                    share.claim(2, FOREGROUND)
+        with background.result(DEADLINE):
+            assert (share.held, share.waiting) == (2, 0)
+
+
 def test_shrinking_a_claim_makes_room(share, join):
     with share.claim(9, FOREGROUND) as claim:
         other = join(5)
@@ -86,7 +101,8 @@ def test_many_threads_all_finish_and_never_pass_the_capacity(share):
 
 @pytest.mark.parametrize(("setting", "jobs"), [(None, 32), (2600 * MIB, 15), (MIB, 1)])
 def test_the_shares_add_up_to_the_setting(setting, jobs):
-    budget = MemoryBudget(setting, cache_bytes=512 * MIB, job_bytes=100 * MIB, max_queue=32)
+    model = replace(FAKE_MODEL, cache_bytes=512 * MIB, job_bytes=100 * MIB)
+    budget = MemoryBudget(IsolatedSettings(memory_bytes=setting), model)
     assert (budget.total, budget.max_jobs) == (setting or 5248 * MIB, jobs)
     shares = sum(share.capacity for share in budget.shares.values())
     rest = budget.total - shares - budget.voice_cache_bytes - budget.model_cache_bytes

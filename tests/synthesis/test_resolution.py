@@ -103,7 +103,7 @@ def test_limits_on_references(serve):
 def test_a_cache_hit_decodes_nothing(synthesizer, monkeypatch):
     synthesizer.voices.add("boris", [BORIS])
     first = say(synthesizer, ANNA), say(synthesizer, voice_id="boris")
-    monkeypatch.delattr(references, "decode")
+    monkeypatch.delattr(references, "scan")
     assert (say(synthesizer, ANNA), say(synthesizer, voice_id="boris")) == first
 
 

@@ -5,12 +5,16 @@ waiting. Nobody deadlocks, because a request takes shares in one order: a body's
 most one other at a time.
 """
 
+import time
 from collections import deque
 from threading import Condition
 from typing import Protocol, Self, runtime_checkable
 
 from sonorant.engines.allocator import return_freed_memory
+from sonorant.engines.catalogue import Model
+from sonorant.errors import Unavailable
 from sonorant.scheduling.caller import Caller
+from sonorant.settings import Settings
 
 MIB = 2**20
 
@@ -29,8 +33,10 @@ class Share:
     A claim that is larger than the whole share is served too, once it has the share to itself.
     """
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, max_wait: float = 0) -> None:
+        """`max_wait` bounds a wait for room, in seconds, but not background work's. 0 is none."""
         self.capacity = capacity
+        self._max_wait = max_wait
         self.held = 0
         self._peak = 0
         self._line: deque[object] = deque()
@@ -41,17 +47,20 @@ class Share:
         return len(self._line)
 
     def claim(self, size: int, caller: Caller) -> "Claim":
-        """Wait for room. This raises if the caller leaves meanwhile."""
+        """Wait for room. This raises if the caller leaves meanwhile, or has waited too long."""
         if claim := self.try_claim(size):
             return claim
-        ticket = object()
+        ticket, began = object(), time.monotonic()
 
         def take(timeout: float) -> Claim | None:
             with self._changed:
-                ready = self._changed.wait_for(
+                if self._changed.wait_for(
                     lambda: self._line[0] is ticket and self._fits(size), timeout
-                )
-                return self._take(size) if ready else None
+                ):
+                    return self._take(size)
+            if 0 < self._max_wait < time.monotonic() - began and not caller.background():
+                raise Unavailable(f"the server had no memory free within {self._max_wait:g} s")
+            return None
 
         with self._changed:
             self._line.append(ticket)
@@ -91,13 +100,13 @@ class Claim:
     """Bytes of a share, held until the end of a `with`. One thread at a time may use it."""
 
     def __init__(self, share: Share, size: int) -> None:
-        self._share = share
+        self.share = share
         self._size = size
 
     def shrink_to(self, size: int) -> None:
         if (spare := self._size - size) > 0:
             self._size = size
-            self._share.give_back(spare)
+            self.share.give_back(spare)
 
     def __enter__(self) -> Self:
         return self
@@ -114,23 +123,24 @@ class _CachesPrompts(Protocol):
 class MemoryBudget:
     """`Settings.memory_bytes`, in shares. They all grow and shrink with it, in proportion."""
 
-    def __init__(
-        self, total: int | None, cache_bytes: int = 0, job_bytes: int = 0, max_queue: int = 1
-    ) -> None:
-        """`cache_bytes` and `job_bytes` are the model's. A `total` of None is the default."""
-        all_jobs = min(max_queue * job_bytes, _MAX_DEFAULT_JOB_BYTES)
+    def __init__(self, settings: Settings, model: Model) -> None:
+        cache_bytes, job_bytes = model.cache_bytes, model.job_bytes
+        all_jobs = min(settings.max_queue * job_bytes, _MAX_DEFAULT_JOB_BYTES)
         default = _DEFAULT_BYTES + cache_bytes + all_jobs
-        self.total = total or default
+        self.total = settings.memory_bytes or default
 
         def scaled(size: int) -> int:
             return size * self.total // default
 
-        self.small_bodies = Share(scaled(128 * MIB))
-        self.large_bodies = Share(scaled(192 * MIB))
-        self.replies = Share(scaled(32 * MIB))
-        self.references = Share(scaled(160 * MIB))
-        self.short_clips = Share(scaled(32 * MIB))
-        self.long_work = Share(scaled(896 * MIB))
+        def share(size: int) -> Share:
+            return Share(scaled(size), settings.max_wait)
+
+        self.small_bodies = share(128 * MIB)
+        self.large_bodies = share(192 * MIB)
+        self.replies = share(32 * MIB)
+        self.references = share(160 * MIB)
+        self.short_clips = share(32 * MIB)
+        self.long_work = share(896 * MIB)
         """For refinements and long clips. It holds two transcriptions of two hours."""
         # Nobody waits on the rest here: a cache evicts, and the queue holds new jobs back.
         self.voice_cache_bytes = scaled(96 * MIB)
@@ -141,6 +151,14 @@ class MemoryBudget:
     @property
     def shares(self) -> dict[str, Share]:
         return {name: share for name, share in vars(self).items() if isinstance(share, Share)}
+
+    @property
+    def held(self) -> int:
+        return sum(share.held for share in self.shares.values())
+
+    @property
+    def waiting(self) -> int:
+        return sum(share.waiting for share in self.shares.values())
 
     def limit_caches_of(self, engine: object) -> None:
         if self.model_cache_bytes and isinstance(engine, _CachesPrompts):

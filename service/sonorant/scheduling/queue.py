@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 from threading import Condition, Lock
@@ -201,7 +202,7 @@ class JobQueue:
         was_runnable = task.runnable
         events = task.pop_block()
         if not events:
-            raise task.error or Unavailable(CANCELLED)
+            raise copy(task.error) or Unavailable(CANCELLED)
         if task.runnable and not was_runnable:
             self._resume(task)
         return events
@@ -213,7 +214,8 @@ class JobQueue:
     def _end(self, task: Task, error: SonorantError | None) -> None:
         if task.ended:
             return
-        task.ended, task.error = True, error
+        # Copied here and when raised: a traceback would tie the task, and its audio, into a cycle.
+        task.ended, task.error = True, copy(error)
         task.stopwatch.ended()
         self._tasks.remove(task)
         self._ended.append(task)

@@ -56,6 +56,10 @@ class Metrics(Observer):
     def watch(self, service: SpeechService, connections: Callable[[], int]) -> None:
         self._gauge("healthy", "1 if health is ok.", lambda: service.health() == "ok")
         self._gauge("connections", "Open connections.", connections)
+        memory = service.memory
+        self._gauge("memory_budget_bytes", "For requests and caches.", lambda: memory.total)
+        self._gauge("memory_held_bytes", "What requests have claimed of it.", lambda: memory.held)
+        self._gauge("memory_waiting", "Requests that wait for room in it.", lambda: memory.waiting)
 
     def route(self) -> Route:
         def metrics() -> Annotated[HttpResponse, {200: {"description": "Prometheus's text."}}]:

@@ -10,6 +10,7 @@ from sonorant.audio.encode import MEDIA_TYPES, AudioFormat, complete
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Chat, Codes, NamedVoice, Part, Transcript, Usage, WordMark
 from sonorant.scheduling.caller import FOREGROUND, Caller
+from sonorant.scheduling.memory import MemoryBudget
 from sonorant.scheduling.queue import STOPPING
 from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
@@ -60,6 +61,8 @@ class SpeechStream(Protocol):
     """Known once all has been read, if the model counts tokens."""
     not_refined: str | None
     """Why the voice is not a refined one, if the request asked for that."""
+    warnings: Sequence[str] = ()
+    """What the caller should know about the references, such as that one holds no speech."""
 
     def chunks(self) -> Iterator[bytes]:
         """The encoded stream, in pieces that are never empty."""
@@ -128,6 +131,8 @@ class SpeechService(Protocol):
     """Safe to use from any thread. Work is cancelled when its `caller` has gone."""
 
     model: Model
+    memory: MemoryBudget
+    """This process's, which the routes count bodies and whole replies against."""
 
     @property
     def voices(self) -> VoiceService: ...

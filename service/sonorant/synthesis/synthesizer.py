@@ -8,13 +8,13 @@ from threading import Thread
 from typing import Any, Self
 
 from sonorant.audio.clip import Clip, Samples
-from sonorant.audio.decode import decode
 from sonorant.audio.encode import open_encoder
 from sonorant.audio.shaping import Shaper
 from sonorant.engines import catalogue
 from sonorant.engines.interface import Chat, Codes, Engine, Part, Speak, SpeechEngine
-from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
+from sonorant.errors import InvalidInput, SonorantError, Unavailable
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
+from sonorant.scheduling.memory import MemoryBudget
 from sonorant.scheduling.observer import Observer
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.worker import Worker, load_or_explain
@@ -33,6 +33,7 @@ from sonorant.synthesis.tokens import (
     encode_files,
     sample_replies,
 )
+from sonorant.synthesis.uploads import clip_to_transcribe
 from sonorant.synthesis.utterance import TextBuffer, Utterance, segmenter_for
 from sonorant.synthesis.watchdog import Watchdog, speak_with_any_seed
 from sonorant.text.lexicon import Lexicon
@@ -61,12 +62,17 @@ class Synthesizer(SpeechService):
         self.settings = settings
         self._observer = observer or Observer()
         self._lexicon = Lexicon.load(settings.lexicon) if settings.lexicon else None
-        self._queue = JobQueue(settings.max_queue, settings.live_max_sockets, settings.max_wait)
+        self.memory = MemoryBudget(settings, model)
+        self._queue = JobQueue(
+            settings.max_queue, settings.live_max_sockets, settings.max_wait, self.memory.max_jobs
+        )
         self._watchdog = Watchdog(self._queue.suspicion)
         self._worker = Worker(self._queue, load_engine)
         self._recogniser = Recogniser(self._queue, load_recogniser)
         self._store = VoiceStore(settings.voices)
-        self._reader = ReferenceReader(model, settings, self._lexicon, self._recogniser.transcribe)
+        self._reader = ReferenceReader(
+            model, settings, self._lexicon, self._recogniser.transcribe, self.memory
+        )
         self._library = VoiceLibrary(
             model, self._queue, self._store, self._reader, self._ready, settings.max_voices
         )
@@ -156,17 +162,17 @@ class Synthesizer(SpeechService):
     ) -> Transcription:
         self._ready()
         limit = self.settings.max_transcription_seconds
-        with self._queue.admit():
-            clip = audio if isinstance(audio, Clip) else decode(audio, max_seconds=limit)
-            if clip.seconds > limit:
-                raise TooLarge(f"the audio is longer than the limit of {limit:g} s")
+        with (
+            self._queue.admit(),
+            clip_to_transcribe(audio, limit, self.memory, caller) as (clip, seconds),
+        ):
             transcript = self._recogniser.transcribe(clip, caller, language, prompt)
-            return Transcription(transcript, clip.seconds)
+            return Transcription(transcript, seconds)
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         self.model.require("codec", "turn audio into codes")
         check_count(len(files))
-        return encode_files(self._queue, self._ready().engine, files, caller)
+        return encode_files(self._queue, self._ready().engine, files, caller, self.memory)
 
     def decode(self, clips: Sequence[Codes], *, caller: Caller = FOREGROUND) -> list[list[Samples]]:
         self.model.require("codec", "turn codes into audio")
@@ -223,9 +229,12 @@ class Synthesizer(SpeechService):
                 pending = PendingVoice(resolver, utterance, caller)
                 pending.choose()
             handle = self._queue.submit([utterance], caller, slot)
-        return Speech(
+        speech = Speech(
             request, utterance, handle, shaper, encoder, max_seconds, not_refined, pending
         )
+        if not request.voice_id:
+            speech.warnings = self._reader.warnings(request.references)
+        return speech
 
     def _start_up(self, background_work: bool) -> None:
         try:
@@ -244,6 +253,7 @@ class Synthesizer(SpeechService):
     def _warm_up(self) -> VoiceResolver:
         """Speak through the whole pipeline, so that the first request finds nothing cold."""
         engine, fallback = self._worker.engine.result(), self.settings.fallback_voice
+        self.memory.limit_caches_of(engine)
         resolver = VoiceResolver(
             engine, self.model.name, self._queue, self._store, self._reader, fallback
         )

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Generator, Iterable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -41,16 +40,13 @@ def encode_files(
     engine: SpeechEngine[Any],
     files: Sequence[bytes],
     caller: Caller,
-    memory: MemoryBudget | None = None,
+    memory: MemoryBudget,
 ) -> list[Codes]:
     encoded = []
     with queue.admit():
         for number, file in enumerate(_scan_all(files, caller), start=1):
             size = file.decoded_bytes(engine.sample_rate)
-            with (
-                naming(f"clip {number}"),
-                memory.claim_for_clip(size, caller) if memory else nullcontext(),
-            ):
+            with naming(f"clip {number}"), memory.claim_for_clip(size, caller):
                 task = Task(engine, Encode(file.decode(engine.sample_rate)))
                 encoded.append(queue.submit([task], caller).result())
     return encoded

@@ -88,6 +88,8 @@ class SharedCache(Generic[T]):
                 del self._working[key]
                 if work.value is not None:
                     self._values[key] = work.value
+                if not work.followers:
+                    work.error = None  # Its traceback would keep `make`'s audio in a cycle.
                 self._evict()
             work.finished.set()
 

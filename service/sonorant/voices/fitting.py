@@ -93,17 +93,18 @@ class StyleFitter:
     ) -> Outcome:
         """Wait for the outcome. `afresh` runs the job even if its outcome is cached."""
         recordings = self._reader.with_transcripts(recordings, caller)
-        self._reader.decode(recordings)  # Bad audio is refused now, and not after a long wait.
-        key = self._key(recordings)
+        # Bad audio is refused here, and not after a long wait.
+        with self._reader.clips(recordings, caller) as clips:
+            key = self._key(digest_as_stored(recordings, clips))
         if afresh:
             self._recent.discard(key)
         return self._recent.get(key, partial(self._load_or_run, key, recordings, afresh), caller)[0]
 
-    def _key(self, recordings: Sequence[Recording]) -> str:
+    def _key(self, digest: str) -> str:
         """Another release or other weights would fit another style."""
         model = self._reader.model
         maker = version("sonorant"), model.name, str(model.source), model.revision
-        return hashlib.sha256(repr((maker, digest_as_stored(recordings))).encode()).hexdigest()
+        return hashlib.sha256(repr((maker, digest)).encode()).hexdigest()
 
     def _load_or_run(
         self, key: str, recordings: Sequence[Recording], afresh: bool, caller: Caller
@@ -118,8 +119,8 @@ class StyleFitter:
             return cached
         # Even when a request waits for it, a minute's work must not hold up speech.
         caller = replace(caller, background=lambda: True)
-        with self._turn(caller):
-            task = Task(self._engine, Refine(self._reader.read_for_refinement(recordings, caller)))
+        with self._turn(caller), self._reader.references_to_refine(recordings, caller) as pieces:
+            task = Task(self._engine, Refine(pieces))
             try:
                 outcome = Outcome(self._queue.submit([task], caller).result(caller.progress))
             except NoImprovement as error:

@@ -7,6 +7,7 @@ them, `voice.json` holds the voice's details, and a file for each model its refi
 import hashlib
 import io
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ import soundfile
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, field_validator
 from pydantic_core import from_json
 
+from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode, file_extension
 from sonorant.engines.interface import VoiceData
 from sonorant.errors import InvalidInput
@@ -26,7 +28,6 @@ from sonorant.text.files import decode_text
 from sonorant.voices.ids import caseless
 from sonorant.voices.outcome import SUFFIX
 
-MAX_RECORDING_SECONDS = 600
 _KEPT_AS_UPLOADED = (".wav", ".flac", ".mp3")
 _AUDIO_SUFFIX = re.compile(r"\.(wav|flac|mp3|og[ga]|opus|m4a|aac|webm|wma|caf|aif[fc]?)", re.I)
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
@@ -74,9 +75,12 @@ def content_digest(files: Sequence[RecordingFile]) -> str:
     return _digest((file.path.read_bytes(), file.text) for file in files)
 
 
-def digest_as_stored(recordings: Sequence[Recording]) -> str:
+def digest_as_stored(recordings: Sequence[Recording], clips: Sequence[Clip]) -> str:
     """The `content_digest` that recordings have, or would have once they were stored."""
-    return _digest((_as_stored(each.audio), _one_line(each.text)) for each in recordings)
+    return _digest(
+        (portable(each.audio, clip), _one_line(each.text))
+        for each, clip in zip(recordings, clips, strict=True)
+    )
 
 
 def _digest(recordings: Iterable[tuple[bytes, str]]) -> str:
@@ -98,14 +102,14 @@ def find_outcomes(folder: Path) -> dict[str, Path]:
 
 
 def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:
-    """The files of a new voice, by name. Audio that cannot be decoded is refused."""
+    """The files of a new voice, by name. Checking the audio and its length is up to the caller."""
     if not recordings:
         raise InvalidInput("a voice needs at least one recording")
     files = {}
     for number, recording in enumerate(recordings, start=1):
         stem = f"sample-{number:0{len(str(len(recordings)))}}"
-        extension, audio = _portable(recording.audio)
-        files[stem + extension] = audio
+        audio = portable(recording.audio)
+        files[stem + file_extension(audio)] = audio
         try:
             files[f"{stem}.lab"] = recording.text.encode()
         except UnicodeEncodeError:
@@ -113,19 +117,14 @@ def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:
     return files
 
 
-def _portable(audio: bytes) -> tuple[str, bytes]:
-    """An extension and a file that Fish's server can read too."""
-    clip = decode(audio, max_seconds=MAX_RECORDING_SECONDS)
-    extension = file_extension(audio)
-    if extension in _KEPT_AS_UPLOADED:
-        return extension, audio
+def portable(audio: bytes, decoded: Clip | None = None) -> bytes:
+    """A file that Fish's server can read too: the same one, or else a FLAC of it."""
+    if file_extension(audio) in _KEPT_AS_UPLOADED:
+        return audio
+    clip = decoded or decode(audio, max_seconds=math.inf)
     flac = io.BytesIO()
     soundfile.write(flac, clip.samples, clip.sample_rate, format="FLAC", subtype="PCM_24")
-    return ".flac", flac.getvalue()
-
-
-def _as_stored(audio: bytes) -> bytes:
-    return audio if file_extension(audio) in _KEPT_AS_UPLOADED else _portable(audio)[1]
+    return flac.getvalue()
 
 
 def _pairs(folder: Path) -> Iterator[tuple[Path, Path | None]]:

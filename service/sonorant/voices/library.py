@@ -20,6 +20,7 @@ from sonorant.errors import (
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.queue import JobQueue
 from sonorant.voices.fitting import StyleFitter
+from sonorant.voices.folder import portable
 from sonorant.voices.ids import new_id, quoted
 from sonorant.voices.references import ReferenceReader
 from sonorant.voices.resolver import VoiceResolver
@@ -210,7 +211,10 @@ class VoiceLibrary:
             self._require_refinement()
         with self._queue.admit(), self._reader.clips(recordings, caller) as clips:
             checked = [
-                Recording(given.audio, given.text.strip() or self._transcribe(clip, caller))
+                Recording(
+                    portable(given.audio, clip),
+                    given.text.strip() or self._transcribe(clip, caller),
+                )
                 for given, clip in zip(recordings, clips, strict=True)
             ]
         with self._adding:

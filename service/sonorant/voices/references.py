@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from threading import Lock
 
 from sonorant.audio.clip import Clip
-from sonorant.audio.decode import AudioFile, decode, scan
+from sonorant.audio.decode import AudioFile, scan
 from sonorant.audio.speech import require_speech, sounds_like_speech
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Reference, Transcript
@@ -56,11 +56,11 @@ class ReferenceReader:
         settings: Settings,
         lexicon: Lexicon | None,
         transcribe: Callable[[Clip, Caller], Transcript],
-        memory: MemoryBudget | None = None,
+        memory: MemoryBudget,
     ) -> None:
         self.model = model
         self.settings = settings
-        self.memory = memory or MemoryBudget(None)
+        self.memory = memory
         self._lexicon = lexicon
         self._transcribe = transcribe
         self._lock = Lock()
@@ -106,37 +106,11 @@ class ReferenceReader:
         """What the caller should be told about recordings that were decoded lately."""
         if not self._warnings:  # as is usual, and then no upload has to be hashed
             return ()
-        key = content_key(recordings)
+        key = content_key([recording for recording in recordings if recording.audio])
         with self._lock:
             if key in self._warnings:
                 self._warnings.move_to_end(key)
             return self._warnings.get(key, ())
-
-    def decode(self, recordings: Sequence[Recording]) -> list[Clip]:
-        limit = self.settings.max_reference_seconds
-        clips: list[Clip] = []
-        for number, recording in enumerate(recordings, start=1):
-            with naming(f"reference {number}") if len(recordings) > 1 else nullcontext():
-                clips.append(decode(recording.audio, max_seconds=limit))
-                require_speech(clips[-1])
-            if sum(clip.seconds for clip in clips) > limit:
-                raise TooLarge(f"the references together are longer than the limit of {limit:g} s")
-        return clips
-
-    def read(self, recordings: Sequence[Recording], caller: Caller) -> tuple[Reference, ...]:
-        return tuple(
-            Reference(clip, self._segments(recording.text.strip() or self.transcribe(clip, caller)))
-            for recording, clip in zip(recordings, self.decode(recordings), strict=True)
-        )
-
-    def read_for_refinement(
-        self, recordings: Sequence[Recording], caller: Caller
-    ) -> tuple[Reference, ...]:
-        """Short references, whose transcripts have been checked against the audio."""
-        clips = self.decode(recordings)
-        whole = [Piece(clip, each.text) for each, clip in zip(recordings, clips, strict=True)]
-        pieces = as_pieces(whole, lambda clip: self._transcribe(clip, caller).phrases)
-        return tuple(Reference(piece.clip, self._segments(piece.text)) for piece in pieces)
 
     def with_transcripts(
         self, recordings: Sequence[Recording], caller: Caller
@@ -162,8 +136,11 @@ class ReferenceReader:
         size = sum(file.decoded_bytes() + file.decoded_bytes(_RECOGNISER_RATE) for file in files)
         with share.claim(size + job_bytes if files else 0, caller):
             clips = [file.decode() for file in files]
-            self._check_for_speech(recordings, clips)
-            yield clips
+            try:
+                self._check_for_speech(recordings, clips)
+                yield clips
+            finally:
+                clips.clear()  # The borrower's name for the list outlives its `with` block.
 
     def _scan(self, recordings: Sequence[Recording], caller: Caller) -> list[AudioFile]:
         limit = self.settings.max_reference_seconds

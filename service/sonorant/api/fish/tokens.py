@@ -21,6 +21,7 @@ from sonorant.api.http.responses import MsgpackResponse, event_line, unbuffered_
 from sonorant.api.translation import sampling
 from sonorant.engines.interface import Chat, Codes, Message, Part
 from sonorant.synthesis.protocol import Ending
+from sonorant.synthesis.tokens import check_frames
 from sonorant_client.schema import (
     ServeChatRequest,
     ServeMessage,
@@ -32,6 +33,9 @@ from sonorant_client.schema import (
     ServeVQGANEncodeRequest,
     ServeVQPart,
 )
+
+_REPLY_BYTES_PER_FRAME = 2048 * 8
+"""A frame's samples in float32, then in float16, then in msgpack."""
 
 Replies = Iterable[tuple[int, Part | Ending]]
 """The events of all the samples, interleaved, each with its sample's number."""
@@ -55,7 +59,11 @@ def decode(
 ) -> Annotated[HttpResponse, _docs("`audios`: bare mono float16 samples at 44,100 Hz.")]:
     """Turn codec tokens into audio"""
     clips = [np.array(codes, np.int64) for codes in body.tokens]
-    decoded = context.service().decode(clips, caller=context.caller())
+    service, caller = context.service(), context.caller()
+    check_frames(clips)
+    size = _REPLY_BYTES_PER_FRAME * sum(codes.shape[1] for codes in clips)
+    request.exit_stack.enter_context(service.memory.claim_for_clip(size, caller))
+    decoded = service.decode(clips, caller=caller)
     audios = [b"".join(block.astype("<f2").tobytes() for block in blocks) for blocks in decoded]
     return MsgpackResponse({"audios": audios})
 

@@ -16,7 +16,7 @@ from sonorant.api.http.responses import (
     audio_response,
     audio_with_words,
     event_response,
-    refinement_header,
+    speech_headers,
     speak,
     whole_audio,
 )
@@ -72,7 +72,7 @@ def with_timestamps(
     else:
         chunks = speech.chunks()
     response = event_response(_timestamp_events(speech, body.text, chunks))
-    response.headers.update(refinement_header(request, speech))
+    response.headers.update(speech_headers(request, speech))
     return response
 
 

@@ -8,16 +8,20 @@ so that the parser reports it.
 import codecs
 import json
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from itertools import islice
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 import ormsgpack
 from baize.datastructures import ContentType
+from baize.utils import cached_property
 from kui.wsgi import HTTPException, HttpRequest, HttpView
 
 from sonorant.api.http import context
 from sonorant.api.http.forms import read_multipart, read_urlencoded
+from sonorant.api.http.metering import BodyMeter
 from sonorant.errors import InvalidInput, TooLarge
 from sonorant.settings import Settings
 
@@ -60,12 +64,36 @@ class Request(HttpRequest):
             for name, value in super().path_params.items()
         }
 
+    @cached_property
+    def _upload(self) -> ExitStack:
+        """Closes the body's claim on memory, and a form's files."""
+        return self.exit_stack.enter_context(ExitStack())
+
+    @cached_property
+    def _meter(self) -> BodyMeter:
+        memory, declared = context.service().memory, self.content_length or 0
+        meter = BodyMeter(memory, context.settings(), context.caller(), declared)
+        return self._upload.enter_context(closing(meter))
+
+    def release_body(self) -> None:
+        """For when the view has returned: its reply may go on streaming for hours."""
+        vars(self).pop("body", None)
+        self._upload.close()
+
+    def stream(self, chunk_size: int = 64 * 1024) -> Iterator[bytes]:
+        """Every way of reading the body comes through here."""
+        for chunk in super().stream(chunk_size):
+            self._meter.add(len(chunk))
+            yield chunk
+
     def data(self) -> Annotated[Any, ContentType(JSON), ContentType(MSGPACK)]:
         kind = self.media_type()
         try:
-            return self._parse(kind)
+            parsed = self._parse(kind)
         except (ValueError, LookupError, RecursionError) as error:
             raise InvalidInput(f"the body is not valid {kind}: {_cause(error)}") from None
+        self._meter.parsed()
+        return parsed
 
     def media_type(self) -> str:
         declared = self.content_type.type.lower()
@@ -87,7 +115,7 @@ class Request(HttpRequest):
             return ormsgpack.unpackb(self.body)
         if kind == MULTIPART:
             boundary = self.content_type.options.get("boundary", "")
-            return read_multipart(self.stream(), boundary, self._charset(), self.exit_stack)
+            return read_multipart(self.stream(), boundary, self._charset(), self._upload)
         text = self.body.decode(self._charset())
         if kind == JSON:
             check_json(text, context.settings())

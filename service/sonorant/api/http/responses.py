@@ -17,6 +17,7 @@ from kui.wsgi import request as http_request
 from sonorant.api.http import context
 from sonorant.api.http.bodies import MSGPACK
 from sonorant.api.http.errors import OPENAI_PATHS, error_body, explain
+from sonorant.api.http.forms import discard
 from sonorant.api.translation import refinement_outcome, timed_word
 from sonorant.audio.encode import complete
 from sonorant.errors import StorageError, TooLarge
@@ -97,11 +98,13 @@ def speak(request: SpeechRequest, text: str) -> SpeechStream:
     return speech
 
 
-def refinement_header(request: SpeechRequest, speech: SpeechStream) -> dict[str, str]:
-    """For a request with `refine`. Percent-encoded, because a reason may quote a voice's id."""
-    if not request.refine:
-        return {}
-    return {"X-Refinement": quote(refinement_outcome(speech), " ,:;'()", errors="replace")}
+def speech_headers(request: SpeechRequest, speech: SpeechStream) -> dict[str, str]:
+    """What came of `refine`, and any warnings. Percent-encoded, as they may quote a voice's id."""
+    notes = {
+        "X-Refinement": refinement_outcome(speech) if request.refine else "",
+        "X-Warning": "; ".join(speech.warnings),
+    }
+    return {name: quote(text, " ,:;'()", errors="replace") for name, text in notes.items() if text}
 
 
 def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpResponse:
@@ -111,7 +114,7 @@ def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpRe
     """
     speech = speak(replace(request, streamed=stream), text)
     headers = {"Content-Disposition": f"attachment; filename=audio.{request.format}"}
-    headers |= refinement_header(request, speech)
+    headers |= speech_headers(request, speech)
     if not stream:
         blocks, size = whole_audio(speech, request, text)
         headers["Content-Length"] = str(size)
@@ -132,11 +135,15 @@ def whole_audio(
 ) -> tuple[Iterator[bytes], int]:
     """The whole file in blocks, with true sizes in its header, and its length in bytes.
 
-    Beyond a few megabytes it is spooled to disk.
+    It is spooled to disk beyond a few megabytes, or at once if the budget has no room for those.
     """
     if request.format in ("wav", "pcm"):
         _check_size(2 * speech.sample_rate * least_seconds(text, request.speed))
-    file = http_request.exit_stack.enter_context(SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
+    claim = context.service().memory.replies.try_claim(_IN_MEMORY_BYTES)
+    file = SpooledTemporaryFile(_IN_MEMORY_BYTES if claim else _BLOCK_BYTES)  # noqa: SIM115
+    if claim:
+        http_request.exit_stack.enter_context(claim)
+    http_request.exit_stack.callback(discard, file)
     try:
         for chunk in speech.chunks():
             _check_size(file.tell() + len(chunk))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from kui.wsgi import HttpResponse, HttpRoute, HttpView, request
 
 from sonorant.api.http import access
+from sonorant.api.http.bodies import Request
 from sonorant.api.http.context import ROUTE_KEY
 from sonorant.api.http.errors import error_response
 
@@ -61,7 +62,9 @@ def _guarded(route: Route) -> View:
                 access.require_key()
             if route.method != "GET":
                 access.refuse_cross_site_request()
-            return view()
+            response = view()
+            cast(Request, request).release_body()
+            return response
 
         return guarded
 

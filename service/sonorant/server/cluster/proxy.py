@@ -57,7 +57,7 @@ class RemoteService:
 
     def __init__(self, replicas: Application, local: SpeechService) -> None:
         self._replicas = replicas
-        self.model = local.model
+        self.model, self.memory = local.model, local.memory
         self.voices = RemoteVoices(replicas, local.voices)
         self.start, self.wait_until_ready = replicas.start, replicas.wait_until_ready
         self.health, self.close = replicas.health, replicas.close
@@ -186,7 +186,7 @@ class RemoteSpeech(SpeechStream):
         self.marks += update.new_marks
         self.sample_rate, self.frames = update.sample_rate, update.frames
         self.progress, self.usage = update.progress, update.usage
-        self.not_refined = update.not_refined
+        self.not_refined, self.warnings = update.not_refined, update.warnings
         return update.chunk
 
 

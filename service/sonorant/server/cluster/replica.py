@@ -5,7 +5,7 @@ Only the messages defined here cross between the two. They are plain data, and c
 
 import asyncio
 import pickle
-from collections.abc import AsyncIterator, Callable, Generator, Mapping
+from collections.abc import AsyncIterator, Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -72,6 +72,7 @@ class SpeechUpdate:
     progress: float
     usage: Usage
     not_refined: str | None
+    warnings: Sequence[str]
 
 
 class End:
@@ -129,7 +130,7 @@ def _updates(speech: SpeechStream) -> Generator[SpeechUpdate]:
         nonlocal sent
         marks, sent = speech.marks[sent:], len(speech.marks)
         state = speech.sample_rate, speech.frames, speech.progress, speech.usage
-        return SpeechUpdate(chunk, marks, *state, speech.not_refined)
+        return SpeechUpdate(chunk, marks, *state, speech.not_refined, speech.warnings)
 
     with speech:
         yield update(b"")
