@@ -259,4 +259,4 @@ def test_a_long_run_of_markup_is_crossed_in_steps():
 
 
 def test_measuring_leaves_out_markup():
-    assert measure('<think>abc</think><p>Go [pause:2s] on<break time="1s"/></p>') == (4, 3)
+    assert measure('<think>abc</think><p>Go [pause:2s] on<break time="1s"/></p>') == (4, 3, 1)

@@ -104,7 +104,8 @@ class Speech(SpeechStream):
 
 def least_seconds(text: str, speed: float) -> float:
     """A lower bound on how long the text takes to say, for refusing a long one at once."""
-    letters, pauses = measure(text)
+    letters, pauses, highest_rate = measure(text)
+    speed *= highest_rate
     # A higher speed may shorten the pauses too, but a lower one need not lengthen them.
     return letters / _LETTERS_A_SECOND / speed + pauses / max(1.0, speed)
 

@@ -2,6 +2,7 @@
 
 import io
 from collections import deque
+from typing import NamedTuple
 
 from sonorant.text.markup import Markup, MarkupFinder, Settled
 from sonorant.text.tokens import Starved, Token
@@ -45,8 +46,20 @@ class Source:
         return self._markup.popleft()
 
 
-def measure(text: str) -> tuple[int, float]:
-    """How many letters and digits a whole text has outside its markup, and its seconds of pause."""
-    markup, prose = MarkupFinder(normalize=True).feed(text, flush=True)
-    stops = (token for each in markup for token in each.tokens if token.kind == "stop")
-    return sum(map(str.isalnum, prose)), sum(stop.pause or 0.0 for stop in stops)
+class Extent(NamedTuple):
+    letters: int
+    """Letters and digits, outside markup."""
+    pauses: float
+    """In seconds."""
+    highest_rate: float
+
+
+def measure(text: str) -> Extent:
+    """What decides how long a whole text takes to say."""
+    settled = MarkupFinder(normalize=True).feed(text, flush=True)
+    tokens = settled.tokens
+    return Extent(
+        sum(map(str.isalnum, settled.prose)),
+        sum(token.pause or 0.0 for token in tokens if token.kind == "stop"),
+        max([1.0, *(token.rate for token in tokens)]),
+    )

@@ -22,9 +22,12 @@ _LONGEST_SECONDS = 6.0
 _LONGEST_SILENCE = 0.7
 _ABBREVIATION = regex.compile(r"\W*(?:Mrs?|Ms|Dr|Prof|St|No|vs|e\.g|i\.e|\p{Lu}|\d{1,3})\.")
 _EMPHASIS = str.maketrans("", "", "*_`~")
-_CLOSING = regex.compile(r"""(?:\]\([^)]*\)|\]|\[\d+\]|</[\w-]+>|\$)*+([.,;:!?…"'”’»)。，！？]+)""")
-_OPENING = regex.compile(r"""(?r)(?<!\S)(["'“‘«(¿¡]+)(?:\[|<[^<>]*>|\$)*""")
-_BLOCK_END = regex.compile(r"\n[^\S\n]*[\n#|•+-]|[\f\u2029]|</(?:p|h\d)>")
+_TURN = r"\[(?i:voice|rate):[^\[\]]*\]"
+_CLOSING = regex.compile(
+    rf"""(?:\]\([^)]*\)|\]|\[\d+\]|{_TURN}|</[\w-]+>|\$)*+([.,;:!?…"'”’»)。，！？]+)"""
+)
+_OPENING = regex.compile(rf"""(?r)(?<![^\s\]])(["'“‘«(¿¡]+)(?:{_TURN}|\[|<[^<>]*>|\$)*""")
+_BLOCK_END = regex.compile(r"\n[^\S\n]*[\n#|•+-]|[\f\u2029]|</(?:p|h\d)>|\[(?i:voice):")
 _NOT_SHOWN = regex.compile(
     r"""(?<=-)\s*\n\s*|(?<=\p{L})\*\*(?=\p{Ll})|(?<=[.!?…])[*_]+(?=["'”’»)])"""
 )
@@ -44,17 +47,18 @@ class Cue:
 def subtitle_cues(text: str, words: Iterable[tuple[int, Cue]]) -> list[Cue]:
     """The cues of a spoken text, from each word's offset in it and its times.
 
-    The text between the words shows where a block ends, and has the punctuation that markup kept
-    apart from its word, as in `"_Can_ you?"`.
+    The text between the words shows where a block or a speaker's line ends, and has the punctuation
+    that markup kept apart from its word, as in `"_Can_ you?"`.
     """
     blocks: list[list[Cue]] = [[]]
     reached = 0
     for offset, word in [*words, (len(text), Cue("", 0, 0))]:
         between = text[reached:offset].translate(_EMPHASIS)
+        ends_block = _BLOCK_END.search(between)
         if blocks[-1] and (closing := _CLOSING.match(between)):
             blocks[-1][-1] = replace(blocks[-1][-1], text=blocks[-1][-1].text + closing[1])
             between = between[closing.end() :]
-        if _BLOCK_END.search(between):
+        if ends_block:
             blocks.append([])
         if word.text:
             opening = _OPENING.match(between)

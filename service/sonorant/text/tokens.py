@@ -31,15 +31,19 @@ class Token:
 
     A `label` is the number of a list item, and a `direction` has a stage direction's name as its
     text. The other kinds have no text, and no look-ahead goes past them: a `close` ends a sentence
-    or a block, a `stop` is a pause, and a `flush` ends the text so far.
+    or a block, a `stop` is a pause, a `turn` changes the voice or the rate, and a `flush` ends the
+    text so far.
     """
 
     text: str
     start: int
-    kind: Literal["word", "label", "direction", "close", "stop", "flush"] = "word"
+    kind: Literal["word", "label", "direction", "close", "stop", "turn", "flush"] = "word"
     spaced: bool = False
     """Whether white space comes before it."""
     pause: float | None = None
+    voice: str | None = None
+    """Of a `turn`: a name, or empty for the request's own voice. None keeps the speaker."""
+    rate: float = 1.0
     override: Override | None = None
     stray: Stray | None = None
     length: int | None = None

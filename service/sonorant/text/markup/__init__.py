@@ -1,4 +1,4 @@
-"""Finding markup in text that arrives in pieces: tags, pauses, stage directions and formulas.
+"""Finding markup in text that arrives in pieces: tags, pauses, voices, directions and formulas.
 
 Markdown is left to the scanner, because its marks never reach beyond one word.
 """
@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import regex
 
-from sonorant.text.markup import brackets, directions, formulas, tags
+from sonorant.text.markup import brackets, directions, formulas, tags, turns
 from sonorant.text.tokens import Token
 
-_FORMS = (*tags.FORMS, *brackets.FORMS, *directions.FORMS, *formulas.FORMS)
+_FORMS = (*tags.FORMS, *brackets.FORMS, *turns.FORMS, *directions.FORMS, *formulas.FORMS)
 """Where two start at one place, the earlier wins."""
 _OPENER = regex.compile(f"[{regex.escape(''.join(form.openers for form in _FORMS))}]")
 _CONTEXT = 8
@@ -35,6 +35,10 @@ class Settled(NamedTuple):
     markup: list[Markup]
     prose: str
     """The stretch, with a space for each character of markup."""
+
+    @property
+    def tokens(self) -> list[Token]:
+        return [token for markup in self.markup for token in markup.tokens]
 
 
 class MarkupFinder:

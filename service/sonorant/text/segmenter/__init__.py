@@ -12,6 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+import regex
+
 from sonorant.text.characters import (
     count_words,
     ends_wide,
@@ -21,7 +23,7 @@ from sonorant.text.characters import (
 )
 from sonorant.text.languages import LanguageDetector
 from sonorant.text.lexicon import Lexicon
-from sonorant.text.markup import MarkupFinder
+from sonorant.text.markup import MarkupFinder, Settled
 from sonorant.text.refusal import LanguageCheck
 from sonorant.text.segment import Direction, Segment, SegmentSizes, Word
 from sonorant.text.segmenter.boundaries import SentenceEnds, find_cut, split_word
@@ -41,6 +43,7 @@ _MOST_DETECTION_TOKENS = 40
 _CHARACTERS_BEFORE, _WORDS_AFTER = 200, 5
 _MOST_SKIPPED = 40
 """So many skipped words end a segment, so that one call never reads for long."""
+_CLOSING_MARKS = regex.compile(r"[.,;:!?…。，、；：！？]\p{P}*")
 
 AsideT = TypeVar("AsideT", Word, Direction)
 
@@ -77,6 +80,12 @@ class Segmenter:
         self._reader = Reader(self._source, self._tokens, self._ends, normalize=normalize)
         self._buffer = WordBuffer()
 
+        self.voices: dict[str, None] = {}
+        """The names in the `[voice:NAME]` tags that have been fed, in order, once each."""
+        self._voice: str | None = None
+        self._rate = 1.0
+        self._turn: Token | None = None
+        """A change of those two, which waits until the words before it are in segments."""
         self._in_sentence = False
         self._pause: float | None = None
         self._gap: float | None = None
@@ -102,12 +111,14 @@ class Segmenter:
         settled = self._markup.feed(text)
         self._check.feed(settled.prose)
         self._source.append(text, settled)
+        self._note_voices(settled)
 
     def flush(self) -> None:
         """Let all that was fed be spoken now. Feeding may go on afterwards."""
         settled = self._markup.feed("", flush=True)
         self._check.feed(settled.prose, flush=True)
         self._source.flush(settled)
+        self._note_voices(settled)
 
     def next_segment(self) -> Segment | None:
         """The next segment, or None until there is more text or a flush."""
@@ -120,6 +131,9 @@ class Segmenter:
             count = len(self._buffer.words)
         return self._emit(count)
 
+    def _note_voices(self, settled: Settled) -> None:
+        self.voices |= dict.fromkeys(token.voice for token in settled.tokens if token.voice)
+
     def _read_whole_sentence(self) -> bool:
         """Read on past an early cut. True if the sentence has all arrived and may stay whole."""
         limit = min(self._sizes.whole_first_sentence, self._sizes.longest)
@@ -131,8 +145,12 @@ class Segmenter:
         return False
 
     def _advance(self) -> None:
+        if self._turn:
+            self._begin_turn(self._turn)
         token = self._tokens.peek()
-        if not token.text:
+        if token.kind == "turn":
+            self._end_turn()
+        elif not token.text:
             self._cross(*self._tokens.take())
         elif self._gap and has_speech(token.text):
             self._pause, self._gap = self._gap, 0.0
@@ -167,7 +185,7 @@ class Segmenter:
             if self._gap is not None:
                 self._gap = max(self._gap, token.pause or 0.0)
         elif token.kind == "flush":
-            self._pause = self._pause_for_flush()
+            self._pause = SHORT_SILENCE if self._is_silent else self._pause_for_left_overs()
             self._gap, self._is_silent = None, True
         else:
             self._pause = token.pause
@@ -175,10 +193,31 @@ class Segmenter:
                 self._gap, self._is_silent = None, False
         self._end_sentence()
 
-    def _pause_for_flush(self) -> float | None:
-        if self._is_silent:
-            return SHORT_SILENCE
-        # Skipped words and directions after the last sentence need a segment to carry them.
+    def _end_turn(self) -> None:
+        """Pass a `[voice:NAME]` or a `[rate:1.1]`."""
+        if self._in_sentence and _CLOSING_MARKS.fullmatch(self._tokens.peek(1).text):
+            # In `[rate:0.8]slowly[rate:1].` the full stop belongs to the word before the tag.
+            turn, marks = self._tokens.take(2)
+            self._tokens.put_back(turn)
+            self._tokens.put_back(marks)
+            self._read_word(marks)
+            return
+        [self._turn] = self._tokens.take()
+        self._read_to = max(self._read_to, self._turn.start)
+        # A speaker's line needs no full stop, but `"Go," [voice:rook] he said` keeps its comma.
+        changes_speaker = self._turn.voice is not None
+        if changes_speaker and self._normalize and not has_clause_mark(self._buffer.text):
+            self._buffer.close()
+        self._pause = self._pause_for_left_overs()
+        self._end_sentence()
+
+    def _begin_turn(self, turn: Token) -> None:
+        if turn.voice is not None:
+            self._voice = turn.voice or None
+        self._rate, self._turn = turn.rate, None
+
+    def _pause_for_left_overs(self) -> float | None:
+        """Skipped words and directions after the last sentence need a segment to carry them."""
         directions = self._scanner.directions
         left_over = self._skipped or (directions and directions[0].start < self._read_to)
         return 0.0 if left_over and not self._buffer.words else None
@@ -257,6 +296,7 @@ class Segmenter:
         skipped = _take_before(end, self._skipped)
         directions = _take_before(end, self._scanner.directions)
         segment = Segment(words, self._language, pause, skipped, directions, self._before, after)
+        segment = replace(segment, voice=self._voice, rate=self._rate)
         said = f"{self._before}{'' if ends_wide(self._before) else ' '}{segment.text}".strip()
         self._before = said[-_CHARACTERS_BEFORE:] if self._in_sentence or rest else ""
         self._emitted_size += spoken_size(segment.text)
