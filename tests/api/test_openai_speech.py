@@ -145,12 +145,18 @@ def test_a_null_means_the_default(client, synthesizer):
         ("nova", None),  # the model lacks its stand-in
         ("onyx", "onyx"),  # a stored voice has the name
         ("英文男", "heron"),
+        ("echo(2)+onyx", "heron(2)+onyx"),
         ("osprey", "osprey"),
         ({"id": "v1"}, "v1"),
     ],
 )
 def test_which_voice_a_name_means(client, synthesizer, voice, meant):
     assert speak(client, voice=voice).content == said(synthesizer, voice_id=meant)
+
+
+def test_the_names_count_in_the_text_too(client, synthesizer):
+    reply = speak(client, input=f"[voice:echo]{TEXT}")
+    assert reply.content == said(synthesizer, voice_id="heron")
 
 
 def test_every_voice_that_the_sdk_names_has_a_stand_in():
@@ -225,10 +231,17 @@ def test_stored_voices_are_listed_only_with_the_key(http):
     def listed(**headers):
         return http.get("/v1/audio/voices", headers=headers)
 
-    built_in = [{"id": name, "name": name, "language": "en"} for name in BUILT_IN]
-    stored = [{"id": "onyx", "name": "onyx"}, {"id": "v1", "name": "Grandma"}]
-    assert listed().json() == {"voices": built_in}
-    assert listed(Authorization="Bearer key").json() == {"voices": built_in + stored}
+    about = {"kind": "built-in", "description": "A voice", "language": "en"}
+    built_in = [{"id": name, "name": name, **about} for name in BUILT_IN]
+    stored = [
+        {"id": "onyx", "name": "onyx", "kind": "stored"},
+        {"id": "v1", "name": "Grandma", "kind": "stored"},
+    ]
+    stock = [
+        {"id": "af_stock", "name": "af_stock", "kind": "stock", "description": "A stock voice"}
+    ]
+    assert listed().json() == {"voices": built_in + stock}
+    assert listed(Authorization="Bearer key").json() == {"voices": built_in + stored + stock}
     for header in ("Bearer wrong", ""):
         assert "Grandma" not in listed(Authorization=header).text
     assert listed(Authorization="Bearer wrong").status_code == 401

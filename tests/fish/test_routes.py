@@ -63,7 +63,7 @@ def test_the_voice_the_seed_and_the_sampling_each_change_the_speech(client):
 
 
 def test_speech_cut_by_max_new_tokens_is_an_error(client):
-    with pytest.raises(sc.ServerError, match="used up max_new_tokens"):
+    with pytest.raises(sc.InvalidRequest, match="used up max_new_tokens"):
         client.tts(TEXT, seed=1, max_new_tokens=1)
 
 

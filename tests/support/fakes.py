@@ -160,6 +160,12 @@ class FakeEngine(GeneratorEngine):
         known = name == STOCK_VOICE or any(voice.name == name for voice in self.voices)
         return _voice(name) if known else None
 
+    def stock_voices(self):
+        return (NamedVoice(STOCK_VOICE, "A stock voice"),)
+
+    def mix(self, voices, weights):
+        return _voice([timbre(voice) for voice in voices], weights)
+
     def run(self, spec):
         return {Speak: self._speak, Prepare: self._prepare, Refine: self._refine}[type(spec)](spec)
 
@@ -222,6 +228,7 @@ class FakeAgent(FakeEngine):
     """
 
     voices = ()
+    mix = None
 
     def __init__(self):
         super().__init__()

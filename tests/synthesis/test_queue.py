@@ -4,8 +4,8 @@ from threading import Event, current_thread
 
 import pytest
 
-from sonorant.engines.interface import Done, NeedsText, Speak
-from sonorant.errors import EngineFailure, ModelError, Unavailable, Unsupported
+from sonorant.engines.interface import Done, NeedsText, Sampling, Speak
+from sonorant.errors import EngineFailure, InvalidInput, ModelError, Unavailable, Unsupported
 from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.task import MAX_UNREAD_BLOCKS
 from sonorant.synthesis.request import SpeechRequest
@@ -202,6 +202,16 @@ def test_an_engine_that_stops_short_is_reported(synthesizer, asks, reason):
     misbehave(synthesizer.engine, stop_short)
     with pytest.raises(EngineFailure, match="before the end"):
         synthesizer.speak(PLAIN, "Hello.").whole()
+
+
+def test_a_cut_by_the_clients_own_limit_is_not_the_servers_fault(synthesizer):
+    def cut():
+        yield [NeedsText()]
+        yield [Done("length")]
+
+    misbehave(synthesizer.engine, cut)
+    with pytest.raises(InvalidInput, match="Raise max_new_tokens"):
+        synthesizer.speak(SpeechRequest(sampling=Sampling(max_new_tokens=5)), "Hello.").whole()
 
 
 def test_a_hang_up_frees_the_worker_within_a_step(synthesizer):

@@ -99,7 +99,12 @@ def _read_segment(pronounced: PronouncedSegment) -> ReadSegment:
     segment = pronounced.segment
     pairs = zip_longest(segment.words, pronounced.pronunciations or ())
     words = [_read_word(word, pronunciation) for word, pronunciation in pairs]
-    return ReadSegment(language=segment.language, words=words, pause=segment.pause)
+    read = ReadSegment(language=segment.language, words=words, pause=segment.pause)
+    if segment.voice:
+        read.voice = segment.voice
+    if segment.rate != 1:
+        read.rate = segment.rate
+    return read
 
 
 def _read_word(word: Word, pronunciation: Pronunciation | None) -> ReadWord:

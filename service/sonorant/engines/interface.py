@@ -211,7 +211,11 @@ class Done:
     usage: Usage = Usage()
 
 
-Event = Audio | WordMark | Part | NeedsText | Progress | Result | Done
+class Notice:
+    """An event that a task adds for its own reader. No engine makes one."""
+
+
+Event = Audio | WordMark | Part | NeedsText | Progress | Result | Done | Notice
 
 
 class Skipped(list[Event]):

@@ -1,6 +1,7 @@
 """The words and phonemes that speech would have, without its audio."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,9 @@ from sonorant.text.segment import Pronunciation, Segment
 
 _STEP_SECONDS = 0.1
 
+Voices = Mapping[str | None, VoiceData]
+"""By the name in a segment, which is None for the request's own."""
+
 
 @dataclass(frozen=True)
 class PronouncedSegment:
@@ -23,11 +27,11 @@ class PronouncedSegment:
 
 
 def dry_run(
-    queue: JobQueue, engine: SpeechEngine[Any], voice: VoiceData, text: TextBuffer, caller: Caller
+    queue: JobQueue, engine: SpeechEngine[Any], voices: Voices, text: TextBuffer, caller: Caller
 ) -> list[PronouncedSegment]:
     """Runs as a job: on its own thread, a long text would hold the GIL and stall other speech."""
-    runner = _DryRunner(engine, text)
-    with queue.submit([Task(runner, Speak(voice))], caller) as handle:
+    runner = _DryRunner(engine, voices, text)
+    with queue.submit([Task(runner, Speak(voices[None]))], caller) as handle:
         for _ in handle.events():
             pass
     return runner.segments
@@ -36,16 +40,16 @@ def dry_run(
 class _DryRunner(GeneratorEngine):
     """Takes the engine's place for one `Speak` job, and collects what it would have spoken."""
 
-    def __init__(self, engine: SpeechEngine[Any], text: TextBuffer) -> None:
+    def __init__(self, engine: SpeechEngine[Any], voices: Voices, text: TextBuffer) -> None:
         self._pronouncer = engine if isinstance(engine, Pronouncer) else None
+        self._voices = voices
         self._text = text
         self.segments: list[PronouncedSegment] = []
 
     def run(self, spec: Spec) -> Steps[None]:
-        assert isinstance(spec, Speak)
         step_began = time.monotonic()
         for segment in self._text.segments():
-            self.segments.append(self._pronounced(segment, spec.voice))
+            self.segments.append(self._pronounced(segment, self._voices[segment.voice]))
             if time.monotonic() - step_began > _STEP_SECONDS:
                 yield []
                 step_began = time.monotonic()

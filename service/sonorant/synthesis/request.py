@@ -1,5 +1,6 @@
 """The one internal request that every API family translates its body into."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sonorant.audio.encode import AudioFormat
@@ -38,6 +39,8 @@ class SpeechRequest:
     """Wait for the voice to be refined before speaking."""
     longest_segment: int | None = None
     """In characters, for a model with the capability "chunk length"."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Other names for built-in voices, which count in `voice_id`, in mixes and in the text."""
 
     @property
     def has_voice(self) -> bool:

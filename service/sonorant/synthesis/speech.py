@@ -10,9 +10,10 @@ from sonorant.audio.shaping import Shaper
 from sonorant.engines.interface import Audio, Done, Progress, Usage, WordMark
 from sonorant.errors import TooLarge
 from sonorant.scheduling.queue import Handle
-from sonorant.synthesis.native_voice import PendingVoice
+from sonorant.synthesis.cast import Cast
 from sonorant.synthesis.protocol import SpeechStream
 from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.turns import NewTurn
 from sonorant.synthesis.utterance import Utterance
 from sonorant.text.source import measure
 
@@ -34,7 +35,7 @@ class Speech(SpeechStream):
         encoder: Encoder,
         max_seconds: float,
         not_refined: str | None,
-        pending_voice: PendingVoice | None,
+        cast: Cast,
     ) -> None:
         self.format = request.format
         self.sample_rate = encoder.sample_rate
@@ -43,13 +44,12 @@ class Speech(SpeechStream):
         self.progress = 0.0
         self.usage = Usage()
         self.not_refined = not_refined
-        self._pending_voice = pending_voice
+        self._cast = cast
         self._text = utterance.text
         self._handle = handle
         self._shaper = shaper
         self._encoder = encoder
         self._max_seconds = max_seconds
-        self._tempo = request.speed / utterance.speed
 
     def chunks(self) -> Iterator[bytes]:
         with self._handle, self._logging_strays():
@@ -57,8 +57,13 @@ class Speech(SpeechStream):
                 match event:
                     case Audio(samples) if chunk := self._encode(self._shaper.push(samples)):
                         yield chunk
-                    case WordMark(word, start, end):
-                        self.marks.append(WordMark(word, start / self._tempo, end / self._tempo))
+                    case WordMark():
+                        self.marks.append(event)
+                    case NewTurn(voice=voice, tempo=tempo):
+                        if chunk := self._encode(self._shaper.restart(tempo)):
+                            yield chunk
+                        self._cast.prepare(voice)
+                        self._wake()
                     case Progress(fraction):
                         self.progress = fraction
                     case Done(usage=usage):
@@ -93,7 +98,7 @@ class Speech(SpeechStream):
                 logger.info(message, count, extra={"fields": {"stray_words": count}})
 
     def _wake(self) -> None:
-        if self._pending_voice is None or self._pending_voice.choose():
+        if self._cast.choose_native():
             self._handle.text_arrived()
 
     def _encode(self, samples: Samples) -> bytes:

@@ -19,8 +19,8 @@ from sonorant.scheduling.observer import Observer
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.worker import Worker, load_or_explain
 from sonorant.settings import Settings
+from sonorant.synthesis.cast import Cast
 from sonorant.synthesis.dry_run import PronouncedSegment, dry_run
-from sonorant.synthesis.native_voice import PendingVoice
 from sonorant.synthesis.protocol import UNHEALTHY, Ending, Health, SpeechService, Transcription
 from sonorant.synthesis.recogniser import Recogniser
 from sonorant.synthesis.request import SEEDS, SpeechRequest
@@ -33,6 +33,7 @@ from sonorant.synthesis.tokens import (
     encode_files,
     sample_replies,
 )
+from sonorant.synthesis.turns import Pace
 from sonorant.synthesis.uploads import clip_to_transcribe
 from sonorant.synthesis.utterance import TextBuffer, Utterance, segmenter_for
 from sonorant.synthesis.watchdog import Watchdog, speak_with_any_seed
@@ -149,8 +150,11 @@ class Synthesizer(SpeechService):
         buffer = self.check_text(request, text)
         with self._queue.admit():
             # Only a named voice can change a reading, by its accent, so no upload is decoded.
-            voice = resolver.resolve(request.voice_id, (), caller)
-            return dry_run(self._queue, resolver.engine, voice, buffer, caller)
+            voices = {
+                tag: resolver.resolve(tag or request.voice_id, (), caller, request.stand_ins)
+                for tag in (None, *buffer.voices)
+            }
+            return dry_run(self._queue, resolver.engine, voices, buffer, caller)
 
     def transcribe(
         self,
@@ -210,28 +214,23 @@ class Synthesizer(SpeechService):
     ) -> Speech:
         # The warm-up and the watchdog's probe must pass whatever the operator's limit is.
         max_seconds = 0 if caller is BACKGROUND else self.settings.max_output_seconds
-        # The engine does what it can of the speed, and the shaper stretches its audio for the rest.
-        slowest, fastest = self.model.speed_range
-        speed = min(max(request.speed, slowest), fastest)
+        pace = Pace(request.speed, self.model.speed_range)
+        speed, tempo = pace.at(1.0)
         seed = None if request.seed is None else request.seed % SEEDS
         live = not text.ended
         with self._queue.admit(live=live) as slot:
             # The encoder comes first, so that a bad format is refused before a voice is prepared.
             encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
             rates = resolver.engine.sample_rate, encoder.sample_rate
-            shaper = Shaper(*rates, tempo=request.speed / speed, volume_db=request.volume_db)
+            shaper = Shaper(*rates, tempo=tempo, volume_db=request.volume_db)
             voice, not_refined = _voice_for(request, resolver, caller)
             spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
-            utterance = Utterance(resolver.engine, spec, text)
+            utterance = Utterance(resolver.engine, spec, text, pace)
             utterance.streamed = request.streamed
-            pending = None
-            if not request.has_voice and any(each.language for each in resolver.engine.voices):
-                pending = PendingVoice(resolver, utterance, caller)
-                pending.choose()
+            cast = Cast(resolver, request, utterance, caller)
+            cast.prepare_all()
             handle = self._queue.submit([utterance], caller, slot)
-        speech = Speech(
-            request, utterance, handle, shaper, encoder, max_seconds, not_refined, pending
-        )
+        speech = Speech(request, utterance, handle, shaper, encoder, max_seconds, not_refined, cast)
         if not request.voice_id:
             speech.warnings = self._reader.warnings(request.references)
         return speech
@@ -269,6 +268,7 @@ class Synthesizer(SpeechService):
 
 
 def _voice_for(request: SpeechRequest, resolver: VoiceResolver, caller: Caller) -> Refined:
+    asked = request.voice_id, request.references, caller, request.stand_ins
     if request.refine:
-        return resolver.resolve_refined(request.voice_id, request.references, caller)
-    return Refined(resolver.resolve(request.voice_id, request.references, caller))
+        return resolver.resolve_refined(*asked)
+    return Refined(resolver.resolve(*asked))

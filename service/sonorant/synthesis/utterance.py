@@ -18,9 +18,13 @@ from sonorant.engines.interface import (
     Skipped,
     Speak,
     SpeechEngine,
+    Usage,
+    VoiceData,
+    WordMark,
 )
 from sonorant.errors import EngineFailure, InvalidInput, TooLarge
 from sonorant.scheduling.task import Task
+from sonorant.synthesis.turns import NewTurn, Pace, Timeline
 from sonorant.text.characters import has_speech, spoken_size
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import Segment
@@ -36,6 +40,8 @@ SIZE_A_SECOND = 12.0
 """Slower than the voices speak (in `spoken_size`), so that an estimate of length is generous."""
 OPEN_SECONDS = 30.0
 """The speech that a live stream is expected to be sent, beyond the text that it has."""
+MAX_VOICES = 64
+"""In the tags of one text. Each stays in memory until the text has been spoken."""
 _CUT_SHORT = "the model stopped before the end of the text"
 
 
@@ -91,6 +97,12 @@ class TextBuffer:
         return self._ended
 
     @property
+    def voices(self) -> list[str]:
+        """The names in the `[voice:NAME]` tags so far."""
+        with self._lock:
+            return list(self._segmenter.voices)
+
+    @property
     def fraction_taken(self) -> float:
         return min(1.0, self._taken / max(1, self._length))
 
@@ -106,6 +118,8 @@ class TextBuffer:
             self._length += len(text)
             self._size += spoken_size(text)
             self._has_letters = self._has_letters or has_speech(text)
+            if len(self._segmenter.voices) > MAX_VOICES:
+                raise TooLarge(f"a text may name at most {MAX_VOICES} voices")
 
     def flush(self) -> None:
         with self._lock:
@@ -170,20 +184,36 @@ class TextBuffer:
 class Utterance(Task):
     """The task of one speech request. It answers the job's `NeedsText` from a `TextBuffer`.
 
+    A job has one voice and one speed. When a turn needs others, the job is told that its text has
+    ended, and a new one takes its place, so a dialogue asks nothing of the engine.
+
     A language model may fail to stop, so each segment that is fed earns an allowance of audio,
     and a job that passes it, or steps on in silence, fails as a runaway.
     """
 
     audible = True
+    spec: Speak
 
-    def __init__(self, engine: SpeechEngine[Any], spec: Speak, text: TextBuffer) -> None:
+    def __init__(
+        self, engine: SpeechEngine[Any], spec: Speak, text: TextBuffer, pace: Pace | None = None
+    ) -> None:
         super().__init__(engine, spec, seeded=spec.seed is not None)
         self.text = text
-        self._sample_rate = engine.sample_rate
-        self.speed = spec.speed
+        self.voices: dict[str | None, VoiceData] = {None: spec.voice}
+        """By the name in a segment. Request threads add them, and a turn waits for its own."""
         self.waiting_for_text = spec.live
+        self._sample_rate = engine.sample_rate
+        self._pace = pace or Pace(spec.speed, (spec.speed, spec.speed))
+        self._timeline = Timeline(tempo=self._pace.at(1.0)[1])
+        self._voice: str | None = None
+        self._rate = 1.0
+        self._announcement: list[Event] = []
+        self._held: Segment | None = None
+        """The first segment of the next job."""
+        self._usage = Usage()
         self._needs_text = False
         self._fed_to_the_end = False
+        self._job_is_done = False
         self._seconds_allowed = SPARE_SECONDS
         self._silent_steps = 0
         self._segment_seconds = 0.0
@@ -191,19 +221,24 @@ class Utterance(Task):
     @property
     def seconds_left(self) -> float:
         """An estimate of the speech still to make. It takes no lock, as the queue holds its own."""
-        untaken = self.text.size_left / SIZE_A_SECOND / self.speed
+        untaken = self.text.size_left / SIZE_A_SECOND / self.spec.speed
         return self._segment_seconds + untaken + (0.0 if self.text.ended else OPEN_SECONDS)
 
+    def open_in(self, voice: str | None) -> None:
+        """Choose the first job's voice, from `voices`, before that job starts."""
+        self._voice, self.spec = voice, replace(self.spec, voice=self.voices[voice])
+
     def before_step(self, job: Job) -> bool:
+        if self._job_is_done:
+            return self._start_next_job(job)
         if not self._needs_text:
             return True
-        segment = self.text.take()
+        segment, self._held = self._held or self._take(), None
         if segment == "wait":
             return False
+        if isinstance(segment, Segment) and self._change_turn(segment):
+            self._held, segment = segment, "end"
         if isinstance(segment, Segment):
-            self._extend_allowance(segment)
-            spoken = spoken_size(segment.text) / SIZE_A_SECOND / self.speed
-            self._segment_seconds = spoken + (segment.pause or 0.0)
             job.feed(segment)
         else:
             self._fed_to_the_end = True
@@ -215,24 +250,73 @@ class Utterance(Task):
         samples = sum(len(event.samples) for event in events if isinstance(event, Audio))
         seconds = samples / self._sample_rate
         self._segment_seconds = max(0.0, self._segment_seconds - seconds)
+        self._timeline.job_seconds += seconds
         if not isinstance(events, Skipped):
             self._check_runaway(seconds)
-        return [self._for_the_caller(event) for event in events], seconds
+        announcement, self._announcement = self._announcement, []
+        return [*announcement, *filter(None, map(self._for_the_caller, events))], seconds
 
-    def _for_the_caller(self, event: Event) -> Event:
-        if isinstance(event, NeedsText):
-            self._needs_text = True
-            return Progress(self.text.fraction_taken)  # all that was taken has now been spoken
-        if isinstance(event, Done) and event.reason == "length":
-            raise EngineFailure(f"{_CUT_SHORT}: a segment used up max_new_tokens or the window")
-        if isinstance(event, Done) and not self._fed_to_the_end:
-            raise EngineFailure(_CUT_SHORT)
+    def _take(self) -> Segment | Literal["wait", "end"]:
+        segment = self.text.take()
+        if isinstance(segment, Segment):
+            speed, _ = self._pace.at(segment.rate)
+            self._extend_allowance(segment, speed)
+            spoken = spoken_size(segment.text) / SIZE_A_SECOND / speed
+            self._segment_seconds = spoken + (segment.pause or 0.0)
+        return segment
+
+    def _change_turn(self, segment: Segment) -> bool:
+        """Take on the segment's voice and rate. True if that needs a new job."""
+        is_pause = not (segment.words or segment.directions)
+        if is_pause or (segment.voice, segment.rate) == (self._voice, self._rate):
+            return False
+        speed, tempo = self._pace.at(segment.rate)
+        needs_job = segment.voice != self._voice or speed != self.spec.speed
+        self._voice, self._rate = segment.voice, segment.rate
+        self._timeline.change_tempo(tempo)
+        self._announcement = [NewTurn(segment.voice, tempo)]
+        return needs_job
+
+    def _start_next_job(self, finished: Job) -> bool:
+        if (voice := self.voices.get(self._voice)) is None:
+            return False
+        self.spec = replace(self.spec, voice=voice, speed=self._pace.at(self._rate)[0])
+        self.job = self.engine.start(self.spec)
+        finished.close()
+        self._timeline.begin_job()
+        self._job_is_done = self._fed_to_the_end = False
+        return True
+
+    def _for_the_caller(self, event: Event) -> Event | None:
+        match event:
+            case NeedsText():
+                self._needs_text = True
+                # Unless a segment is held, all that was taken has now been spoken.
+                return None if self._held else Progress(self.text.fraction_taken)
+            case WordMark():
+                return self._timeline.place(event)
+            case Done(reason, usage):
+                self._check_ending(reason)
+                self._usage += usage
+                self._job_is_done = True
+                return None if self._held else Done(reason, self._usage)
         return event
 
-    def _extend_allowance(self, segment: Segment) -> None:
+    def _check_ending(self, reason: str) -> None:
+        if reason == "length" and (limit := self.spec.sampling.max_new_tokens):
+            raise InvalidInput(
+                f"{_CUT_SHORT}: a segment used up max_new_tokens ({limit}) or the model's own "
+                "limit. Raise max_new_tokens, or leave it out"
+            )
+        if reason == "length":
+            raise EngineFailure(f"{_CUT_SHORT}: a segment reached the model's limit on length")
+        if not self._fed_to_the_end:
+            raise EngineFailure(_CUT_SHORT)
+
+    def _extend_allowance(self, segment: Segment, speed: float) -> None:
         characters = sum(len(word.phonemes or word.spoken) for word in segment.words)
         characters += sum(len(direction.name) for direction in segment.directions)
-        seconds = characters * SECONDS_PER_CHARACTER / self.speed + (segment.pause or 0.0)
+        seconds = characters * SECONDS_PER_CHARACTER / speed + (segment.pause or 0.0)
         self._seconds_allowed = min(self._seconds_allowed, MAX_CARRIED_SECONDS) + seconds
         self._silent_steps = 0
 

@@ -188,6 +188,10 @@ class VoiceLibrary:
         """The default first."""
         return self._ready().engine.voices
 
+    def stock(self) -> Sequence[NamedVoice]:
+        """The model's own voice files, which may have to be downloaded at their first use."""
+        return self._ready().names.stock()
+
     def stored(self) -> list[StoredVoice]:
         return self._store.list()
 
@@ -283,7 +287,10 @@ class VoiceLibrary:
             resolver = self._ready()
         except Unavailable:
             return ()
-        for kind, voices in (("built-in", resolver.engine.voices), ("stock", resolver.stock())):
+        for kind, voices in (
+            ("built-in", resolver.engine.voices),
+            ("stock", resolver.names.stock()),
+        ):
             if any(voice.name == voice_id for voice in voices):
                 warning = (
                     f"the stored voice {quoted(voice_id)} now replaces the {kind} voice of that "

@@ -1,20 +1,24 @@
 """Which voice a request means, prepared for the engine and cached."""
 
 import logging
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
-from sonorant.engines.interface import NamedVoice, Prepare, SpeechEngine, StockVoices, VoiceData
+import numpy as np
+
+from sonorant.audio.clip import Clip
+from sonorant.engines.interface import Mixer, Prepare, Reference, SpeechEngine, VoiceData
 from sonorant.engines.reference_voices import find_reference
-from sonorant.errors import StorageError, Unavailable, UnknownVoice
+from sonorant.errors import StorageError, Unavailable, UnknownVoice, Unsupported
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
 from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.task import Task
 from sonorant.voices.cache import SharedCache
 from sonorant.voices.fitting import StyleFitter
 from sonorant.voices.ids import quoted
+from sonorant.voices.names import Mix, Single, VoiceNames
 from sonorant.voices.references import ReferenceReader, content_key
 from sonorant.voices.store import Recording, StoredVoice, VoiceStore
 
@@ -24,6 +28,8 @@ T = TypeVar("T")
 
 CACHED_VOICES = 128
 NO_RECORDINGS = "a built-in voice has no recordings to refine it with"
+NOT_FOR_MIXES = "a mix is not refined: refine the voices in it"
+_NO_STAND_INS: Mapping[str, str] = MappingProxyType({})
 
 
 class Refined(NamedTuple):
@@ -47,6 +53,7 @@ class VoiceResolver:
         self.engine = engine
         self.cache = SharedCache[Any](CACHED_VOICES, reader.memory.voice_cache_bytes)
         self.fitter = StyleFitter(engine, queue, reader)
+        self.names = VoiceNames(engine, store)
         self._model_name = model_name
         self._queue = queue
         self._store = store
@@ -59,11 +66,15 @@ class VoiceResolver:
             self._default = self._run(Prepare(), FOREGROUND)
 
     def resolve(
-        self, voice_id: str | None, references: Sequence[Recording], caller: Caller
+        self,
+        voice_id: str | None,
+        references: Sequence[Recording],
+        caller: Caller,
+        stand_ins: Mapping[str, str] = _NO_STAND_INS,
     ) -> VoiceData:
         """The named voice, or else that of the references, or else the default."""
         if voice_id:
-            return self._or_fallback(self._named, voice_id, caller)
+            return self._or_fallback(partial(self._found, caller=caller), voice_id, stand_ins)
         uploads = [reference for reference in references if reference.audio]
         if not uploads:
             return self._default
@@ -71,12 +82,18 @@ class VoiceResolver:
         return self._cached(content_key(uploads), partial(self._prepare, uploads, None), caller)
 
     def resolve_refined(
-        self, voice_id: str | None, references: Sequence[Recording], caller: Caller
+        self,
+        voice_id: str | None,
+        references: Sequence[Recording],
+        caller: Caller,
+        stand_ins: Mapping[str, str] = _NO_STAND_INS,
     ) -> Refined:
         """As `resolve`, but this waits for refinement, and tells `caller` of its progress."""
         self._reader.model.require("refinement", "refine voices")
         if voice_id:
-            return self._or_fallback(self._refine_named, voice_id, caller)
+            return self._or_fallback(
+                partial(self._refine_found, caller=caller), voice_id, stand_ins
+            )
         uploads = [reference for reference in references if reference.audio]
         if not uploads:
             return Refined(self._default, NO_RECORDINGS)
@@ -88,14 +105,11 @@ class VoiceResolver:
         """A built-in or stock voice, even if a stored voice has the same name."""
         if name == self._default_name:
             return self._default
-        return self._cached((name,), partial(self._prepare_built_in, name), caller)
+        return self._cached(_key(name), partial(self._prepare_built_in, name), caller)
 
     def undecided(self, caller: Caller) -> VoiceData:
         """No voice at all, for a model that makes one up from a request's instructions."""
         return self._cached((), partial(self._run, Prepare()), caller)
-
-    def stock(self) -> Sequence[NamedVoice]:
-        return self.engine.stock_voices() if isinstance(self.engine, StockVoices) else ()
 
     def prepare_ahead(self, name: str) -> None:
         """Prepare a voice in the background, unless that would load the recogniser.
@@ -109,43 +123,47 @@ class VoiceResolver:
         except UnknownVoice:
             wanted = self.engine.find_style(name) is not None
         if wanted:
-            self._named(name, BACKGROUND)
+            self._found(self.names.find(name, _NO_STAND_INS), BACKGROUND)
 
-    def _or_fallback(self, find: Callable[[str, Caller], T], name: str, caller: Caller) -> T:
+    def _or_fallback(
+        self, use: Callable[[Single | Mix], T], name: str, stand_ins: Mapping[str, str]
+    ) -> T:
+        """`use` is covered too, because a stock voice may turn out not to be downloadable."""
         try:
-            return find(name, caller)
+            return use(self.names.find(name, stand_ins))
         except UnknownVoice as unknown:
             if not self._fallback:
                 raise
-            with suppress(UnknownVoice):
-                return find(self._fallback, caller)
-            raise UnknownVoice(f"{unknown}, nor its fallback {quoted(self._fallback)}") from None
+            fallback = quoted(self._fallback)
+            try:
+                voice = use(self.names.find(self._fallback, _NO_STAND_INS))
+            except UnknownVoice:
+                raise UnknownVoice(f"{unknown}, nor its fallback {fallback}") from None
+            logger.warning("The fallback voice %s speaks in place of %s", fallback, quoted(name))
+            self._queue.observer.voice_substituted()
+            return voice
 
-    def _named(self, name: str, caller: Caller) -> VoiceData:
-        try:
-            voice = self._store.get(name)
-        except UnknownVoice:
-            return self.built_in(name, caller)
-        return self._stored(voice, caller)
+    def _found(self, voice: Single | Mix, caller: Caller) -> VoiceData:
+        if isinstance(voice, str):
+            return self.built_in(voice, caller)
+        if isinstance(voice, StoredVoice):
+            return self._cached(_key(voice), partial(self._prepare_stored, voice), caller)
+        key = tuple(map(_key, voice.parts)), voice.shares
+        return self._cached(key, partial(self._prepare_mix, voice), caller)
 
-    def _stored(self, voice: StoredVoice, caller: Caller) -> VoiceData:
-        key = voice.id, voice.fingerprint
-        return self._cached(key, partial(self._prepare_stored, voice), caller)
-
-    def _refine_named(self, name: str, caller: Caller) -> Refined:
-        try:
-            voice = self._store.get(name)
-        except UnknownVoice:
-            return Refined(self.built_in(name, caller), NO_RECORDINGS)
+    def _refine_found(self, voice: Single | Mix, caller: Caller) -> Refined:
+        if not isinstance(voice, StoredVoice):
+            reason = NOT_FOR_MIXES if isinstance(voice, Mix) else NO_RECORDINGS
+            return Refined(self._found(voice, caller), reason)
         if self._model_name in voice.styles:
-            return Refined(self._stored(voice, caller))
+            return Refined(self._found(voice, caller))
         if self._model_name in voice.not_refined:
-            return Refined(self._stored(voice, caller), voice.not_refined[self._model_name])
+            return Refined(self._found(voice, caller), voice.not_refined[self._model_name])
         recordings = self._store.recordings(voice)
         outcome = self.fitter.fit(recordings, caller)
         try:
             if self._store.save_outcome(voice, self._model_name, outcome):
-                return self._refine_named(name, caller)
+                return self._refine_found(self._store.get(voice.id), caller)
         except (StorageError, Unavailable) as error:
             logger.warning("A refinement was not kept with its voice: %s", error)
         # The folder is read-only, or the voice has changed: this request still gets what it asked.
@@ -172,10 +190,35 @@ class VoiceResolver:
     def _prepare_built_in(self, name: str, caller: Caller) -> VoiceData:
         if (style := self.engine.find_style(name)) is not None:
             return self._prepare((), style, caller)
+        return self._run(Prepare((self._built_in_reference(name),)), caller)
+
+    def _built_in_reference(self, name: str) -> Reference:
         listed = any(voice.name == name for voice in self.engine.voices)
         if listed and (reference := find_reference(name, self._reader.model.installed_languages)):
-            return self._run(Prepare((reference,)), caller)
+            return reference
         raise UnknownVoice(f"there is no voice {quoted(name)}")
+
+    def _prepare_mix(self, mix: Mix, caller: Caller) -> VoiceData:
+        if not isinstance(self.engine, Mixer):
+            return self._prepare_pooled(mix, caller)
+        voices = [self._found(part, caller) for part in mix.parts]
+        return self._run(Prepare(style=self.engine.mix(voices, mix.shares)), caller)
+
+    def _prepare_pooled(self, mix: Mix, caller: Caller) -> VoiceData:
+        """A model that only clones gets the recordings of all the parts as those of one voice."""
+        if len(set(mix.shares)) > 1:
+            raise Unsupported(
+                f"{self._model_name} mixes voices by using their recordings together, so it cannot "
+                "weight them as kokoro can: name them as in wren+heron"
+            )
+        clips = [self._built_in_reference(part) for part in mix.parts if isinstance(part, str)]
+        stored = [part for part in mix.parts if isinstance(part, StoredVoice)]
+        recordings = [each for voice in stored for each in self._store.recordings(voice)]
+        with self._reader.references(recordings, caller) as references:
+            pooled = (*clips, *references)
+            if "dialogue" in self._reader.model.capabilities:  # Each would be another speaker.
+                pooled = (_joined(pooled, self.engine.sample_rate),)
+            return self._run(Prepare(pooled), caller)
 
     def _prepare(
         self, recordings: Sequence[Recording], style: VoiceData | None, caller: Caller
@@ -186,3 +229,15 @@ class VoiceResolver:
     def _run(self, spec: Prepare, caller: Caller) -> VoiceData:
         voice: VoiceData = self._queue.submit([Task(self.engine, spec)], caller).result()
         return voice
+
+
+def _key(voice: Single) -> Hashable:
+    return (voice,) if isinstance(voice, str) else (voice.id, voice.fingerprint)
+
+
+def _joined(references: Sequence[Reference], sample_rate: int) -> Reference:
+    """One after another. A transcript must cover its clip, so one missing leaves them all out."""
+    samples = np.concatenate([each.clip.resampled(sample_rate).samples for each in references])
+    known = all(each.transcript for each in references)
+    segments = (segment for each in references for segment in each.transcript)
+    return Reference(Clip(samples, sample_rate), tuple(segments) if known else ())

@@ -75,6 +75,10 @@ class VoiceStore:
                 voices.append(self._read_or_report(self.folder / name))
         return sorted(voices, key=lambda voice: voice.id)
 
+    def ids(self) -> Sequence[str]:
+        """Quicker than `list`, as no folder is read. So some of them may not be voices."""
+        return [readable(canonical(name)) for name in self._names()]
+
     def get(self, voice_id: str) -> StoredVoice:
         return self._read(self._locate(voice_id))
 

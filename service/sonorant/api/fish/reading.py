@@ -17,5 +17,5 @@ def read(
     The segments, words, phonemes and pauses that `/v1/tts` would speak for the same body.
     """
     segments = context.service().read(speech_request(body), body.text, caller=context.caller())
-    # Only Mandarin words have their `pinyin` set.
+    # `pinyin`, `voice` and `rate` are set only where they apply.
     return JSONResponse(reading(segments).model_dump(exclude_unset=True))

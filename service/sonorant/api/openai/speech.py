@@ -135,7 +135,7 @@ def as_speech_request(body: SpeechFields) -> SpeechRequest:
         format=body.response_format,
         sample_rate=body.sample_rate or usual_rate,
     )
-    return replace(speech_request(tts), volume_db=body.volume_db)
+    return replace(speech_request(tts), volume_db=body.volume_db, stand_ins=dict(STAND_INS))
 
 
 def _voice_id(name: str) -> str | None:

@@ -132,6 +132,9 @@ class RemoteVoices:
             self._built_in = self._ask(b"", VoiceService.built_in)
         return self._built_in
 
+    def stock(self) -> Sequence[NamedVoice]:
+        return self._ask(b"", VoiceService.stock)
+
     def add(
         self,
         voice_id: str,
