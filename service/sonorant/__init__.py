@@ -1,4 +1,20 @@
-"""Sonorant, a speech server. Its public surface is the command line and the HTTP API.
+"""Sonorant, a speech server. `Local` runs its models inside a Python program.
 
-Everything in this package is internal; programs use `sonorant_client`.
+The rest of this package is internal. Programs that call a server use `sonorant_client`.
 """
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sonorant.local import Local
+
+__all__ = ["Local"]
+
+
+def __getattr__(name: str) -> object:
+    """`Local` is imported at its first use, so that `import sonorant` costs nothing."""
+    if name != "Local":
+        raise AttributeError(f"module 'sonorant' has no attribute {name!r}")
+    from sonorant.local import Local
+
+    return Local

@@ -1,0 +1,72 @@
+"""`sonorant.Local`."""
+
+import atexit
+import sys
+from os import PathLike, fspath
+from typing import Any
+
+import httpx
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from sonorant.api.app import create_app
+from sonorant.api.http.errors import explain
+from sonorant.errors import SonorantError
+from sonorant.local.transport import BASE_URL, AppTransport
+from sonorant.settings import Settings
+from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant_client import Client
+from sonorant_client._http import DEFAULT_RETRIES, api_error
+from sonorant_client._options import refuse_unknown
+
+_SERVER_ONLY = ("listen", "api_key", "allow_no_key", "cors_origins", "wyoming")
+
+
+class LocalSettings(Settings):
+    """For a process that serves only its owner: nobody else needs protecting from a long text."""
+
+    max_text_length: NonNegativeInt = 0
+    max_output_seconds: NonNegativeFloat = 0.0
+    max_reply_bytes: PositiveInt = sys.maxsize
+    live_idle_timeout: PositiveFloat = sys.float_info.max
+
+
+class Local(Client):
+    """The models in this process, behind the methods of `sonorant_client.Client`.
+
+    The keywords are the server's settings, such as `voices`, `device` and `threads`. Each overrides
+    its SONORANT_* variable. This returns once the model has loaded, and is safe to share between
+    threads. `close` stops the model's thread.
+    """
+
+    def __init__(self, model: str | PathLike[str] | None = None, **settings: Any) -> None:
+        refuse_unknown(settings, LocalSettings.model_fields.keys() - _SERVER_ONLY)
+        settings["model"] = model and fspath(model)
+        given = {name: value for name, value in settings.items() if value is not None}
+        # A key in the environment is meant for a server.
+        options = LocalSettings(**given, api_key=())
+        try:
+            self._service = _started(options)
+        except SonorantError as error:
+            raise api_error(*explain(error)) from None
+        # Python must not exit while the model's thread is inside torch.
+        atexit.register(self.close)
+        transport = AppTransport(create_app(self._service, options))
+        self._http = httpx.Client(base_url=BASE_URL, transport=transport, timeout=None)
+        self._max_retries = DEFAULT_RETRIES
+        self._connect = transport.open_live_socket
+
+    def close(self) -> None:
+        atexit.unregister(self.close)
+        super().close()
+        self._service.close()
+
+
+def _started(settings: Settings) -> Synthesizer:
+    synthesizer = Synthesizer.from_settings(settings)
+    try:
+        synthesizer.start()
+        synthesizer.wait_until_ready()
+    except BaseException:
+        synthesizer.close()
+        raise
+    return synthesizer
