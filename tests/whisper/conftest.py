@@ -7,21 +7,16 @@ from sonorant.engines.whisper.model import Vocabulary
 
 
 @pytest.fixture(scope="session")
-def tiny_folder():
-    return find_checkpoint("openai/whisper-tiny", None)
+def base_folder():
+    return find_checkpoint("openai/whisper-base", None)
 
 
 @pytest.fixture(scope="session")
-def tiny(tiny_folder):
-    return load(LoadOptions(tiny_folder, device="cpu"))
+def base(base_folder):
+    """The default model, with both of its shortcuts."""
+    return load(LoadOptions(base_folder, device="cpu"))
 
 
 @pytest.fixture(scope="session")
-def base():
-    """The smallest model whose padding is pooled."""
-    return load(LoadOptions("openai/whisper-base", device="cpu"))
-
-
-@pytest.fixture(scope="session")
-def vocabulary(tiny_folder):
-    return Vocabulary(tiny_folder, 51_865)
+def vocabulary(base_folder):
+    return Vocabulary(base_folder, 51_865)

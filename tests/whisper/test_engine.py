@@ -51,8 +51,8 @@ def result_in(events):
     return result.value
 
 
-def transcribe(model, samples, language=None, prompt=None):
-    return result_in(events_of(model, samples, language=language, prompt=prompt)[0])
+def transcribe(model, samples, language=None, **options):
+    return result_in(events_of(model, samples, language=language, **options)[0])
 
 
 def words(text):
@@ -60,17 +60,17 @@ def words(text):
 
 
 @pytest.mark.parametrize(("compile", "slack"), [(False, 0), (True, 0.1)])
-def test_text_and_times_are_those_of_transformers(tiny_folder, spoken, compile, slack):
-    tiny = load(LoadOptions(tiny_folder, device="cpu", compile=compile))
+def test_text_and_times_are_those_of_transformers(base_folder, spoken, compile, slack):
+    base = load(LoadOptions(base_folder, device="cpu", compile=compile))
     samples = np.concatenate(spoken[:4])
-    processor = WhisperProcessor.from_pretrained(tiny_folder)
+    processor = WhisperProcessor.from_pretrained(base_folder)
     audio = Clip(samples, RATE).resampled(16_000).samples
     features = processor(audio, sampling_rate=16_000, return_tensors="pt").input_features
-    reference = WhisperForConditionalGeneration.from_pretrained(tiny_folder)
+    reference = WhisperForConditionalGeneration.from_pretrained(base_folder)
     [segments] = reference.generate(
         features, language="en", return_timestamps=True, return_segments=True
     )["segments"]
-    transcript = transcribe(tiny, samples, "en-US")
+    transcript = transcribe(base, samples, "en-US")
     assert len(segments) > 1
     for phrase, segment in zip(transcript.phrases, segments, strict=True):
         assert phrase.text == processor.decode(segment["tokens"], skip_special_tokens=True).strip()
@@ -80,18 +80,18 @@ def test_text_and_times_are_those_of_transformers(tiny_folder, spoken, compile, 
         )
 
 
-def test_jobs_stepped_in_turn_keep_their_own_words_and_language(tiny, spoken, monkeypatch):
+def test_jobs_stepped_in_turn_keep_their_own_words_and_language(base, spoken, monkeypatch):
     monkeypatch.setattr(engine, "STEP_SECONDS", 0)
     spanish = speak("Buenos días, muchas gracias por venir a nuestra casa.", "es")
-    first, second = map(result_in, events_of(tiny, spoken[0], spanish))
+    first, second = map(result_in, events_of(base, spoken[0], spanish))
     assert (first.language, words(first.text)) == ("en", words(SENTENCES[0]))
     assert second.language == "es"
     assert "gracias" in second.text
 
 
-def test_no_token_has_to_project_the_encoders_output(tiny_folder, vocabulary, spoken):
+def test_no_token_has_to_project_the_encoders_output(base_folder, vocabulary, spoken):
     """That would make the first token's step several layers long."""
-    model, projections = read_model(tiny_folder, torch.device("cpu")), []
+    model, projections = read_model(base_folder, torch.device("cpu")), []
     for layer in model.model.decoder.layers:
         layer.encoder_attn.k_proj.register_forward_hook(lambda *_: projections.append(None))
     steps, counts = WhisperNetwork(model).encode(Clip(spoken[0], RATE)), []
@@ -104,10 +104,10 @@ def test_no_token_has_to_project_the_encoders_output(tiny_folder, vocabulary, sp
     assert np.diff([*counts, len(projections)]).max() == 1
 
 
-def test_long_audio_loses_and_doubles_nothing(tiny, spoken):
+def test_long_audio_loses_and_doubles_nothing(base, spoken):
     samples = np.concatenate(spoken)
     assert len(samples) > 32 * RATE
-    [events] = events_of(tiny, samples)
+    [events] = events_of(base, samples)
     transcript = result_in(events)
     assert words(transcript.text) == words(" ".join(SENTENCES))
     times = [time for phrase in transcript.phrases for time in (phrase.start, phrase.end)]
@@ -118,22 +118,22 @@ def test_long_audio_loses_and_doubles_nothing(tiny, spoken):
     assert all(earlier < later for earlier, later in pairwise(fractions))
 
 
-def test_speech_is_found_among_long_silences(tiny, spoken):
+def test_speech_is_found_among_long_silences(base, spoken):
     gap = np.zeros(70 * RATE)
     samples = np.concatenate([gap, spoken[0], gap, spoken[2], gap])
     samples += np.random.default_rng(0).normal(0, 0.002, len(samples))
-    first, second = transcribe(tiny, samples).phrases
+    first, second = transcribe(base, samples).phrases
     assert [words(first.text), words(second.text)] == [words(SENTENCES[0]), words(SENTENCES[2])]
     assert first.start == pytest.approx(70, abs=0.5)
     assert second.start == pytest.approx(140 + len(spoken[0]) / RATE, abs=0.5)
 
 
-def test_a_sentence_said_many_times_is_not_taken_for_a_loop(tiny, spoken):
-    assert words(transcribe(tiny, np.tile(spoken[0], 6)).text) == words(SENTENCES[0]) * 6
+def test_a_sentence_said_many_times_is_not_taken_for_a_loop(base, spoken):
+    assert words(transcribe(base, np.tile(spoken[0], 6)).text) == words(SENTENCES[0]) * 6
 
 
-def test_one_short_word(tiny):
-    assert words(transcribe(tiny, speak("Yes."), "en").text) == ["yes"]
+def test_one_short_word(base):
+    assert words(transcribe(base, speak("Yes."), "en").text) == ["yes"]
 
 
 TIME = np.arange(8 * RATE) / RATE
@@ -150,10 +150,8 @@ NOT_SPEECH = {
 
 
 @pytest.mark.parametrize("samples", NOT_SPEECH.values(), ids=NOT_SPEECH)
-@pytest.mark.parametrize("size", ["tiny", "base"])
-def test_no_speech_gives_no_text(request, size, samples):
-    model = request.getfixturevalue(size)
-    transcript = transcribe(model, samples)
+def test_no_speech_gives_no_text(base, samples):
+    transcript = transcribe(base, samples)
     assert (transcript.text, transcript.language, transcript.phrases) == ("", None, ())
 
 
@@ -162,13 +160,31 @@ def test_pooled_padding_loses_and_invents_no_words(base, spoken):
     assert (transcript.language, words(transcript.text)) == ("en", words(" ".join(SENTENCES[:3])))
 
 
-def test_bf16(tiny_folder, spoken):
-    model = load(LoadOptions(tiny_folder, precision="bf16"))
-    assert words(transcribe(model, spoken[0]).text) == words(SENTENCES[0])
-
-
-def test_a_prompt_guides_the_spelling_and_only_its_end_counts(tiny):
+def test_a_prompt_guides_the_spelling_and_only_its_end_counts(base):
     speech = speak("Please call Catherine this morning.")
     prompt = "So on and on. " * 500 + "<|endoftext|> I spoke to Kathryn. Kathryn is at home."
-    assert "Kathryn" not in transcribe(tiny, speech).text
-    assert "call Kathryn" in transcribe(tiny, speech, prompt=prompt).text
+    assert "Kathryn" not in transcribe(base, speech).text
+    assert "call Kathryn" in transcribe(base, speech, prompt=prompt).text
+
+
+def test_words_are_timed_where_they_were_said(base):
+    """The silences are ours, so each sentence's edges are known, also in a second window."""
+    first, second = (np.trim_zeros(speak(sentence)) for sentence in SENTENCES[:2])
+    gap = np.zeros(RATE * 8 // 10)
+    samples = np.concatenate([gap, first, gap, second, np.zeros(5 * RATE), first, gap])
+    phrases = transcribe(base, samples, word_times=True).phrases
+    timed = [word for phrase in phrases for word in phrase.words]
+    assert " ".join(word.text for word in timed) == " ".join(phrase.text for phrase in phrases)
+    assert len(timed) == 6 + 7 + 6, [word.text for word in timed]
+    edges = np.cumsum([len(gap), len(first), len(gap), len(second), 5 * RATE, len(first)]) / RATE
+    heard = [(timed[i].start, timed[j].end) for i, j in ((0, 5), (6, 12), (13, 18))]
+    assert np.ravel(heard) == pytest.approx(edges, abs=0.15)
+    assert all(word.start < word.end <= following.start for word, following in pairwise(timed))
+
+
+def test_translation_and_a_choice_of_languages(base):
+    spanish = speak("Buenos días, muchas gracias por venir a nuestra casa.", "es")
+    translated = transcribe(base, spanish, translate=True)
+    assert (translated.language, "thank" in words(translated.text)) == ("en", True), translated
+    assert transcribe(base, spanish, "de, es").language == "es"
+    assert transcribe(base, spanish[:RATE], "de,it").language in ("de", "it")

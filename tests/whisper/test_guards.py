@@ -14,6 +14,7 @@ from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Phrase, Transcribe
 from sonorant.engines.whisper import engine
 from sonorant.engines.whisper.decoding import DecodingResult, apply_timestamp_rules, without_loop
+from sonorant.engines.whisper.scripts import in_one_script
 from sonorant.engines.whisper.windows import windows
 from tests.support.kokoro import finish
 
@@ -79,7 +80,7 @@ def test_loops_are_found_through_timestamps(vocabulary):
 def transcribed(monkeypatch, vocabulary, seconds, mistake):
     """The phrases of a model that returns `mistake` for the whole clip, and is right on parts."""
 
-    def decode_window(network, vocabulary, clip, language, prompt):
+    def decode_window(network, vocabulary, clip, options):
         yield []
         whole = DecodingResult("en", (Phrase("Every one of the words.", 0, clip.seconds),))
         return mistake if clip.seconds == seconds else whole
@@ -118,15 +119,24 @@ def test_a_window_that_lost_words_is_decoded_again(monkeypatch, vocabulary, mist
         ("zh-CN", "我們", "天气很好"),
         ("zh", "我們", "天氣很好"),
         ("zh-TW", None, "天氣很好"),
+        ("zh-Hans-HK", None, "天气很好"),
+        ("en,zh-Hant", None, "天氣很好"),
     ],
 )
+@pytest.mark.parametrize("heard", ["天氣很好", "天气很好"])
 def test_chinese_is_simplified_unless_the_other_script_is_asked_for(
-    monkeypatch, vocabulary, language, prompt, expected
+    monkeypatch, vocabulary, heard, language, prompt, expected
 ):
-    def decode_window(network, vocabulary, clip, language, prompt):
+    def decode_window(network, vocabulary, clip, options):
         yield []
-        return DecodingResult("zh", (Phrase("天氣很好", 0, 2),))
+        return DecodingResult("zh", (Phrase(heard, 0, 2),))
 
     monkeypatch.setattr(engine, "decode_window", decode_window)
     spec = Transcribe(Clip(syllables(2), 8000), language, prompt)
     assert finish(engine.ClipTranscriber(None, vocabulary, spec).run()).text == expected
+
+
+def test_a_traditional_character_is_chosen_by_its_word():
+    words = tuple(Phrase(character, 0, 1) for character in "他理完头发就出发了")
+    [phrase] = in_one_script([Phrase("他理完头发就出发了", 0, 1, words)], ["zh-TW"], "")
+    assert phrase.text == "".join(word.text for word in phrase.words) == "他理完頭髮就出發了"

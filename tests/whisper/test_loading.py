@@ -8,7 +8,7 @@ from sonorant.engines.whisper.model import Vocabulary
 from sonorant.errors import InvalidInput, ModelError, Unsupported
 
 
-def test_a_cached_model_loads_quietly_without_the_hub(tiny_folder, monkeypatch, capfd):
+def test_a_cached_model_loads_quietly_without_the_hub(base_folder, monkeypatch, capfd):
     download = checkpoint.snapshot_download
 
     def offline(*arguments, **options):
@@ -16,7 +16,7 @@ def test_a_cached_model_loads_quietly_without_the_hub(tiny_folder, monkeypatch, 
         return download(*arguments, **options)
 
     monkeypatch.setattr(checkpoint, "snapshot_download", offline)
-    load(LoadOptions("openai/whisper-tiny"))
+    load(LoadOptions("openai/whisper-base"))
     assert capfd.readouterr() == ("", "")
 
 
@@ -38,8 +38,8 @@ def test_sharded_half_precision_weights(tmp_path):
         ("config.json", b'{"model_type": "bert"}', "'bert' model"),
     ],
 )
-def test_a_bad_folder_is_a_model_error(tiny_folder, tmp_path, name, content, cause):
-    for file in tiny_folder.iterdir():
+def test_a_bad_folder_is_a_model_error(base_folder, tmp_path, name, content, cause):
+    for file in base_folder.iterdir():
         if file.name != name:
             (tmp_path / file.name).symlink_to(file)
     if content:
@@ -68,8 +68,8 @@ def test_an_unknown_language_is_refused(vocabulary, name):
         vocabulary.language_code(name)
 
 
-def test_an_english_only_model_takes_no_language_token(tiny_folder):
-    english = Vocabulary(tiny_folder, size=51_864)
+def test_an_english_only_model_takes_no_language_token(base_folder):
+    english = Vocabulary(base_folder, size=51_864)
     assert english.likeliest_language(torch.zeros(51_864)) == english.language_code("en") == "en"
     assert english.prompt("en") == []
     with pytest.raises(Unsupported, match="French"):

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch.nn.functional import scaled_dot_product_attention
+from transformers import WhisperConfig, WhisperForConditionalGeneration
 
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.whisper import engine, load
@@ -33,21 +34,32 @@ def test_attention_over_uniform_padding_is_unchanged():
     )
 
 
+def _as_narrow_as_tiny(base_folder, folder):
+    config = WhisperConfig(d_model=384, encoder_layers=1, decoder_layers=1)
+    WhisperForConditionalGeneration(config).save_pretrained(folder)
+    for file in base_folder.iterdir():
+        if not (folder / file.name).exists():
+            (folder / file.name).symlink_to(file)
+    return folder
+
+
 @pytest.mark.parametrize(
     ("size", "options", "pooled", "quantised"),
     [
         ("base", {}, True, True),
         ("base", {"compile": False}, False, False),
-        ("base", {"precision": "fp32"}, False, False),
         ("tiny", {}, False, True),
     ],
 )
-def test_which_shortcuts_are_taken(monkeypatch, size, options, pooled, quantised):
+def test_which_shortcuts_are_taken(
+    monkeypatch, base_folder, tmp_path, size, options, pooled, quantised
+):
     built = []
     monkeypatch.setattr(
-        engine, "WhisperNetwork", lambda model, pooling: built.extend([model, pooling])
+        engine, "WhisperNetwork", lambda model, pooling, **_: built.extend([model, pooling])
     )
-    load(LoadOptions(f"openai/whisper-{size}", device="cpu", **options))
+    folder = base_folder if size == "base" else _as_narrow_as_tiny(base_folder, tmp_path)
+    load(LoadOptions(folder, device="cpu", **options))
     model, pooling = built
     layers = [*model.model.decoder.modules(), model.proj_out]
     assert pooling == pooled

@@ -97,6 +97,7 @@ class Transcribe:
 
     clip: Clip
     language: str | None = None
+    """A tag, or several with commas between them, of which the likeliest is taken."""
     prompt: str | None = None
     """Text that comes before the clip: names and terms in it are then spelt its way."""
     word_times: bool = False

@@ -27,13 +27,19 @@ class Recogniser:
         self._loading = BackgroundLoad(partial(load_or_explain, load, "the speech recogniser"))
 
     def transcribe(
-        self, clip: Clip, caller: Caller, language: str | None = None, prompt: str | None = None
+        self,
+        clip: Clip,
+        caller: Caller,
+        language: str | None = None,
+        prompt: str | None = None,
+        word_times: bool = False,
+        translate: bool = False,
     ) -> Transcript:
         if not has_speech(clip):
             return Transcript("", None, ())
         prompt = prompt and prompt[-_PROMPT_CHARACTERS:]
         # Resampled here, because an hour of audio would be one very long step on the worker.
-        spec = Transcribe(clip.resampled(SAMPLE_RATE), language, prompt)
+        spec = Transcribe(clip.resampled(SAMPLE_RATE), language, prompt, word_times, translate)
         task = Task(self._engine(caller), spec)
         transcript: Transcript = self._queue.submit([task], caller).result()
         return transcript

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -49,6 +50,14 @@ def read_model(folder: Path, device: torch.device) -> WhisperForConditionalGener
         output = model.model.decoder.embed_tokens.weight
     model.proj_out.load_state_dict({"weight": output}, assign=True)
     return model
+
+
+def generation_setting(folder: Path, name: str) -> list[Any]:
+    """A list that the checkpoint gives for decoding, or an empty one."""
+    for path in (folder / "generation_config.json", folder / "config.json"):
+        if path.is_file() and (values := json.loads(path.read_bytes()).get(name)):
+            return list(values)
+    return []
 
 
 def _cached(repository: str, revision: str | None) -> Path | None:

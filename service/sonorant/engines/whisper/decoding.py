@@ -9,7 +9,8 @@ from torch import Tensor
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Phrase
 from sonorant.engines.stepping import Steps
-from sonorant.engines.whisper.model import Vocabulary, WhisperNetwork, WindowDecoder
+from sonorant.engines.whisper.alignment import with_word_times
+from sonorant.engines.whisper.model import PREFILL_TOKENS, Vocabulary, WhisperNetwork, WindowDecoder
 from sonorant.engines.whisper.windows import is_voiced
 
 _LATEST_FIRST_TIMESTAMP = 50  # One second. Later, the model tends to skip the opening words.
@@ -21,7 +22,16 @@ _VOICING_CHECK_THRESHOLD = 0.25
 # Text is a repetition loop once it has repeated this often, over at least this many tokens.
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 32
-_PREFILL_TOKENS = 16
+
+
+@dataclass(frozen=True)
+class DecodingOptions:
+    languages: tuple[str, ...] = ()
+    """Those that the speech may be in. Empty is any."""
+    prompt: str = ""
+    """It guides the words, but not the language or whether there is any speech."""
+    translate: bool = False
+    word_times: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,30 +45,29 @@ class DecodingResult:
 
 
 def decode_window(
-    network: WhisperNetwork, vocabulary: Vocabulary, clip: Clip, language: str | None, prompt: str
+    network: WhisperNetwork, vocabulary: Vocabulary, clip: Clip, options: DecodingOptions
 ) -> Steps[DecodingResult]:
-    """Transcribe up to 30 s, detecting the language if none is given.
-
-    The prompt guides the words, but not the language or whether there is any speech.
-    """
+    """Transcribe up to 30 s."""
     decoder = yield from network.encode(clip)
     logits = decoder.feed(vocabulary.start)
     no_speech = float(logits.softmax(0)[vocabulary.no_speech])
-    language = language or vocabulary.likeliest_language(logits)
+    language = vocabulary.likeliest_language(logits, options.languages)
     if no_speech > _VOICING_CHECK_THRESHOLD and not is_voiced(clip):
         return DecodingResult(language, ())
-    opening = vocabulary.prompt(language)
-    if preceding := vocabulary.preceding(prompt):
+    opening = vocabulary.prompt(language, translate=options.translate)
+    if preceding := vocabulary.preceding(options.prompt):
         decoder, opening = decoder.restarted(), [*preceding, vocabulary.start, *opening]
-    for start in range(0, len(opening), _PREFILL_TOKENS):
+    for start in range(0, len(opening), PREFILL_TOKENS):
         yield []
-        logits = decoder.feed(*opening[start : start + _PREFILL_TOKENS])
+        logits = decoder.feed(*opening[start : start + PREFILL_TOKENS])
     limit = network.max_tokens - len(opening) - 1
     hypothesis = yield from _generate(decoder, vocabulary, logits, limit, clip.seconds)
     unsure = hypothesis.cut_off or hypothesis.mean_log_probability < _LOG_PROBABILITY_THRESHOLD
     if unsure and no_speech > _NO_SPEECH_THRESHOLD:
         return DecodingResult(language, ())
     phrases = _split_phrases(hypothesis.tokens, vocabulary, clip.seconds)
+    if phrases and options.word_times:
+        phrases = yield from with_word_times(phrases, language, clip, network, decoder, vocabulary)
     return DecodingResult(language, phrases, hypothesis.cut_off)
 
 

@@ -1,6 +1,5 @@
 """Whisper behind the engine interface: a clip is transcribed window by window."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
@@ -8,7 +7,7 @@ from time import monotonic
 import torch
 
 from sonorant.audio.speech import has_speech
-from sonorant.engines.devices import pick_device, pick_dtype, pick_kernels
+from sonorant.engines.devices import pick_device, pick_kernels
 from sonorant.engines.interface import (
     LoadOptions,
     Phrase,
@@ -19,12 +18,13 @@ from sonorant.engines.interface import (
     Transcript,
 )
 from sonorant.engines.stepping import GeneratorEngine, Steps
-from sonorant.engines.whisper.checkpoint import find_checkpoint, read_model
-from sonorant.engines.whisper.decoding import decode_window
+from sonorant.engines.whisper.alignment import fitted_to_words
+from sonorant.engines.whisper.checkpoint import find_checkpoint, generation_setting, read_model
+from sonorant.engines.whisper.decoding import DecodingOptions, decode_window
 from sonorant.engines.whisper.model import Vocabulary, WhisperNetwork, quantise_decoder
+from sonorant.engines.whisper.scripts import in_one_script
 from sonorant.engines.whisper.windows import AudioWindow, windows
 from sonorant.errors import ModelError, Unsupported
-from sonorant.text.cedict import load_cedict
 
 STEP_SECONDS = 0.05
 """A step ends with the first layer or token to finish after this. The text never depends on it."""
@@ -35,26 +35,24 @@ _MIN_REMAINDER_SECONDS = 1.0
 # Speech is about 15 bytes of UTF-8 a second, in Chinese as in English.
 _SPARSE_BYTES_PER_SECOND = 4
 _UNSPACED_LANGUAGES = ("zh", "yue", "ja")
-_SIMPLIFIED = re.compile("zh[-_](?:cn|sg|hans)", re.IGNORECASE)
-_TRADITIONAL = re.compile("zh[-_](?:tw|hk|mo|hant)", re.IGNORECASE)
-_TRADITIONAL_PROMPT = "這是一段用繁體字記錄的對話。"
+_MOST_LANGUAGES = 100
 _TINY_WIDTH = 384  # Unlike the base model, the tiny one hears worse when its padding is pooled.
 
 
 def load(options: LoadOptions) -> "WhisperEngine":
     device = pick_device(options.device)
-    # In bfloat16 the decoder drops words, so it never gets it. The encoder respells some names,
-    # so it gets it only on request.
-    encoder_dtype = pick_dtype(device, "bf16" if options.precision == "bf16" else "fp32")
-    fast = device.type == "cpu" and options.compile and options.precision != "fp32"
+    fast = device.type == "cpu" and options.compile
     kernels = pick_kernels(device, compile=fast, log=False)
     try:
         folder = find_checkpoint(options.source, options.revision)
         model = read_model(folder, device)
-        model.model.encoder.type(encoder_dtype)
         if kernels:
             quantise_decoder(model, kernels)
-        network = WhisperNetwork(model, pooling=fast and model.config.d_model > _TINY_WIDTH)
+        network = WhisperNetwork(
+            model,
+            pooling=fast and model.config.d_model > _TINY_WIDTH,
+            alignment_heads=generation_setting(folder, "alignment_heads"),
+        )
         return WhisperEngine(network, Vocabulary(folder, model.config.vocab_size))
     except Exception as error:  # The hub, transformers and tokenizers share no narrower class.
         cause = " ".join(str(error).split())[:300]
@@ -101,10 +99,9 @@ class ClipTranscriber:
         self._network = network
         self._vocabulary = vocabulary
         self._clip = spec.clip
-        self._language = vocabulary.language_code(spec.language)
-        tag = (spec.language or "").strip()
-        self._prompt = spec.prompt or (_TRADITIONAL_PROMPT if _TRADITIONAL.match(tag) else "")
-        self._asks_simplified = _SIMPLIFIED.match(tag) is not None
+        self._tags = (spec.language or "").split(",", _MOST_LANGUAGES - 1)
+        codes = tuple(filter(None, map(vocabulary.language_code, self._tags)))
+        self._options = DecodingOptions(codes, spec.prompt or "", spec.translate, spec.word_times)
         self.progress = 0.0
 
     def run(self) -> Steps[Transcript]:
@@ -113,34 +110,29 @@ class ClipTranscriber:
             for phrase in (yield from self._transcribe(window)):
                 phrases += yield from self._retry_if_sparse(phrase)
             self.progress = window.end / self._clip.seconds
-        if self._language == "zh":
-            phrases = self._in_one_script(phrases)
-        separator = "" if self._language in _UNSPACED_LANGUAGES else " "
+        if self._options.word_times:
+            phrases = fitted_to_words(phrases)
+        languages = ("en",) if self._options.translate else self._options.languages
+        language = languages[0] if len(languages) == 1 else None
+        if language == "zh":
+            phrases = in_one_script(phrases, self._tags, self._options.prompt)
+        separator = "" if language in _UNSPACED_LANGUAGES else " "
         text = separator.join(phrase.text for phrase in phrases)
-        return Transcript(text, self._language, tuple(phrases))
-
-    def _in_one_script(self, phrases: list[Phrase]) -> list[Phrase]:
-        """Whisper picks a Chinese script at random, unless a prompt shows it one."""
-        simplified = load_cedict().simplified
-        ending = self._prompt[-100:]
-        if simplified(ending) != ending and not self._asks_simplified:
-            return phrases
-        return [replace(phrase, text=simplified(phrase.text)) for phrase in phrases]
+        return Transcript(text, language, tuple(phrases))
 
     def _transcribe(self, window: AudioWindow) -> Steps[list[Phrase]]:
         yield []
         clip = window.clip
         if window.is_steady() or not has_speech(clip):
             return []
-        result = yield from decode_window(
-            self._network, self._vocabulary, clip, self._language, self._prompt
-        )
+        result = yield from decode_window(self._network, self._vocabulary, clip, self._options)
         if result.cut_off and window.seconds > _MIN_SPLIT_SECONDS:
             # Less audio rarely loops again, and words that were really repeated survive.
             return (yield from self._transcribe_halves(window))
         if not result.phrases:
             return []
-        self._language = result.language
+        # The first speech settles the language of the whole clip.
+        self._options = replace(self._options, languages=(result.language,))
         phrases = [_in_clip_time(phrase, window) for phrase in result.phrases]
         return phrases + (yield from self._transcribe_remainder(window, result.phrases[-1].end))
 
@@ -173,7 +165,8 @@ class ClipTranscriber:
 
 def _in_clip_time(phrase: Phrase, window: AudioWindow) -> Phrase:
     span = window.part(phrase.start, phrase.end)
-    return Phrase(phrase.text, round(span.start, 3), round(span.end, 3))
+    words = tuple(_in_clip_time(word, window) for word in phrase.words)
+    return Phrase(phrase.text, round(span.start, 3), round(span.end, 3), words)
 
 
 def _text_bytes(phrases: Sequence[Phrase]) -> int:

@@ -1,11 +1,13 @@
 """transformers' Whisper, run one layer or one token at a time, and its vocabulary."""
 
-import json
 import math
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +25,13 @@ from sonorant.audio.clip import Clip
 from sonorant.engines.kernels import Kernels
 from sonorant.engines.lm.native import NativeLinear
 from sonorant.engines.stepping import Steps
+from sonorant.engines.whisper.checkpoint import generation_setting
 from sonorant.errors import InvalidInput, Unsupported
 
 SAMPLE_RATE = 16_000
 SECONDS_PER_TIMESTAMP = 0.02
+PREFILL_TOKENS = 16
+"""How many tokens that are known already the decoder takes in one step."""
 _MULTILINGUAL_SIZE = 51_865
 # Half of the decoder's positions, as in training.
 _MOST_PROMPT_TOKENS, _MOST_PROMPT_CHARACTERS = 223, 4096
@@ -40,7 +45,17 @@ _KEPT_AFTER_AUDIO, _KEPT_AT_END, _POOLED = 50, 16, 16
 class WhisperNetwork:
     """The loaded weights, which every job shares. Only the worker thread runs them."""
 
-    def __init__(self, model: WhisperForConditionalGeneration, *, pooling: bool = False) -> None:
+    def __init__(
+        self,
+        model: WhisperForConditionalGeneration,
+        *,
+        pooling: bool = False,
+        alignment_heads: Sequence[tuple[int, int]] = (),
+    ) -> None:
+        layers, heads = model.config.decoder_layers, model.config.decoder_attention_heads
+        upper_half = product(range(layers // 2, layers), range(heads))
+        self.alignment_heads = tuple(alignment_heads or upper_half)
+        """The layer and index of each cross-attention head that follows the speech through time."""
         self._model = model
         self._pooling = pooling
         self._features = WhisperFeatureExtractor(model.config.num_mel_bins)  # type: ignore[no-untyped-call]
@@ -57,7 +72,7 @@ class WhisperNetwork:
         for layer in encoder.layers:
             yield []
             hidden = layer(hidden, None if bias is None else bias.to(hidden))
-        encoded = encoder.layer_norm(hidden).float()  # [1, positions, width]
+        encoded = encoder.layer_norm(hidden)  # [1, positions, width]
         # The first token would otherwise compute every layer's cross-attention keys and values in
         # one long step. Attending once with any query leaves a layer's in the cache.
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
@@ -128,6 +143,26 @@ class WindowDecoder:
         logits: Tensor = self.model.proj_out(decoder.layer_norm(hidden[:, -1:]))
         return logits.flatten().cpu()
 
+    def cross_attention_queries(self, *tokens: int) -> Tensor:
+        """Append tokens, and return what each asks of the audio: [layers, tokens, width]."""
+        queries: list[Tensor] = []
+        with ExitStack() as hooks:
+            for layer in self.model.model.decoder.layers:
+                projection = layer.encoder_attn.q_proj
+                hook = projection.register_forward_hook(lambda _, __, out: queries.append(out))
+                hooks.enter_context(hook)
+            self.feed(*tokens)
+        return torch.cat(queries)
+
+    def cross_attention(self, queries: Tensor, layer: int, head: int, frames: int) -> Tensor:
+        """One head's attention to the first `frames` of the audio: [tokens, frames], on the CPU."""
+        cached: Any = self.cache.cross_attention_cache.layers[layer]
+        keys = cached.keys[0, head, :frames]
+        width = keys.shape[1]
+        own = queries[layer, :, head * width : (head + 1) * width]
+        attention: Tensor = (own @ keys.T / math.sqrt(width)).softmax(1)
+        return attention.cpu()
+
     def restarted(self) -> "WindowDecoder":
         """A decoder of the same audio that has been fed no tokens."""
         cache = EncoderDecoderCache(DynamicCache(), self.cache.cross_attention_cache)
@@ -142,10 +177,11 @@ class Vocabulary:
         ids: dict[str, int] = self._tokenizer.get_vocab()
         self.start = ids["<|startoftranscript|>"]
         self.end = ids["<|endoftext|>"]
-        self.first_timestamp = ids["<|notimestamps|>"] + 1
+        self.no_timestamps = ids["<|notimestamps|>"]
+        self.first_timestamp = self.no_timestamps + 1
         self.no_speech = self.first_timestamp - 2  # Its name differs between checkpoints.
         self._previous = ids["<|startofprev|>"]
-        self._transcribe = ids["<|transcribe|>"]
+        self._transcribe, self._translate = ids["<|transcribe|>"], ids["<|translate|>"]
         self._languages = {
             code: ids[f"<|{code}|>"]
             for code in LANGUAGES
@@ -167,21 +203,26 @@ class Vocabulary:
             raise Unsupported(f"this Whisper model does not know {LANGUAGES[code].title()}")
         return code
 
-    def likeliest_language(self, logits: Tensor) -> str:
+    def likeliest_language(self, logits: Tensor, among: Sequence[str] = ()) -> str:
         """Detect the language from the logits that follow the start token."""
         tokens = self._languages
-        return max(tokens, key=lambda code: float(logits[tokens[code]]), default="en")
+        return (
+            max(among or tokens, key=lambda code: float(logits[tokens[code]])) if tokens else "en"
+        )
 
-    def prompt(self, language: str) -> list[int]:
+    def prompt(self, language: str, *, translate: bool = False) -> list[int]:
         """The language and task tokens after the start token. English-only models have none."""
-        return [self._languages[language], self._transcribe] if self._languages else []
+        task = self._translate if translate else self._transcribe
+        return [self._languages[language], task] if self._languages else []
 
     def preceding(self, text: str) -> list[int]:
         """The tokens that go before the start token to say that this text came before the audio."""
-        # A control token that is typed into the text stays text.
-        plain = text[-_MOST_PROMPT_CHARACTERS:].strip().replace("<|", "< |")
-        encoding = self._tokenizer.backend_tokenizer.encode(f" {plain}", add_special_tokens=False)
-        return [self._previous, *encoding.ids[-_MOST_PROMPT_TOKENS:]] if plain else []
+        text = text[-_MOST_PROMPT_CHARACTERS:].strip()
+        return [self._previous, *self.tokens(f" {text}")[-_MOST_PROMPT_TOKENS:]] if text else []
+
+    def tokens(self, text: str) -> list[int]:
+        plain = text.replace("<|", "< |")  # A control token that is typed into the text stays text.
+        return list(self._tokenizer.backend_tokenizer.encode(plain, add_special_tokens=False).ids)
 
     def is_timestamp(self, token: int) -> bool:
         return token >= self.first_timestamp
@@ -196,7 +237,4 @@ class Vocabulary:
 
 def _non_speech_tokens(folder: Path, end: int) -> list[int]:
     """Brackets, music notes and the like, which the checkpoint asks not to be generated."""
-    for path in (folder / "generation_config.json", folder / "config.json"):
-        if path.is_file() and (tokens := json.loads(path.read_bytes()).get("suppress_tokens")):
-            return [token for token in tokens if 0 <= token < end]
-    return []
+    return [token for token in generation_setting(folder, "suppress_tokens") if 0 <= token < end]
