@@ -33,13 +33,12 @@ def transcript_of(name: str) -> str:
     return _read_index()[name]["transcript"]
 
 
-def find_reference(name: str, languages: Collection[str]) -> Reference | None:
+def read_reference(name: str, languages: Collection[str] = ()) -> Reference:
     """A voice's clip, with its words if a model that has `languages` can read them.
 
     The operator's lexicon and limits are for users' references, and do not apply.
     """
-    if (entry := _read_index().get(name)) is None:
-        return None
+    entry = _read_index()[name]
     clip = decode(clip_path(name).read_bytes(), max_seconds=LONGEST_SECONDS)
     language = entry["language"].partition("-")[0]
     if language not in languages:
@@ -47,6 +46,10 @@ def find_reference(name: str, languages: Collection[str]) -> Reference | None:
     matches = re.finditer(r"(\S+)\s*", entry["transcript"])
     words = tuple(Word(match[0], match[1], match.start()) for match in matches)
     return Reference(clip, (Segment(words, language),))
+
+
+def find_reference(name: str, languages: Collection[str]) -> Reference | None:
+    return read_reference(name, languages) if name in _read_index() else None
 
 
 def _read_index() -> dict[str, dict[str, str]]:
