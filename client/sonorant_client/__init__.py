@@ -18,6 +18,7 @@ from sonorant_client.errors import (
     Unavailable,
 )
 from sonorant_client.schema import (
+    ListedVoice,
     Phrase,
     Prosody,
     Reading,
@@ -48,6 +49,7 @@ __all__ = [
     "ConnectionFailed",
     "Flush",
     "InvalidRequest",
+    "ListedVoice",
     "NotFound",
     "NotRefinedWarning",
     "Phrase",

@@ -18,6 +18,7 @@ from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
 from sonorant_client.errors import SonorantError
 from sonorant_client.schema import (
+    ListedVoice,
     Reading,
     ServeChatRequest,
     ServeResponse,
@@ -146,6 +147,10 @@ class AsyncClient:
     async def list_voices(self) -> list[str]:
         """The ids of the stored voices."""
         return await self._result(_calls.list_voices())
+
+    async def describe_voices(self) -> list[ListedVoice]:
+        """Every voice that can be named: the built-in ones, the default first, then the rest."""
+        return await self._result(_calls.describe_voices())
 
     async def refine_voice(self, voice_id: str) -> None:
         """Start fitting a stored voice more closely, in the background."""

@@ -15,6 +15,7 @@ from sonorant_client._audio import Audio, read_audio
 from sonorant_client._options import wire_fields
 from sonorant_client.errors import ServerError
 from sonorant_client.schema import (
+    ListedVoice,
     Reading,
     ServeASRRequest,
     ServeChatRequest,
@@ -98,6 +99,13 @@ def add_voice(voice_id: str, audio: Audio, text: str, refine: bool) -> Call[None
 
 def list_voices() -> Call[list[str]]:
     return _references("GET", "list", lambda body: list(json.loads(body)["reference_ids"]))
+
+
+def describe_voices() -> Call[list[ListedVoice]]:
+    def parse(body: bytes) -> list[ListedVoice]:
+        return [ListedVoice.model_validate(voice) for voice in json.loads(body)["voices"]]
+
+    return Call("GET", "/v1/audio/voices", {}, parse)
 
 
 def voice_state(voice_id: str) -> Call[VoiceState]:

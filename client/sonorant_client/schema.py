@@ -165,7 +165,7 @@ class ServeTTSRequest(_WireModel):
     """The most audio tokens for one segment of text."""
 
     chunk_length: float | None = None
-    """Accepted for Fish's clients; the server sizes its own segments."""
+    """The longest segment in characters, 20 to 1,000, on Fish's models. Others size their own."""
     latency: Literal["low", "normal", "balanced"] = "normal"
     """Accepted for Fish's clients; the first audio always comes as early as it can."""
     use_memory_cache: Annotated[Literal["on", "off"], BeforeValidator(_on_or_off)] = "off"
@@ -360,6 +360,19 @@ class Reading(_Reply):
 
     segments: list[ReadSegment]
     strays: list[StrayWord] = []
+
+
+class ListedVoice(_Reply):
+    """A voice that a request can name."""
+
+    id: str
+    name: str
+    """A stored voice's title, or else the id."""
+    kind: Literal["built-in", "stored", "stock"]
+    """A stock voice is a file of the model's publisher, which is downloaded at its first use."""
+    description: str | None = None
+    language: str | None = None
+    """The language that a built-in or stock voice speaks without an accent."""
 
 
 class VoiceState(_Reply):

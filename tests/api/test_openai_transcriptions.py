@@ -13,13 +13,18 @@ from tests.support.serving import serving
 
 
 @pytest.fixture(scope="module")
-def transcribe(synthesizer):
+def client(synthesizer):
     with (
         serving(synthesizer, api_key="key") as url,
         openai.OpenAI(base_url=url + "/v1", api_key="key", max_retries=0) as client,
     ):
-        request = {"model": "whisper-1", "file": ("clip.wav", reference_wav())}
-        yield lambda **fields: client.audio.transcriptions.create(**request | fields)
+        yield client
+
+
+@pytest.fixture(scope="module")
+def transcribe(client):
+    request = {"model": "whisper-1", "file": ("clip.wav", reference_wav())}
+    return lambda **fields: client.audio.transcriptions.create(**request | fields)
 
 
 def test_json_is_the_default(transcribe):
@@ -57,6 +62,43 @@ def test_verbose_json_has_every_field_that_the_sdk_requires(transcribe, granular
     ]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"timestamp_granularities": ["segment", "word"]},
+        {"extra_body": {"timestamp_granularities": "word"}},
+    ],
+)
+def test_words_are_timed_only_on_request(transcribe, fields):
+    reply = transcribe(response_format="verbose_json", **fields)
+    words = TranscriptionVerbose.model_validate(reply.to_dict()).words
+    assert [word.word for word in words] == HEARD.split()
+    assert (words[0].start, words[-1].end) == (0, 2)
+    assert transcribe(response_format="verbose_json").words is None
+
+
+def test_a_choice_of_languages_reaches_the_recogniser(transcribe, synthesizer):
+    transcribe(languages=["fr", "es"])
+    assert synthesizer.recogniser.asked[-1].language == "fr,es"
+
+
+def test_a_translation(client, synthesizer):
+    file = "clip.wav", reference_wav()
+    assert client.audio.translations.create(model="whisper-1", file=file).text == HEARD
+    assert synthesizer.recogniser.asked[-1].translate
+
+
+def test_an_uploaded_voice_speaks_by_its_id(client, synthesizer):
+    sample = "me.wav", reference_wav(pitch=190)
+    voice = client.audio.voices.create(name="Me", audio_sample=sample, consent="cons_1")
+    assert (voice.object, synthesizer.voices.get(voice.id).details.title) == ("audio.voice", "Me")
+    ours, default = (
+        client.audio.speech.create(model="tts-1", input="Hi.", voice=each).content
+        for each in ({"id": voice.id}, "ada")
+    )
+    assert ours != default
+
+
 def test_silence_is_empty_text(transcribe):
     silence = io.BytesIO()
     soundfile.write(silence, np.zeros(16_000), 16_000, format="WAV")
@@ -74,9 +116,6 @@ def test_a_stream_has_the_text_and_then_its_end(transcribe):
 @pytest.mark.parametrize(
     ("fields", "status", "cause"),
     [
-        ({"timestamp_granularities": ["word"]}, 400, "not words"),
-        ({"timestamp_granularities": ["segment", "word"]}, 400, "not words"),
-        ({"extra_body": {"timestamp_granularities": "word"}}, 400, "not words"),
         ({"timestamp_granularities": ["letter"]}, 422, "timestamp_granularities"),
         ({"timestamp_granularities": ["segment"], "response_format": "json"}, 400, "verbose_json"),
         ({"stream": True}, 400, "json or text"),

@@ -283,7 +283,10 @@ class FakeRecogniser(GeneratorEngine):
     def run(self, spec):
         self.asked.append(spec)
         yield []
-        phrases = self.phrases or (Phrase(self.text, 0.0, spec.clip.seconds),)
+        texts = self.text.split() if spec.word_times else []
+        times = np.linspace(0, spec.clip.seconds, len(texts) + 1).tolist()
+        words = tuple(map(Phrase, texts, times, times[1:]))
+        phrases = self.phrases or (Phrase(self.text, 0.0, spec.clip.seconds, words),)
         yield [Result(Transcript(self.text, spec.language or "en", phrases))]
 
 

@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Literal
 
+from sonorant.engines import interface
 from sonorant.engines.catalogue import Model
-from sonorant.engines.interface import Sampling, WordMark
+from sonorant.engines.interface import NamedVoice, Sampling, WordMark
 from sonorant.synthesis import protocol
 from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.text.segment import Pronunciation, Word
-from sonorant.voices.store import Recording
+from sonorant.voices.store import Recording, StoredVoice
 from sonorant_client.schema import (
     REFINED,
+    ListedVoice,
     Phrase,
     Reading,
     ReadSegment,
@@ -119,14 +122,36 @@ def _read_word(word: Word, pronunciation: Pronunciation | None) -> ReadWord:
     return read
 
 
+def listed_voices(
+    built_in: Sequence[NamedVoice], stored: Sequence[StoredVoice], stock: Sequence[NamedVoice] = ()
+) -> list[ListedVoice]:
+    """In that order. A stored voice takes the place of another with its name, as in a request."""
+    by_id = {voice.name: _listed(voice, "built-in") for voice in built_in}
+    for each in stored:
+        name, about = each.details.title or each.id, each.problem or each.details.description
+        by_id[each.id] = ListedVoice(
+            id=each.id, name=name, kind="stored", description=about or None
+        )
+    for voice in stock:
+        by_id.setdefault(voice.name, _listed(voice, "stock"))
+    return list(by_id.values())
+
+
+def _listed(voice: NamedVoice, kind: Literal["built-in", "stock"]) -> ListedVoice:
+    name, description, language = voice.name, voice.description, voice.language
+    return ListedVoice(id=name, name=name, kind=kind, description=description, language=language)
+
+
 def transcription(result: protocol.Transcription) -> Transcription:
     transcript = result.transcript
     return Transcription(
         text=transcript.text,
         duration=round(result.seconds, 3),
-        segments=[
-            Phrase(text=phrase.text, start=round(phrase.start, 3), end=round(phrase.end, 3))
-            for phrase in transcript.phrases
-        ],
+        segments=[_phrase(phrase) for phrase in transcript.phrases],
         language_code=transcript.language,
+        words=[_phrase(word) for phrase in transcript.phrases for word in phrase.words],
     )
+
+
+def _phrase(phrase: interface.Phrase) -> Phrase:
+    return Phrase(text=phrase.text, start=round(phrase.start, 3), end=round(phrase.end, 3))

@@ -169,9 +169,11 @@ class SpeechService(Protocol):
         language: str | None = None,
         prompt: str | None = None,
         *,
+        word_times: bool = False,
+        translate: bool = False,
         caller: Caller = FOREGROUND,
     ) -> Transcription:
-        """Names and terms in `prompt` guide the spelling."""
+        """The options are those of the engines' `Transcribe`."""
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         """Each audio file as the tokens of the model's codec."""

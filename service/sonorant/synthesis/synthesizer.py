@@ -162,6 +162,8 @@ class Synthesizer(SpeechService):
         language: str | None = None,
         prompt: str | None = None,
         *,
+        word_times: bool = False,
+        translate: bool = False,
         caller: Caller = FOREGROUND,
     ) -> Transcription:
         self._ready()
@@ -170,8 +172,8 @@ class Synthesizer(SpeechService):
             self._queue.admit(),
             clip_to_transcribe(audio, limit, self.memory, caller) as (clip, seconds),
         ):
-            transcript = self._recogniser.transcribe(clip, caller, language, prompt)
-            return Transcription(transcript, seconds)
+            options = language, prompt, word_times, translate
+            return Transcription(self._recogniser.transcribe(clip, caller, *options), seconds)
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         self.model.require("codec", "turn audio into codes")

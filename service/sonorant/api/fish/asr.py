@@ -38,19 +38,21 @@ def asr(
     `text`, a `duration` in milliseconds and `huge_gap` for each of its `transcriptions`.
     """
     if body.audio is not None and body.audios is None:
-        result = transcription(_transcribe(body.audio, body.language))
+        result = transcription(_transcribe(body.audio, body))
         if body.ignore_timestamps:
             result.segments = []
-        return JSONResponse(result.model_dump(exclude={"words"}))
+        return JSONResponse(result.model_dump(exclude=None if body.word_timestamps else {"words"}))
     if body.audios is not None and body.audio is None:
         clips = _clips(body.audios, body.sample_rate)
-        entries = [_batch_entry(_transcribe(clip, body.language)) for clip in clips]
+        entries = [_batch_entry(_transcribe(clip, body)) for clip in clips]
         return MsgpackResponse({"transcriptions": entries})
     raise InvalidInput("send either `audio`, a whole file, or `audios`, a list of float16 clips")
 
 
-def _transcribe(audio: bytes | Clip, language: str | None) -> protocol.Transcription:
-    return context.service().transcribe(audio, language, caller=context.caller())
+def _transcribe(audio: bytes | Clip, body: Recognition) -> protocol.Transcription:
+    return context.service().transcribe(
+        audio, body.language, body.prompt, word_times=body.word_timestamps, caller=context.caller()
+    )
 
 
 def _clips(audios: list[bytes], sample_rate: int) -> list[Clip]:

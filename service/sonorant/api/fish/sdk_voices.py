@@ -6,27 +6,26 @@ from typing import Annotated, Any, Literal
 from uuid import uuid4
 
 from kui.wsgi import Body, HttpResponse, JSONResponse, Path, Query, UploadFile
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, Field
 
 from sonorant.api.http import context
+from sonorant.api.http.forms import Repeated
 from sonorant.errors import InvalidInput, UnknownVoice
 from sonorant.voices.folder import Visibility
 from sonorant.voices.ids import caseless
 from sonorant.voices.store import Details, Recording, StoredVoice
 
-# Kui gives a bare value, not a list, for a repeatable field that a form has only once.
-_Repeated = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _Title = Annotated[str, Field(max_length=1_000)]
 _Description = Annotated[str, Field(max_length=10_000)]
-_Tags = Annotated[tuple[_Title, ...], Field(max_length=100), _Repeated]
+_Tags = Annotated[tuple[_Title, ...], Field(max_length=100), Repeated]
 _VOICE = {"description": "The voice, with its id in `_id`."}
 
 
 class NewVoice(BaseModel, use_attribute_docstrings=True):
     title: _Title
-    voices: Annotated[list[UploadFile], _Repeated]
+    voices: Annotated[list[UploadFile], Repeated]
     """Recordings of one speaker, as the files of a multipart form."""
-    texts: Annotated[list[str], _Repeated] = []
+    texts: Annotated[list[str], Repeated] = []
     """What each recording says. If left out, the server transcribes them."""
     description: _Description = ""
     tags: _Tags = ()

@@ -16,8 +16,8 @@ from sonorant.api.http.responses import (
     audio_response,
     audio_with_words,
     event_response,
-    speech_headers,
     speak,
+    speech_headers,
     whole_audio,
 )
 from sonorant.api.translation import require_timestamps, speech_request

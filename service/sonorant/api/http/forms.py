@@ -9,9 +9,13 @@ from urllib.parse import parse_qsl
 
 from baize.datastructures import FormData, Headers, UploadFile
 from kui.wsgi import HTTPException
+from pydantic import BeforeValidator
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from sonorant.errors import StorageError, TooLarge
+
+Repeated = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+"""For a list. Kui gives a bare value for a repeatable field that a form has only once."""
 
 _MAX_FIELDS = 300
 # Enough for the longest text in Chinese. Decoding takes about 50 bytes of memory for each.

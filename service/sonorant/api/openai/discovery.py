@@ -5,11 +5,10 @@ No route selects a model by its name.
 
 from typing import Annotated, Literal
 
-from kui.wsgi import HttpResponse, JSONResponse, Path, request
+from kui.wsgi import HttpResponse, JSONResponse, Path
 from pydantic import BaseModel
 
-from sonorant.api.http import access, context
-from sonorant.engines.interface import NamedVoice
+from sonorant.api.http import context
 
 _OPENAI_MODEL_NAMES = ("tts-1", "whisper-1")
 
@@ -58,49 +57,6 @@ def list_speech_models() -> Annotated[
     """Name the speech model, for Open WebUI"""
     name = context.service().model.name
     return JSONResponse({"models": [{"id": name, "name": name}]})
-
-
-class ListedVoice(BaseModel, use_attribute_docstrings=True):
-    id: str
-    name: str
-    kind: Literal["built-in", "stored", "stock"]
-    description: str | None = None
-    language: str | None = None
-    """The language that a built-in or stock voice speaks without an accent."""
-
-
-class VoiceList(BaseModel):
-    voices: list[ListedVoice]
-
-
-def list_voices() -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
-    """List the voices
-
-    The built-in ones, the default first, then the stored and the stock ones. If the server has a
-    key, stored voices are listed only to those who send it.
-    """
-    # Open WebUI asks without its key, and shows only OpenAI's names if it is refused.
-    anonymous = bool(context.settings().api_key) and "authorization" not in request.headers
-    if not anonymous:
-        access.require_key()
-    library = context.service().voices
-    by_id = {voice.name: _listed(voice, "built-in") for voice in library.built_in()}
-    for stored in [] if anonymous else library.stored():
-        by_id[stored.id] = ListedVoice(
-            id=stored.id,
-            name=stored.details.title or stored.id,
-            kind="stored",
-            description=stored.problem or stored.details.description or None,
-        )
-    for voice in library.stock():
-        by_id.setdefault(voice.name, _listed(voice, "stock"))
-    listed = VoiceList(voices=list(by_id.values())).model_dump(exclude_none=True)
-    return JSONResponse(listed, headers={"Cache-Control": "no-store"})
-
-
-def _listed(voice: NamedVoice, kind: Literal["built-in", "stock"]) -> ListedVoice:
-    name, description, language = voice.name, voice.description, voice.language
-    return ListedVoice(id=name, name=name, kind=kind, description=description, language=language)
 
 
 class ClusterAuth(BaseModel):

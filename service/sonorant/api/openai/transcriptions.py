@@ -1,4 +1,4 @@
-"""OpenAI's `/v1/audio/transcriptions`."""
+"""OpenAI's `/v1/audio/transcriptions` and `/v1/audio/translations`."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,31 +6,40 @@ from kui.wsgi import Body, HttpResponse, JSONResponse, PlainTextResponse, Upload
 from pydantic import AliasChoices, BaseModel, Field
 
 from sonorant.api.http import context
+from sonorant.api.http.forms import Repeated
 from sonorant.api.http.responses import event_response
 from sonorant.api.translation import transcription
 from sonorant.errors import InvalidInput, Unsupported
 from sonorant.text.subtitles import Cue, format_subtitles
 from sonorant_client.schema import Transcription
 
-_Granularity = Literal["segment", "word"]
+_Format = Literal["json", "text", "srt", "vtt", "verbose_json"]
+_Granularities = Annotated[list[Literal["segment", "word"]], Repeated]
+_Strings = Annotated[list[str], Repeated]
+_TRANSCRIPT = {"description": "The text, in `response_format`."}
 
 
-def _repeatable(name: str) -> Any:
+def _list_field(name: str) -> Any:
     """OpenAI's SDKs put brackets after a list's name; `curl` users often do not."""
     return Field(default=[], validation_alias=AliasChoices(f"{name}[]", name))
 
 
-class OpenAITranscriptionRequest(BaseModel, use_attribute_docstrings=True):
+class OpenAITranslationRequest(BaseModel, use_attribute_docstrings=True):
     file: UploadFile
     """A whole audio file."""
-    language: str = ""
-    """The language spoken, such as `en` or `zh`. Detected if left out."""
     prompt: str = ""
     """Names and terms in it guide the spelling."""
-    response_format: Literal["json", "text", "srt", "vtt", "verbose_json"] = "json"
-    granularities: list[_Granularity] | _Granularity = _repeatable("timestamp_granularities")
-    """`word` is refused: the recogniser times phrases."""
-    include: list[str] | str = _repeatable("include")
+    response_format: _Format = "json"
+
+
+class OpenAITranscriptionRequest(OpenAITranslationRequest):
+    language: str = ""
+    """The language spoken, such as `en` or `zh-TW`. Detected if left out."""
+    languages: _Strings = _list_field("languages")
+    """Those that it may be, of which the likeliest is taken."""
+    granularities: _Granularities = _list_field("timestamp_granularities")
+    """With `word`, `verbose_json` also has `words`."""
+    include: _Strings = _list_field("include")
     """Refused: the recogniser reports no probabilities."""
     stream: bool = False
     """Answer with server-sent events, once the whole file has been heard."""
@@ -38,25 +47,38 @@ class OpenAITranscriptionRequest(BaseModel, use_attribute_docstrings=True):
 
 def create_transcription(
     body: Annotated[OpenAITranscriptionRequest, Body(exclusive=True)],
-) -> Annotated[HttpResponse, {200: {"description": "The transcript, in `response_format`."}}]:
+) -> Annotated[HttpResponse, {200: _TRANSCRIPT}]:
     """Transcribe speech, for clients of OpenAI and Xinference
 
     `model` may be any name. `temperature` is accepted and has no effect.
     """
     _check_supported(body)
-    audio, language, prompt = body.file.read(), body.language or None, body.prompt or None
-    result = context.service().transcribe(audio, language, prompt, caller=context.caller())
+    word_times = "word" in body.granularities
+    result = context.service().transcribe(
+        body.file.read(),
+        body.language or ",".join(body.languages) or None,
+        body.prompt or None,
+        word_times=word_times,
+        caller=context.caller(),
+    )
     if body.stream:
         return _as_events(result.transcript.text)
-    return _formatted(transcription(result), body)
+    return _formatted(transcription(result), body.response_format, "transcribe", word_times)
+
+
+def create_translation(
+    body: Annotated[OpenAITranslationRequest, Body(exclusive=True)],
+) -> Annotated[HttpResponse, {200: _TRANSCRIPT}]:
+    """Write speech in English, whatever its language"""
+    result = context.service().transcribe(
+        body.file.read(), None, body.prompt or None, translate=True, caller=context.caller()
+    )
+    return _formatted(transcription(result), body.response_format, "translate", False)
 
 
 def _check_supported(body: OpenAITranscriptionRequest) -> None:
-    wanted = body.granularities if isinstance(body.granularities, list) else [body.granularities]
     timed = body.response_format not in ("json", "text")
-    if "word" in wanted:
-        raise Unsupported("the recogniser times phrases, not words: ask for `segment` timestamps")
-    if wanted and not timed:
+    if body.granularities and not timed:
         raise InvalidInput("timestamps need a `response_format` of verbose_json, srt or vtt")
     if body.stream and timed:
         raise InvalidInput("`stream` needs a `response_format` of json or text")
@@ -70,26 +92,27 @@ def _as_events(text: str) -> HttpResponse:
     return event_response(iter([delta, done]))
 
 
-def _formatted(result: Transcription, body: OpenAITranscriptionRequest) -> HttpResponse:
-    match body.response_format:
+def _formatted(result: Transcription, format: _Format, task: str, with_words: bool) -> HttpResponse:
+    match format:
         case "json":
             return JSONResponse({"text": result.text})
         case "verbose_json":
-            return JSONResponse(_verbose(result))
+            words = [{"word": w.text, "start": w.start, "end": w.end} for w in result.words]
+            return JSONResponse(_verbose(result, task) | ({"words": words} if with_words else {}))
         case "text":
             return PlainTextResponse(result.text + "\n")
-        case "srt" | "vtt" as kind:
+        case "srt" | "vtt":
             cues = (Cue(phrase.text, phrase.start, phrase.end) for phrase in result.segments)
-            media_type = "text/vtt" if kind == "vtt" else "text/plain"
-            return PlainTextResponse(format_subtitles(cues, kind), media_type=media_type)
+            media_type = "text/vtt" if format == "vtt" else "text/plain"
+            return PlainTextResponse(format_subtitles(cues, format), media_type=media_type)
 
 
-def _verbose(result: Transcription) -> dict[str, Any]:
+def _verbose(result: Transcription, task: str) -> dict[str, Any]:
     # Typed clients cannot read a segment without these, which the recogniser does not report.
     scores = ("temperature", "avg_logprob", "compression_ratio", "no_speech_prob")
     blanks = {"seek": 0, "tokens": [], **dict.fromkeys(scores, 0.0)}
     return {
-        "task": "transcribe",
+        "task": task,
         "language": result.language_code or "",
         "duration": result.duration,
         "text": result.text,

@@ -84,10 +84,20 @@ class RemoteService:
         language: str | None = None,
         prompt: str | None = None,
         *,
+        word_times: bool = False,
+        translate: bool = False,
         caller: Caller = FOREGROUND,
     ) -> Transcription:
-        transcribe = SpeechService.transcribe
-        return self._replicas.ask(b"", transcribe, audio, language, prompt, caller=caller)
+        return self._replicas.ask(
+            b"",
+            SpeechService.transcribe,
+            audio,
+            language,
+            prompt,
+            word_times=word_times,
+            translate=translate,
+            caller=caller,
+        )
 
     def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
         return self._replicas.ask(b"", SpeechService.encode, files, caller=caller)

@@ -1,0 +1,58 @@
+"""`/v1/audio/voices`: the list that Open WebUI and Kokoro-FastAPI read, and OpenAI's upload."""
+
+import time
+from typing import Annotated
+from uuid import uuid4
+
+from kui.wsgi import Body, HttpResponse, JSONResponse, UploadFile, request
+from pydantic import BaseModel, Field
+
+from sonorant.api.http import access, context
+from sonorant.api.translation import listed_voices
+from sonorant.voices.store import Details, Recording
+from sonorant_client.schema import ListedVoice
+
+
+class VoiceList(BaseModel):
+    voices: list[ListedVoice]
+
+
+def list_voices() -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
+    """List the voices
+
+    The built-in ones, the default first, then the stored and the stock ones. If the server has a
+    key, stored voices are listed only to those who send it.
+    """
+    # Open WebUI asks without its key, and shows only OpenAI's names if it is refused.
+    anonymous = bool(context.settings().api_key) and "authorization" not in request.headers
+    if not anonymous:
+        access.require_key()
+    library = context.service().voices
+    voices = listed_voices(
+        library.built_in(), () if anonymous else library.stored(), library.stock()
+    )
+    listed = VoiceList(voices=voices).model_dump(exclude_none=True)
+    return JSONResponse(listed, headers={"Cache-Control": "no-store"})
+
+
+class OpenAIVoiceRequest(BaseModel, use_attribute_docstrings=True):
+    name: str = Field(max_length=1_000)
+    """The voice's title."""
+    audio_sample: UploadFile
+    """A recording of the speaker."""
+
+
+def create_voice(
+    body: Annotated[OpenAIVoiceRequest, Body(exclusive=True)],
+) -> Annotated[HttpResponse, {200: {"description": "The voice, with its `id`."}}]:
+    """Store a voice under a new id, for OpenAI's clients
+
+    `consent` is accepted and is not checked. Use only voices whose owners agree.
+    """
+    recordings = [Recording(body.audio_sample.read(), "")]
+    voice = context.service().voices.add(
+        uuid4().hex, recordings, Details(body.name), caller=context.caller()
+    )
+    created = {"id": voice.id, "name": body.name, "created_at": int(time.time())}
+    warnings = {"warnings": voice.warnings} if voice.warnings else {}
+    return JSONResponse({"object": "audio.voice", **created, **warnings})
