@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -159,3 +160,14 @@ class Settings(BaseSettings):
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()
+
+
+class LocalSettings(Settings):
+    """For a process that serves only its owner, so that no text or recording is too long."""
+
+    max_text_length: NonNegativeInt = 0
+    max_output_seconds: NonNegativeFloat = 0.0
+    max_transcription_seconds: PositiveFloat = sys.float_info.max
+    max_reply_bytes: PositiveInt = sys.maxsize
+    max_body_bytes: PositiveInt = sys.maxsize
+    live_idle_timeout: PositiveFloat = sys.float_info.max

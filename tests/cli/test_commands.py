@@ -61,6 +61,11 @@ def test_flags_override_the_environment_and_only_when_given(run, served):
     assert flagged.fallback_voice == "ada"
 
 
+def test_a_server_keeps_the_limits_that_other_commands_drop(run, served):
+    run("serve")
+    assert served[0].max_text_length == 200_000
+
+
 def test_a_bad_setting_is_named_as_it_was_given(fail, served):
     assert "--listen: '8080' is not an address" in fail("serve", "--listen", "8080")
     assert "SONORANT_MAX_QUEUE" in fail("serve", env={"SONORANT_MAX_QUEUE": "many"})
@@ -102,6 +107,15 @@ def test_transcribe_prints_each_format_without_the_speech_model(run, place, here
     place.recogniser.text = "[/laughter] :smile:"
     assert transcribe() == "[/laughter] :smile:\n"
     assert here.loads == []
+
+
+def test_transcribe_takes_a_prompt_and_times_words(run, fail, place):
+    flags = ["transcribe", "me.wav", "--words", "--prompt", "Ada", *place.flags]
+    words = json.loads(run(*flags, "--format", "json").stdout)["words"]
+    assert [word["text"] for word in words] == HEARD.split()
+    assert place.recogniser.asked[-1].prompt == "Ada"
+    assert run(*flags, "--format", "srt").stdout.count("-->") == len(words)
+    assert "--format" in fail(*flags)
 
 
 def test_silence_and_junk_do_not_load_the_recogniser(run, fail, place):

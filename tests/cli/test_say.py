@@ -40,6 +40,27 @@ def test_the_format_is_the_extensions(run, name, magic):
     assert decode(audio, max_seconds=9).seconds == pytest.approx(0.5, abs=0.1)
 
 
+def test_a_dash_streams_to_standard_output(run, place):
+    piped = run("say", TEXT, "-o", "-", *place.flags).stdout_bytes
+    run("say", TEXT, "-o", "out.wav", *place.flags)
+    assert (piped[:4], piped[44:]) == (b"RIFF", Path("out.wav").read_bytes()[44:])
+    telephone = run("say", TEXT, "-o", "-", "--format", "mulaw", *place.flags).stdout_bytes
+    assert len(telephone) == round(5 * SECONDS_PER_WORD * 8000)
+    assert "-" not in files()
+
+
+def test_the_bitrate_sets_the_size_of_a_lossy_file(run, fail, place):
+    for kbit in ("32", "128"):
+        run("say", LONG_TEXT, "-o", f"{kbit}.mp3", "--bitrate", kbit, *place.flags)
+    assert Path("128.mp3").stat().st_size / Path("32.mp3").stat().st_size == pytest.approx(4, 0.05)
+    assert "is for mp3 and opus" in fail("say", TEXT, "-o", "a.wav", "--bitrate", "64")
+
+
+def test_no_text_is_too_long_without_a_server(run, here):
+    run("say", f"First.{' ' * 200_000}Last.", "-o", "out.wav")
+    assert here.engine.spoken[-1] == "First. Last."
+
+
 def test_the_flags_for_how_to_speak_reach_the_model(run, place):
     flags = ["--speed", "1.25", "--seed", "7", "--language", "fr", "--voice", "ben"]
     flags += ["--instructions", "Warmly."]

@@ -92,3 +92,12 @@ def test_a_damaged_voice_is_listed_with_a_warning(run):
     result = run("voices", "list")
     assert result.stdout == "me\n"
     assert "voice.json" in result.stderr
+
+
+def test_the_whole_list_describes_the_built_in_voices(run, place, here):
+    run("voices", "add", "me", "me.wav", "--text", "Hi.", *place.flags)
+    default, *_, last = run("voices", "list", "--all", *place.flags).stdout.splitlines()
+    assert default.split()[1] == "built-in"
+    assert "woman" in default
+    assert last.split() == ["me", "stored"]
+    assert here.loads == []

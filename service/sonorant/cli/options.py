@@ -11,7 +11,7 @@ from typer import Option
 
 from sonorant.cli.terminal import first_problem
 from sonorant.errors import InvalidInput
-from sonorant.settings import Settings
+from sonorant.settings import LocalSettings, Settings
 from sonorant_client import Client
 
 
@@ -26,7 +26,9 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-Model = Annotated[str | None, setting("model", "A catalogue name or a checkpoint folder.", "NAME")]
+Model = Annotated[
+    str | None, setting("model", "A name, a hub repository or a checkpoint folder.", "NAME")
+]
 AsrModel = Annotated[str | None, setting("asr_model", "Whisper's hub name or folder.", "NAME")]
 Device = Annotated[str | None, setting("device", "auto, cpu, cuda, cuda:N or mps.", "NAME")]
 Precision = Annotated[
@@ -56,10 +58,10 @@ Language = Annotated[
 ]
 
 
-def settings_from(**flags: Any) -> Settings:
+def settings_from(kind: type[Settings] = LocalSettings, /, **flags: Any) -> Settings:
     given = _given(flags)
     try:
-        return Settings(**given)
+        return kind(**given)
     except ValidationError as error:
         name, problem = first_problem(error)
         source = flag(name) if name in given else f"SONORANT_{name.upper()}"

@@ -1,8 +1,9 @@
-"""`sonorant say`: speech into a file, from a model in this process or from a server."""
+"""`sonorant say`: speech into a file or a pipe, from a model in this process or from a server."""
 
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
@@ -31,22 +32,28 @@ from sonorant_client import (
     TimedWord,
 )
 from sonorant_client._files import audio_file, format_of, whole_file
+from sonorant_client.schema import AudioFormat
 
 LONG_TEXT = 200
 """Characters from which speaking takes long enough for a progress bar."""
 _HEADER_BYTES = 64
+_STDOUT = Path("-")
 
 
 def say(
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="FILE", help="A .wav, .mp3, .opus, .flac, .aac or .pcm."),
+        Option(
+            "--output", "-o", metavar="FILE", help="Such as a.wav or a.mp3; - streams to stdout."
+        ),
     ] = None,
     text: Annotated[str | None, Argument(help="What to say.", show_default=False)] = None,
     file: Annotated[
         Path | None, Option("--file", "-f", metavar="FILE", help="A text file to say.")
     ] = None,
-    voice: Annotated[str | None, Option(metavar="ID", help="A stored or built-in voice.")] = None,
+    voice: Annotated[
+        str | None, Option(metavar="ID", help="A voice, or a mix: wren+heron.")
+    ] = None,
     reference: Annotated[
         list[Path] | None, Option(metavar="CLIP", help="A recording to sound like. Repeatable.")
     ] = None,
@@ -55,7 +62,8 @@ def say(
         Option(metavar="TEXT", help="What each clip says.  [default: its .lab, or transcribed]"),
     ] = None,
     refine: Annotated[
-        bool, Option("--refine", help="Fit the voice more closely first: minutes, but only once.")
+        bool,
+        Option("--refine", help="Fit the voice more closely first. It is slow, but only once."),
     ] = False,
     language: options.Language = None,
     instructions: Annotated[
@@ -63,7 +71,15 @@ def say(
     ] = None,
     speed: Annotated[float, Option(metavar="X", help="From 0.25 to 4.")] = 1.0,
     seed: Annotated[int | None, Option(metavar="N", help="Makes the audio repeatable.")] = None,
-    sample_rate: Annotated[int, Option(metavar="HZ", help="Of the output.")] = 44_100,
+    format: Annotated[
+        AudioFormat | None, Option(help="[default: the output's extension, or wav]")
+    ] = None,
+    sample_rate: Annotated[
+        int | None, Option(metavar="HZ", help="[default: 44100, or 8000 for mulaw and alaw]")
+    ] = None,
+    bitrate: Annotated[
+        int | None, Option(metavar="KBIT", min=1, help="In kbit/s, for mp3 and opus.")
+    ] = None,
     subtitles: Annotated[
         Path | None, Option(metavar="FILE", help="Also write an .srt or a .vtt.")
     ] = None,
@@ -81,7 +97,7 @@ def say(
     compile: options.Compile = None,
     threads: options.Threads = None,
 ) -> None:
-    """Speak a text into a file.
+    """Speak a text into a file, or to standard output.
 
     The text is the argument, or --file, or else standard input.
     """
@@ -94,7 +110,8 @@ def say(
         raise InvalidInput("--refine needs --reference, or a stored voice as --voice")
     _keep_inputs([output, subtitles], [file, lexicon, *clips])
     request = _request(
-        output,
+        format or _format_for(output),
+        bitrate,
         references=inputs.references(clips, reference_text or []),
         text=inputs.text_to_speak(text, file),
         reference_id=voice,
@@ -112,7 +129,7 @@ def say(
         _print_reading(request, url, api_key, local)
         return
     # Opening the outputs first finds a bad path before the work, not after it.
-    with _subtitled(subtitles, request.text) as words, audio_file(output, request.format) as audio:
+    with _subtitled(subtitles, request.text) as words, _opened(output, request.format) as audio:
         if url is not None:
             with options.client_for(url, api_key, **local) as client:
                 words += _speak_remotely(client, request, audio, timed=subtitles is not None)
@@ -148,14 +165,29 @@ def _load(synthesizer: Synthesizer) -> None:
     synthesizer.wait_until_ready()
 
 
-def _request(output: Path | None, **fields: Any) -> ServeTTSRequest:
+def _format_for(output: Path | None) -> AudioFormat:
     try:
-        return ServeTTSRequest(format=format_of(output) if output else "wav", **fields)
+        return "wav" if output in (None, _STDOUT) else format_of(output)
+    except ValueError as error:
+        raise InvalidInput(f"{error}, or give --format") from None
+
+
+def _request(format: AudioFormat, bitrate: int | None, **fields: Any) -> ServeTTSRequest:
+    if bitrate and format not in ("mp3", "opus"):
+        raise InvalidInput(f"--bitrate is for mp3 and opus, and the format is {format}")
+    try:
+        return ServeTTSRequest(format=format, mp3_bitrate=bitrate, opus_bitrate=bitrate, **fields)
     except ValidationError as error:
         name, problem = first_problem(error)
         raise InvalidInput(f"{options.flag(name)}: {problem}") from None
-    except ValueError as error:
-        raise InvalidInput(str(error)) from None
+
+
+def _opened(output: Path, format: AudioFormat) -> AbstractContextManager[BinaryIO]:
+    if output != _STDOUT:
+        return audio_file(output, format)
+    if sys.stdout.isatty():
+        raise InvalidInput("-o - writes audio: pipe it to a player, or redirect it to a file")
+    return nullcontext(sys.stdout.buffer)
 
 
 def _keep_inputs(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
@@ -196,15 +228,17 @@ def _speak_here(
         speech = synthesizer.speak(spoken, request.text, caller=Caller(progress=report))
     if speech.not_refined:
         warn(f"the voice was not refined: {speech.not_refined}")
+    for warning in speech.warnings:
+        warn(warning)
     header = b""
     with speech, progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report:
         for chunk in speech.chunks():
             header += chunk[: _HEADER_BYTES - len(header)]
-            file.write(chunk)
+            _write(file, chunk)
             report(speech.progress)
-    # Going back to fill in the sizes keeps a whole book out of memory.
-    file.seek(0)
-    file.write(complete(speech.format, header, speech.frames))
+    if file is not sys.stdout.buffer:
+        file.seek(0)  # Going back to fill in the sizes keeps a whole book out of memory.
+        file.write(complete(speech.format, header, speech.frames))
     return [timed_word(mark) for mark in speech.marks]
 
 
@@ -218,11 +252,16 @@ def _speak_remotely(
     words: list[TimedWord] = []
     with progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report:
         for piece in pieces:
-            file.write(piece.audio)
+            _write(file, piece.audio)
             words += piece.words
             if piece.words:
                 report(words[-1].offset / len(request.text))
     return words
+
+
+def _write(file: BinaryIO, audio: bytes) -> None:
+    file.write(audio)
+    file.flush()  # A player may be reading it.
 
 
 def _may_have_strays(text: str) -> bool:

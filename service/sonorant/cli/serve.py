@@ -8,6 +8,7 @@ from sonorant import server
 from sonorant.cli import options
 from sonorant.cli.options import setting
 from sonorant.errors import Unsupported
+from sonorant.settings import Settings
 
 
 def serve(
@@ -53,6 +54,7 @@ def serve(
     Each flag overrides its variable: --api-key overrides SONORANT_API_KEY, and so on.
     """
     settings = options.settings_from(
+        Settings,
         listen=listen,
         api_key=api_key,
         allow_no_key=allow_no_key,
@@ -99,7 +101,9 @@ def cluster(
 
     Every other setting of `serve` comes from its SONORANT_* variable.
     """
-    settings = options.settings_from(listen=listen, model=model, voices=voices, threads=threads)
+    settings = options.settings_from(
+        Settings, listen=listen, model=model, voices=voices, threads=threads
+    )
     try:
         from sonorant.server.cluster.application import Scaling
         from sonorant.server.cluster.proxy import connect

@@ -1,20 +1,22 @@
 """`sonorant voices`."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from sonorant.api.translation import listed_voices
 from sonorant.cli import inputs, options
-from sonorant.cli.terminal import Report, progress_bar
+from sonorant.cli.terminal import Report, printable, progress_bar, warn
+from sonorant.engines.reference_voices import reference_voices
 from sonorant.errors import EngineFailure, SonorantError, UnknownVoice, VoiceExists
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.voices.ids import new_id, quoted
 from sonorant.voices.store import Recording, VoiceStore
-from sonorant_client import Client
+from sonorant_client import Client, ListedVoice
 
 _POLL_SECONDS = 0.25
 _ONLY_ADDED, _UNCHANGED = "was added but not refined", "was not refined"
@@ -96,18 +98,26 @@ def refine_stored(
 
 @app.command("list")
 def list_ids(
-    url: options.Url = None, api_key: options.ApiKey = None, voices: options.Voices = None
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also the built-in voices, each with its description.")
+    ] = False,
+    url: options.Url = None,
+    api_key: options.ApiKey = None,
+    voices: options.Voices = None,
 ) -> None:
     """Print the id of each stored voice."""
     if url is not None:
         with options.client_for(url, api_key, voices=voices) as client:
-            for voice_id in client.list_voices():
-                typer.echo(voice_id)
-        return
-    for voice in VoiceStore(options.settings_from(voices=voices).voices).list():
-        typer.echo(voice.id)
-        if voice.problem:
-            typer.echo(f"Warning: {voice.problem}", err=True)
+            lines = _table(client.describe_voices()) if everything else client.list_voices()
+    else:
+        stored = VoiceStore(options.settings_from(voices=voices).voices).list()
+        for problem in filter(None, (voice.problem for voice in stored)):
+            warn(problem)
+        lines = [voice.id for voice in stored]
+        if everything:  # Every model has the same built-in voices, so none has to load.
+            lines = _table(listed_voices(reference_voices(), stored))
+    for line in lines:
+        typer.echo(line)
 
 
 @app.command()
@@ -126,13 +136,27 @@ def remove(
     typer.echo(f"Removed voice {quoted(voice_id)}.")
 
 
+def _table(voices: Sequence[ListedVoice]) -> list[str]:
+    voices = [voice for voice in voices if voice.kind != "stock"]
+    width = max((len(voice.id) for voice in voices), default=0)
+    return [
+        f"{voice.id:{width}}  {voice.kind:8}  {voice.language or '':5}  {_about(voice)}".rstrip()
+        for voice in voices
+    ]
+
+
+def _about(voice: ListedVoice) -> str:
+    return printable(voice.description or ("" if voice.name == voice.id else voice.name))
+
+
 def _add_here(synthesizer: Synthesizer, voice_id: str, recording: Recording, refine: bool) -> None:
     with suppress(UnknownVoice):  # the store checks too, but only after any model has loaded
         raise VoiceExists(f"voice {quoted(synthesizer.voices.get(voice_id).id)} already exists")
     if refine or not recording.text:
         synthesizer.start(background_work=False)
         synthesizer.wait_until_ready()
-    synthesizer.voices.add(voice_id, [recording], refine=refine)
+    for warning in synthesizer.voices.add(voice_id, [recording], refine=refine).warnings:
+        warn(warning)
     if refine:
         with _refining(voice_id, _ONLY_ADDED) as report:
             synthesizer.voices.refine_now(voice_id, report)

@@ -1,5 +1,5 @@
 """The client joined to the API in one process, with no port between them."""
 
-from sonorant.local.client import Local, LocalSettings
+from sonorant.local.client import Local
 
-__all__ = ["Local", "LocalSettings"]
+__all__ = ["Local"]

@@ -1,33 +1,22 @@
 """`sonorant.Local`."""
 
 import atexit
-import sys
 from os import PathLike, fspath
 from typing import Any
 
 import httpx
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from sonorant.api.app import create_app
 from sonorant.api.http.errors import explain
 from sonorant.errors import SonorantError
 from sonorant.local.transport import BASE_URL, AppTransport
-from sonorant.settings import Settings
+from sonorant.settings import LocalSettings, Settings
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant_client import Client
 from sonorant_client._http import DEFAULT_RETRIES, api_error
 from sonorant_client._options import refuse_unknown
 
 _SERVER_ONLY = ("listen", "api_key", "allow_no_key", "cors_origins", "wyoming")
-
-
-class LocalSettings(Settings):
-    """For a process that serves only its owner: nobody else needs protecting from a long text."""
-
-    max_text_length: NonNegativeInt = 0
-    max_output_seconds: NonNegativeFloat = 0.0
-    max_reply_bytes: PositiveInt = sys.maxsize
-    live_idle_timeout: PositiveFloat = sys.float_info.max
 
 
 class Local(Client):

@@ -5,14 +5,17 @@ from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from contextvars import Context
 from threading import Thread
+from typing import TYPE_CHECKING
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import httpx
 
 from sonorant.api.http.context import PEER_KEY
 from sonorant.api.http.errors import explain
-from sonorant.local.socket_pair import ClientEnd, ServerEnd, socket_pair
 from sonorant_client._http import error_of
+
+if TYPE_CHECKING:
+    from sonorant.local.socket_pair import ClientEnd, ServerEnd
 
 BASE_URL = "http://sonorant"
 """httpx needs one. Nothing looks it up."""
@@ -26,7 +29,7 @@ class AppTransport(httpx.BaseTransport):
         return self._call(request, _Peer())
 
     @contextmanager
-    def open_live_socket(self) -> Iterator[ClientEnd]:
+    def open_live_socket(self) -> Iterator["ClientEnd"]:
         """The live view holds its thread until the socket closes, so it gets one of its own."""
         peer = _Peer()
 
@@ -72,7 +75,9 @@ class _Peer:
     def draining(self) -> bool:
         return False
 
-    def upgrade(self) -> ServerEnd:
+    def upgrade(self) -> "ServerEnd":
+        from sonorant.local.socket_pair import socket_pair  # It needs the `live` extra.
+
         client_end, server_end = socket_pair()
         self.upgraded.set_result(client_end)
         return server_end
