@@ -12,10 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sonorant.audio.clip import Clip
+from sonorant.engines.cosyvoice.engine import CosyVoiceSpeaker
 from sonorant.engines.cosyvoice.flow.cfm import Flow
 from sonorant.engines.cosyvoice.model import CosyVoiceLM, CosyVoiceTurn
 from sonorant.engines.cosyvoice.prompt import FIRST_TEXT, TASK, PromptPrefix
 from sonorant.engines.cosyvoice.reference import ReferenceFeatures
+from sonorant.engines.cosyvoice.turns import closed, merged
 from sonorant.engines.interface import (
     Audio,
     Decode,
@@ -30,7 +32,7 @@ from sonorant.engines.interface import (
 from sonorant.errors import InvalidInput, TooLarge, Unsupported
 from tests.support.cosyvoice.cases import reference_samples
 from tests.support.cosyvoice.small_sound import finish
-from tests.support.driving import audio_in, prepared, run, run_together, segment
+from tests.support.driving import audio_in, load, prepared, run, run_together, segment
 from tests.text.reading import segments_of
 
 TOKEN_SAMPLES = 960
@@ -62,7 +64,55 @@ def test_every_code_becomes_audio_and_audio_starts_before_the_turn_ends(endless)
             written += [extend.call_count for event in step if isinstance(event, Audio)]
     assert written == [28, 53, 76]
     assert len(audio_in(events)) == 75 * TOKEN_SAMPLES
-    assert events[-1] == Done("length", Usage(4, 75))
+    assert events[-1].usage == Usage(5, 75)
+
+
+def test_one_overrun_is_forgiven_and_two_in_a_row_are_not(endless, caplog):
+    assert run(endless, Speak(BLANK, 1), "Hi")[-1].reason == "stop"
+    assert "ran on past the end" in caplog.text
+    assert run(endless, Speak(BLANK, 1), "Hi", "Hi")[-1].reason == "length"
+
+
+def turns_of(engine, *script, live=False):
+    with spying(CosyVoiceSpeaker, "say") as say:
+        run(engine, Speak(BLANK, 1, live=live), *script)
+    return [call.args[1].text for call in say.call_args_list]
+
+
+@pytest.mark.parametrize(
+    ("text", "turn"),
+    [
+        ("That is all", "That is all."),
+        ("Early tomorrow,", "Early tomorrow."),
+        ('He said "go,"', 'He said "go."'),
+        ('He said "go!"', 'He said "go!"'),
+        ("Why not?", "Why not?"),
+        ("明天早点走，", "明天早点走。"),
+        ("안녕하세요", "안녕하세요."),
+    ],
+)
+def test_a_turn_ends_as_a_sentence_does(text, turn):
+    assert closed(segment(text)).text == turn
+
+
+def test_short_segments_after_the_first_are_merged(cosyvoice):
+    script = ["Well,", "we may.", "Yes.", segment("Go.", 0.1), "No.", "Bye"]
+    assert turns_of(cosyvoice, *script) == ["Well.", "we may. Yes. Go.", "No. Bye."]
+    assert turns_of(cosyvoice, *script[:3], live=True) == ["Well.", "we may.", "Yes."]
+
+
+def test_long_segments_and_other_languages_are_not_merged():
+    long, short = segment("word " * 15), segment("Yes.")
+    assert merged(long, short).text == "word " * 15 + "Yes."
+    assert merged(long, long) is None
+    assert merged(segment("word " * 60), short) is None
+    assert merged(short, replace(short, language="zh")) is None
+
+
+def test_the_budget_bounds_both_caches(cosyvoice_folder):
+    engine = load(cosyvoice_folder)
+    engine.limit_caches(9000)
+    assert engine.prefiller.max_bytes + engine.flow_prompts.max_bytes == 9000
 
 
 def test_max_new_tokens_cuts_only_a_turn_that_would_go_on(cosyvoice):

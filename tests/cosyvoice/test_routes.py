@@ -47,8 +47,8 @@ def test_a_flush_speaks_all_that_was_sent(url, client):
         socket.send(ormsgpack.packb({"event": "start", "request": {"text": ""} | request}))
         socket.send(ormsgpack.packb({"event": "text", "text": "Hello there"}))
         socket.send(ormsgpack.packb({"event": "flush"}))
-        # Until `stop`, the socket keeps back a little PCM: less than one speech token's.
-        while len(heard) < len(expected) - 1500:
+        # Until `stop`, the socket and the limiter keep back a little PCM.
+        while len(heard) < len(expected) - 2100:
             heard += ormsgpack.unpackb(socket.recv(DEADLINE)).get("audio", b"")
     assert heard and expected.startswith(heard)
 

@@ -8,9 +8,20 @@ from sonorant.engines.cosyvoice.flow import cfm
 from sonorant.engines.cosyvoice.model import CosyVoiceLM, CosyVoiceTurn
 from sonorant.engines.cosyvoice.prompt import PromptPrefix, Qwen2Tokenizer, as_prompt
 from sonorant.engines.cosyvoice.reference import ReferenceEncoder, ReferenceFeatures, import_runtime
+from sonorant.engines.cosyvoice.turns import closed, merged
 from sonorant.engines.devices import pick_dtype
 from sonorant.engines.hub import fetch_file
-from sonorant.engines.interface import Audio, Done, LoadOptions, Prepare, Result, Speak, Spec, Usage
+from sonorant.engines.interface import (
+    Audio,
+    Done,
+    LoadOptions,
+    NeedsText,
+    Prepare,
+    Result,
+    Speak,
+    Spec,
+    Usage,
+)
 from sonorant.engines.lm.backend import choose_backend
 from sonorant.engines.lm.batching import CloningEngine, Prefiller
 from sonorant.engines.lm.sampling import new_rng
@@ -44,6 +55,11 @@ class CosyVoiceEngine(CloningEngine[CosyVoiceTurn]):
         self.flow_prompts = flow_prompts
         self.vocoder = vocoder
         self.prefiller = Prefiller(model.decoder, model.embed, prefill_rows)
+
+    def limit_caches(self, max_bytes: int) -> None:
+        """The flow's keys and values for a voice are far larger than the language model's."""
+        super().limit_caches(max_bytes // 9)
+        self.flow_prompts.max_bytes = max_bytes - max_bytes // 9
 
     def run(self, spec: Spec) -> Steps[None]:
         match spec:
@@ -81,9 +97,23 @@ class CosyVoiceSpeaker(SpeakLoop[Segment]):
         self._voice = ReferenceFeatures.from_data(spec.voice)
         self._instruction = _instruction(engine.tokenizer, spec.instructions or "")
         self._token_rng, self._noise_rng = new_rng(spec.seed).spawn(2)
+        self._has_spoken = False
+        self._read_ahead: list[Segment | None] = []
+
+    def next_segment(self) -> Steps[Segment | None]:
+        """Short segments are merged, but for the first and live ones, which must not wait."""
+        segment = self._read_ahead.pop() if self._read_ahead else (yield [NeedsText()])
+        may_wait = self._has_spoken and not self._spec.live
+        while may_wait and segment and segment.pause is None:
+            following = yield [NeedsText()]
+            if following is None or (both := merged(segment, following)) is None:
+                self._read_ahead.append(following)
+                break
+            segment = both
+        return segment
 
     def split(self, segment: Segment) -> list[Segment]:
-        return [segment] if self._engine.tokenizer.encode_segment(segment) else []
+        return [closed(segment)] if self._engine.tokenizer.encode_segment(segment) else []
 
     def say(self, segment: Segment) -> Steps[Done]:
         engine, spec = self._engine, self._spec
@@ -91,9 +121,11 @@ class CosyVoiceSpeaker(SpeakLoop[Segment]):
         tokens, cache = engine.tokenizer.encode_segment(segment), engine.model.decoder.new_cache()
         bistream = spec.live and prefix.can_interleave
         turn = CosyVoiceTurn(prefix, tokens, bistream, cache, spec.sampling, self._token_rng)
+        self._has_spoken = True
         yield from self._stream(turn)
         usage = Usage(len(turn.rows) - len(turn.codes), len(turn.codes))
-        return Done(turn.finish_reason or "stop", usage)
+        outcome = Done(turn.finish_reason or "stop", usage)
+        return self.forgiving_one_overrun(outcome, spec.sampling.max_new_tokens)
 
     def _stream(self, turn: CosyVoiceTurn) -> Steps[None]:
         """Decode a turn, and yield audio whenever its codes complete one of the flow's chunks."""

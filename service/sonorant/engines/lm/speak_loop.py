@@ -3,6 +3,7 @@
 A model may also be prompted with its earlier turns, so that a long text keeps its voices.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from sonorant.engines.lm.batching import Prefiller, common_length
 from sonorant.engines.stepping import Steps
 from sonorant.errors import TooLarge
 from sonorant.text.segment import Segment
+
+logger = logging.getLogger(__name__)
 
 ANCHOR_ROWS = 160
 """A speaker's turns are anchors until they reach this length: about five seconds and their text."""
@@ -36,6 +39,7 @@ class SpeakLoop(ABC, Generic[TextT]):
         """`prefix_tokens` is input that all turns share, and that usage counts once."""
         self._sample_rate = sample_rate
         self._usage = Usage(prefix_tokens, 0)
+        self._overran = False
 
     @abstractmethod
     def split(self, segment: Segment) -> Iterable[TextT]:
@@ -45,8 +49,25 @@ class SpeakLoop(ABC, Generic[TextT]):
     def say(self, text: TextT, /) -> Steps[Done]:
         """Yield one turn's audio. Return why the turn ended, and its usage."""
 
+    def next_segment(self) -> Steps[Segment | None]:
+        """None at the end of the text."""
+        return (yield [NeedsText()])
+
+    def forgiving_one_overrun(self, outcome: Done, max_new_tokens: int | None) -> Done:
+        """For a model whose own limit on a turn is several times what the text needs.
+
+        A turn that reaches it has said its text and failed to stop. So the job goes on, unless the
+        turn before did the same, or the limit was the client's.
+        """
+        overran = outcome.reason == "length" and outcome.usage.output_tokens != max_new_tokens
+        forgiven, self._overran = overran and not self._overran, overran
+        if not forgiven:
+            return outcome
+        logger.warning("The model ran on past the end of a segment, and was cut off")
+        return Done("stop", outcome.usage)
+
     def run(self) -> Steps[None]:
-        while (segment := (yield [NeedsText()])) is not None:
+        while (segment := (yield from self.next_segment())) is not None:
             for text in self.split(segment):
                 outcome = yield from self.say(text)
                 self._usage += outcome.usage

@@ -127,7 +127,8 @@ class SoproSpeaker(SpeakLoop[Line]):
         yield _events(edges.finish(sound.rest()))
         self._previous_turn = sound.tokens
         count = sound.tokens.shape[1]
-        return Done("stop" if count < limit else "length", Usage(prefix.shape[1], count))
+        outcome = Done("stop" if count < limit else "length", Usage(prefix.shape[1], count))
+        return self.forgiving_one_overrun(outcome, self._params.max_new_tokens)
 
     def _prefix(self, line: Line) -> Tensor:
         """The voice's style, the text, and the speech to continue, as (1, positions, width)."""
