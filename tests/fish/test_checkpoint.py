@@ -38,7 +38,7 @@ def refusal(folder):
     return str(caught.value)
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", FILES[:-1])
 def test_a_missing_file(folder, name):
     (folder / name).unlink()
     assert f"has no {name}" in refusal(folder)
@@ -145,3 +145,16 @@ def test_the_agent_downloads_the_codec_of_14(use_hub, originals):
     assert asked == dict.fromkeys(
         ["config.json", "tokenizer.json", "model.pth"], "fishaudio/fish-agent-v0.1-3b"
     )
+
+
+def test_a_fine_tuned_folder_borrows_its_codec(use_hub, originals, folder):
+    asked = []
+
+    def download(repository, name, revision):
+        asked.append((repository, name))
+        return originals["1.5"] / name
+
+    use_hub(download)
+    (folder / FILE_NAME).unlink()
+    load(folder)
+    assert asked == [("fishaudio/fish-speech-1.5", FILE_NAME)]

@@ -61,7 +61,7 @@ def test_a_seed_gives_the_same_bytes_between_other_jobs_and_after_its_prefix_is_
     job, events = engine.start(spec), []
     other = engine.start(Speak(spec.voice))
     texts = iter([segment("Hello."), None])
-    while Done() not in events:
+    while not any(isinstance(event, Done) for event in events):
         if NeedsText() in engine.step([other])[0]:
             other.feed(segment("More."))
         events += (step := engine.step([job])[0])
@@ -103,7 +103,7 @@ def test_a_long_text_stays_in_the_window_and_its_cache_matches_a_fresh_prefill(m
     monkeypatch.setattr(engine.model, "window", 600)
     watched = Watched(engine, monkeypatch)
     texts = [f"Number {number} is one of many." for number in range(14)]
-    assert run(engine, Speak(voice_of(engine, ()), 2), *texts)[-1] == Done("stop")
+    assert run(engine, Speak(voice_of(engine, ()), 2), *texts)[-1].reason == "stop"
     lengths = list(map(len, watched.prompts))
     assert max(lengths) <= 450 and lengths != sorted(lengths)
     last, model = torch.tensor(watched.prompts[-1]), engine.model
@@ -164,7 +164,7 @@ def test_a_turn_cannot_end_before_its_first_frame(monkeypatch):
 def test_running_out_of_window_is_reported(text, monkeypatch):
     engine = small_engine("1.5", None)
     monkeypatch.setattr(engine.model, "window", 30)
-    assert run(engine, Speak(voice_of(engine, ())), text)[-1] == Done("length")
+    assert run(engine, Speak(voice_of(engine, ())), text)[-1].reason == "length"
 
 
 def test_chat_samples_share_their_prompt_and_their_steps(monkeypatch):

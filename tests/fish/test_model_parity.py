@@ -10,7 +10,7 @@ import torch
 
 from sonorant.engines.fish.config import FishConfig
 from sonorant.engines.fish.model import FishTurn, RowSampler
-from sonorant.engines.interface import Chat, Done, Part, Sampling, Speak
+from sonorant.engines.interface import Chat, Part, Sampling, Speak
 from sonorant.engines.lm.sampling import new_rng
 from sonorant.engines.nn.conv import StreamState
 from tests.support.driving import audio_in, run
@@ -29,7 +29,7 @@ def fifty_rows(variant, sampling, monkeypatch):
     else:
         spec = Speak(voice_of(engine, cases.REFERENCES), cases.SEED, sampling=sampling)
         events = run(engine, spec, cases.TEXTS[0])
-    assert events[-1] == Done("length")
+    assert events[-1].reason == "length"
     assert len(watched.rows) == cases.FRAMES
     return watched, events
 
@@ -65,7 +65,7 @@ def test_three_turns_with_carried_context(variant, offset, voice, monkeypatch):
     prepared = voice_of(engine, cases.REFERENCES if voice == "cloned" else ())
     events = run(engine, Speak(prepared, cases.SEED, sampling=cases.SAMPLED), *cases.TEXTS)
     monkeypatch.undo()
-    assert events[-1] == Done("stop")
+    assert events[-1].reason == "stop"
     for index, prompt in enumerate(watched.prompts):
         assert prompt.tolist() == RECORDED[f"{variant}_{voice}_prompt_{index}"].tolist()
     turns = [RECORDED[f"{variant}_{voice}_rows_{index}"].astype(np.int64) for index in range(3)]

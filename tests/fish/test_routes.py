@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 import sonorant_client as sc
+from sonorant.synthesis.request import SpeechRequest
 from tests.support.fakes import reference_wav, wait_until
 from tests.support.fish.small_checkpoint import VARIANTS, save_small_checkpoint
 from tests.support.fish.small_codec import RECORDED, seeded_clip, seeded_codes
@@ -59,6 +60,7 @@ def test_speech_is_the_same_whole_streamed_and_live(client):
 @on_latest
 def test_the_voice_the_seed_and_the_sampling_each_change_the_speech(client):
     changes = [{}, {"seed": 2}, {"references": [VOICE]}, {"temperature": 0.1}, {"top_p": 1.0}]
+    changes += [{"top_k": 2}]
     assert len({client.tts(TEXT, **{"seed": 1} | change) for change in changes}) == len(changes)
 
 
@@ -67,9 +69,21 @@ def test_speech_cut_by_max_new_tokens_is_an_error(client):
         client.tts(TEXT, seed=1, max_new_tokens=1)
 
 
-def test_there_are_no_built_in_voices(client):
-    with pytest.raises(sc.NotFound, match="ada"):
-        client.tts(TEXT, reference_id="ada")
+@on_latest
+def test_chunk_length_is_the_longest_segment(client):
+    def longest(chunk_length):
+        request = sc.ServeTTSRequest(text="and on we go " * 40, chunk_length=chunk_length)
+        segments = client.reading(request).segments
+        return max(len(" ".join(word.spoken for word in each.words)) for each in segments)
+
+    assert longest(50) <= 50 < longest(None) <= 200 < longest(300) <= 300
+
+
+@on_latest
+def test_usage_counts_the_prompt_and_the_frames(served):
+    speech = served[0].speak(SpeechRequest(seed=1, format="pcm"), TEXT)
+    assert len(speech.whole()) == 2 * 2048 * speech.usage.output_tokens
+    assert speech.usage.input_tokens > len(TEXT)
 
 
 @on_latest

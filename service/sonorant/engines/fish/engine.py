@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sonorant.engines.catalogue import find_model
 from sonorant.engines.fish.codec import (
     CODEBOOKS,
     FILE_NAME,
@@ -45,6 +46,7 @@ from sonorant.engines.interface import (
     Result,
     Speak,
     Spec,
+    Usage,
 )
 from sonorant.engines.lm.backend import choose_backend
 from sonorant.engines.lm.batching import CloningEngine, Prefiller
@@ -56,9 +58,6 @@ from sonorant.engines.stepping import Advance, Steps
 from sonorant.engines.weights import map_tensors, parse_config
 from sonorant.errors import TooLarge
 from sonorant.text.segment import Segment
-
-AGENT_CODEC_REPOSITORY = "fishaudio/fish-speech-1.4"
-AGENT_CODEC_REVISION = "069c573759936b35191d3380deb89183c0656f59"
 
 BLOCK_FRAMES = ((48, 16), (16, 8), (0, 4))
 """Pairs of the frames that a turn has sent, and how many the codec then decodes at once.
@@ -127,7 +126,8 @@ class FishSpeaker(ConversationLoop[str]):
 
     def __init__(self, engine: FishEngine, spec: Speak) -> None:
         voice = torch.tensor(spec.voice["prompt"]).long()
-        super().__init__(SAMPLE_RATE, engine.prefiller, new_history(voice, engine.model.window))
+        history = new_history(voice, engine.model.window)
+        super().__init__(SAMPLE_RATE, engine.prefiller, history, len(voice))
         self._model, self._codec = engine.model, engine.codec
         self._sampling = spec.sampling
         self._rng = new_rng(spec.seed)
@@ -146,7 +146,8 @@ class FishSpeaker(ConversationLoop[str]):
         frames = yield from self._stream(turn, turn.params.token_limit(room))
         self.cached_rows = torch.cat([prompt, frames])
         self.history.add(template.end_turn(request, frames))
-        return Done("stop" if turn.token == template.end else "length")
+        usage = Usage(len(request), len(frames))
+        return Done("stop" if turn.token == template.end else "length", usage)
 
     def _stream(self, turn: FishTurn, limit: int) -> Steps[Tensor]:
         """Decode a turn, and yield its audio in blocks. Returns its frames, as prompt rows."""
@@ -215,7 +216,7 @@ def load(options: LoadOptions) -> FishEngine:
     config = parse_config(fetch_file(options, "config.json"), FishConfig, kind)
     template = _read_template(options)
     template.tokenizer.check_fits(config.vocab_size)
-    codec_path = fetch_file(_agent_codec(options) if is_agent else options, FILE_NAME)
+    codec_path = fetch_file(_codec_source(options), FILE_NAME)
     codec = load_codec(codec_path, backend.device, options.precision)
     tensors = map_tensors(
         fetch_file(options, "model.pth"),
@@ -234,11 +235,12 @@ def _read_template(options: LoadOptions) -> FishTemplate:
     return Template14(read_tokenizer_json(fetch_file(options, "tokenizer.json")))
 
 
-def _agent_codec(options: LoadOptions) -> LoadOptions:
-    """The Agent is published without a codec, and uses 1.4's. A folder may hold a copy."""
+def _codec_source(options: LoadOptions) -> LoadOptions:
+    """A fine-tuned model is saved without its codec. The Agent is too, and uses 1.4's."""
     if isinstance(options.source, Path) and (options.source / FILE_NAME).is_file():
         return options
-    return replace(options, source=AGENT_CODEC_REPOSITORY, revision=AGENT_CODEC_REVISION)
+    owner = find_model("fish-speech-1.4" if options.model == "fish-agent" else options.model)
+    return replace(options, source=owner.source, revision=owner.revision)
 
 
 def _transcript(reference: Reference) -> str:

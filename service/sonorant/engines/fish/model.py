@@ -22,7 +22,7 @@ from sonorant.engines.lm.linear import LinearFn
 from sonorant.engines.lm.sampling import Sampler, SamplingParams, TopPRule, with_defaults
 from sonorant.engines.weights import Tensors
 
-DEFAULTS = Sampling(temperature=0.7, top_p=0.7, repetition_penalty=1.2, max_new_tokens=0)
+DEFAULTS = Sampling(temperature=0.7, top_p=0.7, repetition_penalty=1.2, max_new_tokens=0, top_k=0)
 TOP_P_RULE = TopPRule(after_temperature=False, keeps_crossing_token=False)
 CHAT_TOKEN_PARAMS = SamplingParams(temperature=0.1, top_p=0.1)
 """For the token column of a chat reply. The request's settings apply to its codes."""
