@@ -13,8 +13,13 @@ from tests.support.serving import IsolatedSettings
 
 # Kokoro is last so that each other engine has one index in every test's parameters. pytest groups
 # tests by that index, and would otherwise load an engine twice.
-ENGINES = ("fish", "cosyvoice", "higgs", "kokoro")
-TURN_LENGTH_OPTION = {"fish": "turn_frames", "cosyvoice": "turn_tokens", "higgs": "turn_frames"}
+ENGINES = ("fish", "cosyvoice", "higgs", "sopro", "kokoro")
+TURN_LENGTH_OPTION = {
+    "fish": "turn_frames",
+    "cosyvoice": "turn_tokens",
+    "higgs": "turn_frames",
+    "sopro": "turn_tokens",
+}
 
 
 def small_model(name, folders, **options):

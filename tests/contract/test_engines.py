@@ -8,6 +8,7 @@ import pytest
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Done, Sampling, Speak, Transcribe
+from sonorant.engines.reference_voices import reference_voices
 from sonorant.errors import EngineFailure, Unsupported
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.utterance import SPARE_SECONDS, Utterance
@@ -19,7 +20,9 @@ SCRIPT = ("Go on.", "Yes.")
 CHAPTER = "Go on. " * 500
 
 # Kokoro predicts its durations, and samples no tokens.
-on_sampling_engines = pytest.mark.parametrize("name", ["fish", "cosyvoice", "higgs"], indirect=True)
+on_sampling_engines = pytest.mark.parametrize(
+    "name", ["fish", "cosyvoice", "higgs", "sopro"], indirect=True
+)
 
 
 @pytest.fixture(scope="module")
@@ -161,3 +164,16 @@ def test_a_reading_has_phonemes_if_the_catalogue_says_so(synthesizer, model):
         assert [bool(word.phonemes) for word in read.pronunciations] == [True, True]
     else:
         assert read.pronunciations is None
+
+
+def test_every_model_has_the_built_in_voices_and_speaks_a_dialogue_in_them(synthesizer, engine):
+    def say(text, voice=None):
+        request = SpeechRequest(voice, seed=1, format="pcm", sample_rate=engine.sample_rate)
+        return np.frombuffer(synthesizer.speak(request, text).whole(), "<i2")
+
+    assert tuple(engine.voices) == reference_voices()
+    wren, heron = say("Yes.", "wren"), say("Yes.", "heron")
+    assert wren.tobytes() == say("Yes.").tobytes() != heron.tobytes()
+    dialogue = say("Yes. [voice:heron]Yes.")
+    np.testing.assert_allclose(dialogue[-len(heron) :], heron, atol=300)
+    assert say("Yes.", "wren+heron").tobytes() not in (wren.tobytes(), heron.tobytes())

@@ -45,6 +45,14 @@ def test_each_field_changes_the_speech(client):
     assert len({client.tts(TEXT, **{"seed": 1} | change) for change in changes}) == len(changes)
 
 
+def test_instructions_design_the_voice_only_if_none_is_named(client):
+    def say(**fields):
+        return client.tts(TEXT, seed=1, **fields)
+
+    assert say() == say(reference_id="wren")
+    assert say(instructions="An old man.") != say(instructions="An old man.", reference_id="wren")
+
+
 def test_openai_events_end_with_the_usage(url):
     body = {"input": TEXT, "response_format": "pcm", "seed": 1, "stream_format": "sse"}
     reply = httpx.post(f"{url}/v1/audio/speech", json=body, trust_env=False, verify=False)

@@ -53,7 +53,7 @@ class Model:
     max_threads: int | None = None
     """The most that it takes unless told otherwise, if its steps are too small to split further."""
     levels_voices: bool = False
-    """Whether the engine brings every voice to one loudness. If not, references are levelled."""
+    """Whether the engine brings every voice to one loudness. If not, its output is levelled."""
     cache_bytes: int = 0
     """What its prompt caches may hold under the default memory budget."""
     job_bytes: int = 0
@@ -164,11 +164,13 @@ MODELS = (
         licence="Apache-2.0",
         size="120M parameters and its encoders and vocoder, about 634 MB",
         languages=("en", "de", "fr", "pt"),
-        capabilities=("speech", "voice cloning", "cloning without a transcript", "quantisation"),
+        capabilities=("speech", "voice cloning", "cloning without a transcript"),
         verified="random weights only, on its maker's own code; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),
         precisions=("auto", "fp32"),
+        cache_bytes=512 * _MIB,
+        job_bytes=250 * _MIB,
         extra="sopro",
     ),
     _FISH,
@@ -226,7 +228,14 @@ MODELS = (
         licence="Boson Higgs Audio 2 Community License",
         size="5.8B parameters and a 200M codec, 12.3 GB",
         languages=("en", "zh", "de", "es", "ko"),
-        capabilities=("speech", "voice cloning", "instructions", "dialogue", "quantisation"),
+        capabilities=(
+            "speech",
+            "voice cloning",
+            "instructions",
+            "voice design",
+            "dialogue",
+            "quantisation",
+        ),
         verified="random weights only, against transformers; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),

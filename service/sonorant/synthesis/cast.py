@@ -40,7 +40,13 @@ class Cast:
     """
 
     def __init__(
-        self, resolver: VoiceResolver, request: SpeechRequest, utterance: Utterance, caller: Caller
+        self,
+        resolver: VoiceResolver,
+        request: SpeechRequest,
+        utterance: Utterance,
+        caller: Caller,
+        *,
+        has_voice: bool,
     ) -> None:
         self._resolver = resolver
         self._stand_ins = request.stand_ins
@@ -48,7 +54,7 @@ class Cast:
         self._caller = caller
         self._live = not utterance.text.ended
         self._lock = Lock()
-        self._chosen = request.has_voice or not any(v.language for v in resolver.engine.voices)
+        self._chosen = has_voice or not any(v.language for v in resolver.engine.voices)
 
     def prepare_all(self) -> None:
         """Before the utterance is submitted."""

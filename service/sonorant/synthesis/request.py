@@ -46,6 +46,11 @@ class SpeechRequest:
     def has_voice(self) -> bool:
         return bool(self.voice_id) or any(reference.audio for reference in self.references)
 
+    @property
+    def describes_voice(self) -> bool:
+        """Whether only its instructions say who speaks."""
+        return bool(self.instructions.strip()) and not self.has_voice
+
     def __post_init__(self) -> None:
         if not MIN_SPEED <= self.speed <= MAX_SPEED:
             raise InvalidInput(f"speed must be from {MIN_SPEED} to {MAX_SPEED}, not {self.speed}")

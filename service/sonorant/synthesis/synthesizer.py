@@ -219,17 +219,20 @@ class Synthesizer(SpeechService):
         pace = Pace(request.speed, self.model.speed_range)
         speed, tempo = pace.at(1.0)
         seed = None if request.seed is None else request.seed % SEEDS
-        live = not text.ended
+        live, level = not text.ended, not self.model.levels_voices
+        designed = "voice design" in self.model.capabilities and request.describes_voice
         with self._queue.admit(live=live) as slot:
             # The encoder comes first, so that a bad format is refused before a voice is prepared.
             encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
             rates = resolver.engine.sample_rate, encoder.sample_rate
-            shaper = Shaper(*rates, tempo=tempo, volume_db=request.volume_db)
-            voice, not_refined = _voice_for(request, resolver, caller)
+            shaper = Shaper(*rates, tempo=tempo, volume_db=request.volume_db, level=level)
+            voice, not_refined = _voice_for(request, resolver, caller, designed)
             spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
             utterance = Utterance(resolver.engine, spec, text, pace)
             utterance.streamed = request.streamed
-            cast = Cast(resolver, request, utterance, caller)
+            cast = Cast(
+                resolver, request, utterance, caller, has_voice=request.has_voice or designed
+            )
             cast.prepare_all()
             handle = self._queue.submit([utterance], caller, slot)
         speech = Speech(request, utterance, handle, shaper, encoder, max_seconds, not_refined, cast)
@@ -269,7 +272,11 @@ class Synthesizer(SpeechService):
         self._submit(resolver, request, text, BACKGROUND).whole()
 
 
-def _voice_for(request: SpeechRequest, resolver: VoiceResolver, caller: Caller) -> Refined:
+def _voice_for(
+    request: SpeechRequest, resolver: VoiceResolver, caller: Caller, designed: bool
+) -> Refined:
+    if designed and not request.refine:
+        return Refined(resolver.undecided(caller))
     asked = request.voice_id, request.references, caller, request.stand_ins
     if request.refine:
         return resolver.resolve_refined(*asked)

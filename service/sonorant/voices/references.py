@@ -9,6 +9,7 @@ from threading import Lock
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import AudioFile, scan
+from sonorant.audio.loudness import level_in_place
 from sonorant.audio.speech import require_speech, sounds_like_speech
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Reference, Transcript
@@ -87,6 +88,9 @@ class ReferenceReader:
         self, recordings: Sequence[Recording], caller: Caller
     ) -> Iterator[tuple[Reference, ...]]:
         with self.clips(recordings, caller) as clips:
+            # A clone is as loud as its reference, so this sets its level from the first sample.
+            for clip in () if self.model.levels_voices else clips:
+                level_in_place(clip)
             yield tuple(
                 Reference(clip, self._segments(each.text.strip() or self.transcribe(clip, caller)))
                 for each, clip in zip(recordings, clips, strict=True)

@@ -12,6 +12,7 @@ from torch import Tensor
 from sonorant.engines.interface import Event, NamedVoice, Skipped, Spec, VoiceData
 from sonorant.engines.lm.backend import MAX_BATCH
 from sonorant.engines.lm.decoder import Decoder, KVCache
+from sonorant.engines.reference_voices import reference_voices
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, StateT, Steps
 from sonorant.errors import Unsupported
 
@@ -58,9 +59,12 @@ class BatchingEngine(GeneratorEngine, Generic[StateT]):
 
 
 class CloningEngine(BatchingEngine[StateT]):
-    """A speech engine with no built-in voices. A subclass's `run` passes on the specs it lacks."""
+    """A speech engine that clones even its built-in voices, from their shipped recordings.
 
-    voices: Sequence[NamedVoice] = ()
+    A subclass's `run` passes on the specs that it lacks.
+    """
+
+    voices: Sequence[NamedVoice] = reference_voices()
     prefiller: "Prefiller"
 
     def limit_caches(self, max_bytes: int) -> None:
