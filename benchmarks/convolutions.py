@@ -14,10 +14,10 @@ import torch
 
 from sonorant.engines.allocator import keep_freed_memory
 from sonorant.engines.kernels import load_kernels
-from sonorant.engines.kokoro.native import IntegerConv
-from sonorant.engines.kokoro.network.conv import Activation, Conv
-from sonorant.engines.kokoro.network.fft_conv import FftConv
 from sonorant.engines.kokoro.streaming import WINDOW
+from sonorant.engines.nn.fft_conv import FftConv
+from sonorant.engines.nn.fused_conv import Activation, Conv
+from sonorant.engines.nn.native import IntegerConv
 
 SHAPES = [(1024, 3, 1)] + [(256, n, 20) for n in (3, 7, 11)] + [(128, n, 120) for n in (3, 7, 11)]
 """Channels, taps, and rows in a frame. The first is the decoder's."""

@@ -35,7 +35,7 @@ typedef struct {
     int threads;
 } sn_context;
 
-// conv.cpp and fft_conv.cpp: Kokoro
+// conv.cpp and fft_conv.cpp: Kokoro, and Fish's codec
 
 // A convolution with integer weights. A 32-bit word holds one output's weights for two (16-bit) or
 // four (8-bit) inputs. In the frequency domain each tap becomes a plane: see fft_conv.cpp.

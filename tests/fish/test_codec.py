@@ -8,10 +8,13 @@ import pytest
 import torch
 
 from sonorant.audio.clip import Clip
+from sonorant.engines.devices import has_fast_bf16
 from sonorant.engines.fish.codec import STFT_PADDING, MelSpectrogram, decoding, encoding, load_codec
+from sonorant.engines.fish.firefly import _NativeConv
 from sonorant.engines.interface import Decode, Encode
-from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.nn.conv import StreamState, conv1d
 from sonorant.errors import InvalidInput, ModelError
+from tests.native.variants import each_variant
 from tests.support.cosyvoice.small_sound import finish
 from tests.support.fish.small_codec import (
     RECORDED,
@@ -25,6 +28,8 @@ from tests.support.fish.small_codec import (
 CPU = torch.device("cpu")
 EXPECTED = dict(np.load(RECORDED))
 CODES = seeded_codes(20)
+
+kernels = each_variant()
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +122,25 @@ def test_bf16_stays_close(path):
     np.testing.assert_array_equal(
         finish(codec.encode(seeded_clip(44_100))), EXPECTED["codes_44100"]
     )
+
+
+@pytest.mark.parametrize("width", [4, 64], ids=["direct", "by FFT"])
+def test_a_layer_on_the_kernels_is_within_rounding_of_torch(kernels, width):
+    rng = torch.Generator().manual_seed(0)
+    weight, bias, x = (
+        torch.randn(size, generator=rng) for size in ((width, width, 7), (width,), (300, width))
+    )
+    expected = x + conv1d(weight, bias, dilation=5, causal=True)(x, StreamState())
+    conv, state = _NativeConv(kernels, weight, bias, 5), StreamState()
+    found = torch.cat([conv(chunk, state, chunk) for chunk in x.split([8, 16, 200, 76])])
+    assert (found - expected).std() / expected.std() < 2e-3
+
+
+def test_the_default_arithmetic_stays_close(path):
+    expected = EXPECTED["every_seventh_sample"]
+    codec, state = load_codec(path, CPU), StreamState()
+    samples = np.concatenate([codec.decode(piece, state) for piece in np.split(CODES, 5, axis=1)])
+    assert (samples[::7] - expected).std() / expected.std() < (0.03 if has_fast_bf16(CPU) else 1e-3)
 
 
 def test_the_real_size_loads(tmp_path):

@@ -8,11 +8,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sonorant.engines.kokoro.native import IntegerLstm
-from sonorant.engines.kokoro.network.conv import Activation, Conv
-from sonorant.engines.kokoro.network.fft_conv import FftConv
 from sonorant.engines.kokoro.network.layers import BiLstm
 from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.nn.fft_conv import FftConv
+from sonorant.engines.nn.fused_conv import Activation, Conv
+from sonorant.engines.nn.native import IntegerLstm
 from tests.native.variants import each_variant, on_kernels, threads
 
 kernels = each_variant()

@@ -9,12 +9,12 @@ import pytest
 import torch
 
 from native import build
-from sonorant.engines.kokoro.native import IntegerConv, IntegerLstm
-from sonorant.engines.kokoro.network.conv import Activation, Conv, Signal
 from sonorant.engines.kokoro.network.layers import BiLstm
 from sonorant.engines.lm.backend import Backend
 from sonorant.engines.lm.linear import quantise
 from sonorant.engines.lm.native import NativeLinear
+from sonorant.engines.nn.fused_conv import Activation, Conv, Signal
+from sonorant.engines.nn.native import IntegerConv, IntegerLstm
 from tests.lm import seeded
 from tests.lm.seeded import CPU, EXACT, SHAPE, noise
 from tests.native.emulated import emulated_kernels

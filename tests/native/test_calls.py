@@ -12,10 +12,10 @@ import pytest
 import torch
 
 from sonorant.engines.kernels import load_kernels
-from sonorant.engines.kokoro.network.conv import Activation, Conv
 from sonorant.engines.lm.backend import Backend
 from sonorant.engines.lm.decoder import KVCache
 from sonorant.engines.lm.native import NativeLinear
+from sonorant.engines.nn.fused_conv import Activation, Conv
 from tests.lm.seeded import CPU, SHAPE, build, noise
 from tests.native.variants import each_variant, on_kernels, threads
 

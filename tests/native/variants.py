@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sonorant.engines.kernels import KernelsUnavailable, runnable_variants
-from sonorant.engines.kokoro.native import IntegerConv
+from sonorant.engines.nn.native import IntegerConv
 
 
 def each_variant():

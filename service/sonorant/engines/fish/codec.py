@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from sonorant.audio.clip import Samples
-from sonorant.engines.devices import pick_dtype
+from sonorant.engines.devices import pick_dtype, pick_kernels
 from sonorant.engines.fish.firefly import (
     FSQ_GROUPS,
     FSQ_LEVELS,
@@ -22,6 +22,7 @@ from sonorant.engines.fish.firefly import (
     Quantiser,
 )
 from sonorant.engines.interface import Audio, Codes, Decode, Encode, Precision, Result
+from sonorant.engines.kernels import Kernels
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.mel import log_mel, slaney_filters
 from sonorant.engines.stepping import Steps
@@ -62,12 +63,14 @@ class MelSpectrogram:
 class Firefly:
     """The whole codec. It holds only weights, so one serves any number of clips at a time."""
 
-    def __init__(self, weights: Weights, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weights: Weights, device: torch.device, dtype: torch.dtype, kernels: Kernels | None
+    ) -> None:
         self._device = device
         self._mel = MelSpectrogram(device)
         self._encoder = FireflyEncoder(weights)
         self._quantiser = Quantiser(weights, self._encoder.width, device)
-        self._decoder = FireflyDecoder(weights, self._encoder.width, dtype)
+        self._decoder = FireflyDecoder(weights, self._encoder.width, dtype, kernels)
         weights.check_all_taken()
 
     def encode(self, samples: Samples) -> Steps[Codes]:
@@ -89,7 +92,7 @@ class Firefly:
     def decode(self, codes: Codes | Tensor, state: StreamState) -> Samples:
         """The samples of a clip's next (codebooks, frames) codes.
 
-        They are the same however the clip is divided between calls, and none is held back.
+        None is held back. How the clip is divided between calls changes only their rounding.
         """
         frames = torch.as_tensor(codes, device=self._device)
         if frames.shape[1] == 0:
@@ -102,10 +105,16 @@ class Firefly:
         return self._quantiser.encode(latents).cpu().numpy()
 
 
-def load_codec(path: Path, device: torch.device, precision: Precision = "auto") -> Firefly:
-    """`precision` applies to the decoder alone. "auto" is bfloat16 where the hardware has it."""
+def load_codec(
+    path: Path, device: torch.device, precision: Precision = "auto", compile: bool = True
+) -> Firefly:
+    """`precision` applies to the decoder alone.
+
+    "auto" is the native kernels on a CPU, and bfloat16 for the rest where the hardware has it.
+    """
+    kernels = pick_kernels(device, compile=compile and precision == "auto", log=False)
     weights = Weights(path, device, "the Firefly codec of Fish 1.4 and 1.5")
-    return Firefly(weights, device, pick_dtype(device, precision))
+    return Firefly(weights, device, pick_dtype(device, precision), kernels)
 
 
 def check_length(seconds: float) -> None:

@@ -217,7 +217,7 @@ def load(options: LoadOptions) -> FishEngine:
     template = _read_template(options)
     template.tokenizer.check_fits(config.vocab_size)
     codec_path = fetch_file(_codec_source(options), FILE_NAME)
-    codec = load_codec(codec_path, backend.device, options.precision)
+    codec = load_codec(codec_path, backend.device, options.precision, options.compile)
     tensors = map_tensors(
         fetch_file(options, "model.pth"),
         config.tensor_shapes(),

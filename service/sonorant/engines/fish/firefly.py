@@ -9,8 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu, pad, silu
 
+from sonorant.engines.kernels import Kernels
 from sonorant.engines.nn.conv import StreamingConv, StreamState, conv1d, conv_transpose1d
+from sonorant.engines.nn.fused_conv import Signal
 from sonorant.engines.nn.layers import LayerNorm, Linear, take_normed_conv
+from sonorant.engines.nn.native import IntegerConv
 from sonorant.engines.weights import Weights
 
 MEL_BANDS = 160
@@ -24,6 +27,8 @@ UPSAMPLE_RATES = (8, 8, 2, 2, 2)
 RESBLOCK_TAPS = (3, 7, 11)
 RESBLOCK_DILATIONS = (1, 3, 5)
 PRE_POST_TAPS = 13
+FFT_SIZES = {3: 16, 7: 32, 11: 32}
+"""For the native kernels, by a layer's taps. They were the fastest on Zen 3."""
 
 
 class FireflyEncoder:
@@ -111,10 +116,12 @@ class FireflyDecoder:
     """From latents to samples, 2048 for each.
 
     It multiplies in `dtype`. Its sums and its last layer stay float32, because rounding them
-    would add hiss.
+    would add hiss. Given `kernels`, the ResBlocks, which are nearly all of its work, run on those.
     """
 
-    def __init__(self, weights: Weights, width: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weights: Weights, width: int, dtype: torch.dtype, kernels: Kernels | None
+    ) -> None:
         channels = weights.rows("head.conv_pre.conv.bias")
         self._upsamples = [
             _Upsample(weights, f"quantizer.upsample.{stage}", width, dtype) for stage in range(2)
@@ -122,7 +129,7 @@ class FireflyDecoder:
         pre = take_normed_conv(weights, "head.conv_pre.conv", channels, width, PRE_POST_TAPS)
         self._conv_pre = conv1d(*pre, dtype, causal=True)
         self._stages = [
-            _HifiGanStage(weights, stage, channels >> stage, dtype)
+            _HifiGanStage(weights, stage, channels >> stage, dtype, kernels)
             for stage in range(len(UPSAMPLE_RATES))
         ]
         channels >>= len(UPSAMPLE_RATES)
@@ -193,13 +200,16 @@ class _Upsample:
 class _HifiGanStage:
     """Upsamples, halves the channels, and averages three ResBlocks of different kernel sizes."""
 
-    def __init__(self, weights: Weights, stage: int, inputs: int, dtype: torch.dtype) -> None:
+    def __init__(
+        self, weights: Weights, stage: int, inputs: int, dtype: torch.dtype, kernels: Kernels | None
+    ) -> None:
         rate, outputs, name = UPSAMPLE_RATES[stage], inputs // 2, f"head.ups.{stage}.conv"
         weight = weights.take_normed(name, inputs, outputs, 2 * rate)
         bias = weights.take(f"{name}.bias", outputs)
         self._upsample = conv_transpose1d(weight, bias, dtype, stride=rate, causal=True)
+        blocks = f"head.resblocks.{stage}.blocks"
         self._resblocks = [
-            _ResBlock(weights, f"head.resblocks.{stage}.blocks.{index}", outputs, taps, dtype)
+            _ResBlock(weights, f"{blocks}.{index}", outputs, taps, dtype, kernels)
             for index, taps in enumerate(RESBLOCK_TAPS)
         ]
 
@@ -211,10 +221,18 @@ class _HifiGanStage:
 
 class _ResBlock:
     def __init__(
-        self, weights: Weights, name: str, width: int, taps: int, dtype: torch.dtype
+        self,
+        weights: Weights,
+        name: str,
+        width: int,
+        taps: int,
+        dtype: torch.dtype,
+        kernels: Kernels | None,
     ) -> None:
-        def conv(layer: str, dilation: int) -> StreamingConv:
+        def conv(layer: str, dilation: int) -> StreamingConv | _NativeConv:
             tensors = take_normed_conv(weights, f"{name}.{layer}.conv", width, width, taps)
+            if kernels:
+                return _NativeConv(kernels, *tensors, dilation)
             return conv1d(*tensors, dtype, dilation=dilation, causal=True)
 
         # Unlike in stock HiFi-GAN, the second convolution of a pair is dilated too.
@@ -225,5 +243,24 @@ class _ResBlock:
 
     def __call__(self, x: Tensor, state: StreamState) -> Tensor:
         for first, second in self._pairs:
-            x = x + second(silu(first(silu(x), state), inplace=True), state)
+            inner = silu(first(silu(x), state), inplace=True)
+            x = (
+                second(inner, state, x)
+                if isinstance(second, _NativeConv)
+                else x + second(inner, state)
+            )
         return x
+
+
+class _NativeConv:
+    """A causal convolution in 16-bit integers, in the frequency domain if it is wide enough."""
+
+    def __init__(self, kernels: Kernels, weight: Tensor, bias: Tensor, dilation: int) -> None:
+        _, inputs, taps = weight.shape
+        fft_size = 0 if inputs % (4 * kernels.lanes) else FFT_SIZES[taps]
+        self._conv = IntegerConv(kernels, weight.mT.contiguous(), bias, 16, dilation, fft_size)
+
+    def __call__(self, x: Tensor, state: StreamState, *residuals: Tensor) -> Tensor:
+        reach, skips = self._conv.reach, [Signal(each.contiguous()) for each in residuals]
+        padding = reach - state.queued(self)
+        return self._conv(Signal(x, state.carry(self, x, reach)), None, padding, skips, len(x))

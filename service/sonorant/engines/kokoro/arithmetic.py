@@ -6,12 +6,12 @@ from torch import nn
 from sonorant.engines.devices import pick_dtype, pick_kernels
 from sonorant.engines.interface import LoadOptions, Precision
 from sonorant.engines.kernels import Kernels
-from sonorant.engines.kokoro.native import Bits, IntegerConv, IntegerLstm
-from sonorant.engines.kokoro.network.conv import Conv
-from sonorant.engines.kokoro.network.fft_conv import FftConv
 from sonorant.engines.kokoro.network.generator import SnakeBlock
 from sonorant.engines.kokoro.network.layers import BiLstm
 from sonorant.engines.kokoro.network.model import Network
+from sonorant.engines.nn.fft_conv import FftConv
+from sonorant.engines.nn.fused_conv import Conv
+from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm
 from sonorant.engines.stepping import Steps
 
 # The fastest FFT size for each (taps, channels) of the generator, by `benchmarks.convolutions` on

@@ -15,7 +15,7 @@ from torch.nn.functional import conv1d, gelu, layer_norm, scaled_dot_product_att
 
 from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import LoadOptions
-from sonorant.engines.kokoro.network.conv import Conv
+from sonorant.engines.nn.fused_conv import Conv
 from sonorant.engines.weights import reading
 
 CHECKPOINT = LoadOptions("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from sonorant.engines.kokoro.network.conv import Activation, Conv
 from sonorant.engines.kokoro.network.layers import AdaIN, AdaINCache
 from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.nn.fused_conv import Activation, Conv
 
 SAMPLE_RATE = 24_000
 MEL_HOP = 300

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor, nn
 
-from sonorant.engines.kokoro.network.conv import Activation, Conv
 from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.nn.fused_conv import Activation, Conv
 
 STYLE_WIDTH = 128
 EPSILON = 1e-5

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm, leaky_relu, scaled_dot_product_attention
 
-from sonorant.engines.kokoro.network.conv import Conv
 from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE, ISTFTNet
 from sonorant.engines.kokoro.network.layers import (
     LEAK,
@@ -19,6 +18,7 @@ from sonorant.engines.kokoro.network.layers import (
     BiLstm,
 )
 from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.nn.fused_conv import Conv
 
 VOCABULARY_SIZE, POSITIONS, WIDTH = 178, 512, 512
 MAX_PHONEMES = POSITIONS - 2

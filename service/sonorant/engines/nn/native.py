@@ -1,4 +1,4 @@
-"""Kokoro's layers on the native kernels: quantising and packing their weights."""
+"""Convolutions and LSTMs on the native kernels: quantising and packing their weights."""
 
 from functools import cached_property
 from typing import Any, Literal
@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from sonorant.engines.kernels import ActivationParams, Kernels, PackedConv
-from sonorant.engines.kokoro.network.conv import Activation, Signal, with_residuals
-from sonorant.engines.kokoro.network.fft_conv import weight_planes, weight_spectra
+from sonorant.engines.nn.fft_conv import weight_planes, weight_spectra
+from sonorant.engines.nn.fused_conv import Activation, Signal, with_residuals
 
 Bits = Literal[8, 16]
 
@@ -56,8 +56,10 @@ class IntegerConv:
         self, x: Signal, params: ActivationParams, padding: int, skips: list[Signal], rows: int
     ) -> Tensor:
         inputs = x.chunk.contiguous(), x.held
-        y = self.kernels.conv1d(self._conv, params, inputs, padding, skips, rows)
-        return y if self._outputs == self._conv.outputs else y[:, : self._outputs]
+        if self._outputs == self._conv.outputs:
+            return self.kernels.conv1d(self._conv, params, inputs, padding, skips, rows)
+        padded = self.kernels.conv1d(self._conv, params, inputs, padding, [], rows)
+        return with_residuals(padded[:, : self._outputs], skips)
 
     @cached_property
     def transposed(self) -> "IntegerConv":

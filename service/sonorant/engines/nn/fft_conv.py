@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from sonorant.engines.kokoro.network.conv import (
+from sonorant.engines.nn.fused_conv import (
     Activation,
     Conv,
     Signal,
