@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from sonorant.audio.clip import Clip
+from sonorant.audio.decode import decode
+from sonorant.audio.loudness import TARGET_LUFS, loudness
 from sonorant.engines.kokoro.analysis import TELEPHONE
 from sonorant.engines.kokoro.matching.alignment import pair_by_dtw
 from sonorant.engines.kokoro.streaming import LEVEL_DBFS
@@ -113,3 +115,13 @@ def test_the_voice_has_the_usual_level_and_does_not_clip(client, man, gain):
     audio = speak_as(client, wav(replace(man, samples=man.samples * gain)))
     assert analysed(audio).level == pytest.approx(LEVEL_DBFS, abs=2.5)
     assert np.abs(samples(audio)).max() < 0.99
+
+
+def test_voices_of_every_kind_have_one_loudness_and_headroom(client, man):
+    tone = Clip(0.9 * np.sin(np.arange(72_000, dtype=np.float32) / 10), 24_000)
+    cloned = [speak_as(client, wav(clip)) for clip in (man, tone)]
+    named = [client.tts(TEXT, reference_id=name, seed=0) for name in ("wren", "rook(2)+linnet")]
+    clips = [decode(audio, max_seconds=60) for audio in (*named, *cloned)]
+    assert [loudness(clip) for clip in clips[:3]] == pytest.approx([TARGET_LUFS] * 3, abs=2)
+    for clip in clips:
+        assert np.abs(clip.resampled(4 * clip.sample_rate).samples).max() < 10 ** (-1 / 20)

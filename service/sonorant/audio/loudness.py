@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from sonorant.audio.clip import Clip, Samples
 
-TARGET_LUFS = -21.0
-"""This leaves room for the peaks of speech, so that the limiter seldom has work to do."""
+TARGET_LUFS = -22.0
+"""Where Kokoro's voices are. It leaves room for peaks, so the limiter seldom has work to do."""
 
 _FRAME_SECONDS = 0.1
 _FRAMES_A_BLOCK = 4
@@ -26,18 +26,18 @@ _K_FILTERS = (
 Powers = NDArray[np.float64]
 
 
-def k_weighting(hertz: NDArray[np.floating]) -> Powers:
+def _k_weighting(hertz: NDArray[np.floating]) -> Powers:
     """The factor on power at each frequency. It is 1 at 1 kHz."""
     z = np.exp(2j * np.pi * np.minimum(hertz.astype(np.float64) / _STANDARD_RATE, 0.5))
     response = math.prod(np.polyval(above, z) / np.polyval(below, z) for above, below in _K_FILTERS)
     return np.asarray(_OFFSET * np.abs(response) ** 2)
 
 
-def gated_loudness(powers: Powers, frame_seconds: float = _FRAME_SECONDS) -> float | None:
+def _gated_loudness(powers: Powers) -> float | None:
     """In LUFS, from the K-weighted power of each frame. None if they are all but silent."""
     if not len(powers):
         return None
-    width = min(round(_FRAMES_A_BLOCK * _FRAME_SECONDS / frame_seconds), len(powers))
+    width = min(_FRAMES_A_BLOCK, len(powers))
     blocks = np.convolve(powers, np.full(width, 1 / width), "valid")
     blocks = blocks[blocks > _ABSOLUTE_GATE]
     if not len(blocks):
@@ -49,7 +49,9 @@ def loudness(clip: Clip) -> float | None:
     """The integrated loudness in LUFS, or None for silence."""
     meter = _Meter(clip.sample_rate)
     starts = range(0, len(clip.samples) - meter.size + 1, meter.size)
-    return gated_loudness(np.array([meter.power(clip.samples[i : i + meter.size]) for i in starts]))
+    return _gated_loudness(
+        np.array([meter.power(clip.samples[i : i + meter.size]) for i in starts])
+    )
 
 
 def level_in_place(clip: Clip) -> None:
@@ -95,7 +97,7 @@ class Leveller:
         power, before = self._meter.power(self._frame), self._gain_db
         self._frame = self._frame[:0]
         self._powers.append(power)
-        if power > self._SPEECH_GATE and (measured := gated_loudness(np.array(self._powers))):
+        if power > self._SPEECH_GATE and (measured := _gated_loudness(np.array(self._powers))):
             wanted = np.clip(TARGET_LUFS - measured, -self._MAX_GAIN_DB, self._MAX_GAIN_DB)
             self._gain_db += float(np.clip(wanted - before, -self._MAX_FALL_DB, self._MAX_RISE_DB))
         decibels = np.linspace(before, self._gain_db, self._meter.size, dtype=np.float32)
@@ -107,7 +109,7 @@ class _Meter:
 
     def __init__(self, sample_rate: int) -> None:
         self.size = round(_FRAME_SECONDS * sample_rate)
-        self._weights = 2 * k_weighting(np.fft.rfftfreq(self.size, 1 / sample_rate)) / self.size**2
+        self._weights = 2 * _k_weighting(np.fft.rfftfreq(self.size, 1 / sample_rate)) / self.size**2
 
     def power(self, frame: Samples) -> float:
         return float((np.abs(np.fft.rfft(frame)) ** 2 * self._weights).sum())
