@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 from typer.testing import CliRunner
 
-from sonorant.cli import app
-from sonorant.cli.models import SENTENCES, word_error_rate
+from sonorant.cli import app, verify
+from sonorant.cli.verify import SENTENCES, word_error_rate
+from tests.support import fakes
 
 
 @pytest.mark.parametrize(
@@ -15,10 +18,25 @@ def test_word_errors_are_edits(heard, errors):
 
 def test_wrong_words_fail_after_the_report(here):
     result = CliRunner().invoke(app, ["verify"])
-    assert here.engine.spoken[1:] == list(SENTENCES)
+    assert here.engine.spoken[1:] == 2 * ["Hello.", *SENTENCES]
     assert result.exit_code == 1
-    assert all(label in result.stdout for label in ("heard", "WER", "first audio", "RTF"))
+    assert all(label in result.stdout for label in ("heard", "WER", "first audio", "RTF", "timbre"))
     assert "kokoro is not understood" in result.stderr
+
+
+def test_it_clones_the_users_clip_and_saves_what_it_spoke(here):
+    flags = ["--reference", "me.wav", "--reference-text", "It is me.", "--save", "heard"]
+    CliRunner().invoke(app, ["verify", *flags])
+    (reference,) = here.engine.prepared[-1].references
+    assert reference.transcript[0].text == "It is me."
+    assert Path("heard/default.wav").read_bytes() != Path("heard/cloned.wav").read_bytes()
+
+
+def test_a_model_that_ignores_the_reference_fails(here, monkeypatch):
+    monkeypatch.setattr(verify, "word_error_rate", lambda *_: 0.0)
+    monkeypatch.setattr(fakes, "timbre", lambda voice: 0)
+    result = CliRunner().invoke(app, ["verify"])
+    assert (result.exit_code, "no nearer" in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("command", [["verify"], ["serve"], ["say", "Hi.", "-o", "hi.wav"]])

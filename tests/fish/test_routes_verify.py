@@ -9,11 +9,11 @@ from tests.support.fish.small_checkpoint import save_small_checkpoint
 
 
 def verify(*flags):
-    """The exit status and the word error rate."""
+    """The exit status and the higher of the two voices' word error rates."""
     result = CliRunner().invoke(app, ["verify", "--asr-model", "openai/whisper-tiny", *flags])
-    report = re.search(r"WER +([\d.]+)%\nfirst audio +\d+ ms\nRTF +[\d.]+\n", result.stdout)
-    assert report, result.output
-    return result.exit_code, float(report[1])
+    rates = re.findall(r"WER +([\d.]+)%\nfirst audio +\d+ ms\nRTF +[\d.]+\n", result.stdout)
+    assert len(rates) == 2, result.output
+    return result.exit_code, max(map(float, rates))
 
 
 def test_kokoro_passes():

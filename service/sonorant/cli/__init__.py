@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sonorant.cli import models, say, serve, transcribe, voices
+from sonorant.cli import models, say, serve, transcribe, verify, voices
 from sonorant.cli.terminal import ExplainingGroup
 
 app = typer.Typer(
@@ -22,7 +22,7 @@ app.command()(serve.cluster)
 app.command()(say.say)
 app.command()(transcribe.transcribe)
 app.command()(models.models)
-app.command()(models.verify)
+app.command()(verify.verify)
 app.add_typer(voices.app)
 
 

@@ -1,0 +1,188 @@
+"""`sonorant verify`: whether a model speaks and clones, and how fast."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Annotated
+
+import numpy as np
+import soundfile
+import typer
+
+from sonorant.audio.clip import Clip, Samples
+from sonorant.audio.decode import decode
+from sonorant.audio.timbre import timbre_distance
+from sonorant.cli import inputs, options
+from sonorant.cli.terminal import printable, warn
+from sonorant.engines.reference_voices import clip_path, transcript_of
+from sonorant.errors import EngineFailure, InvalidInput
+from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant.voices.store import Recording
+
+# No numbers, names or compounds, which a recogniser may rightly spell another way.
+SENTENCES = (
+    "Please leave the key under the green chair in the kitchen.",
+    "The train was late again, so we walked home along the river.",
+    "Would you like some more bread with your soup?",
+)
+MOST_WORD_ERRORS = 0.3
+"""Sound speech scores near 0 even with the smallest Whisper, and garbage near 1 or above."""
+AUDIBLE = 10 ** (-50 / 20)
+SHIPPED_REFERENCE = "heron"
+"""A man, so that a clone of him is plainly not the default voice."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One sentence as it was spoken, and how long that took."""
+
+    clip: Clip
+    first_audio: float | None
+    """Seconds until the first audible sample, if there was one."""
+    seconds_taken: float
+
+
+def verify(
+    reference: Annotated[
+        Path | None,
+        typer.Option(metavar="CLIP", help="The voice to clone.  [default: a shipped clip]"),
+    ] = None,
+    reference_text: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="What it says.  [default: its .lab, or transcribed]"),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep what was spoken, to listen to.")
+    ] = None,
+    model: options.Model = None,
+    asr_model: options.AsrModel = None,
+    device: options.Device = None,
+    precision: options.Precision = None,
+    quantize: options.Quantize = None,
+    compile: options.Compile = None,
+    threads: options.Threads = None,
+) -> None:
+    """Check that a model speaks and clones, and how fast.
+
+    It says a few sentences in its default voice and in a cloned one, and Whisper transcribes them.
+    If they are not understood, the exit status is 1.
+    """
+    settings = options.settings_from(
+        model=model,
+        asr_model=asr_model,
+        device=device,
+        precision=precision,
+        quantize=quantize,
+        compile=compile,
+        threads=threads,
+    )
+    recording = _recording(reference, reference_text, settings.max_reference_seconds)
+    if save:
+        save.mkdir(parents=True, exist_ok=True)
+    with closing(Synthesizer.from_settings(settings)) as synthesizer:
+        synthesizer.start(background_work=False)
+        synthesizer.wait_until_ready()
+        # All are spoken first, so that loading Whisper disturbs no timing.
+        default, cloned = _trials(synthesizer), _trials(synthesizer, recording)
+        if save:
+            for name, clip in (("default", _joined(default)), ("cloned", _joined(cloned))):
+                soundfile.write(save / f"{name}.wav", clip.samples, clip.sample_rate)
+        rates = [
+            _report("The default voice", synthesizer, default),
+            _report(f"\nA clone of {reference or 'a shipped clip'}", synthesizer, cloned),
+        ]
+    original = decode(recording.audio, max_seconds=settings.max_reference_seconds)
+    near, far = (timbre_distance(_joined(trials), original) for trials in (cloned, default))
+    _print("timbre", f"{near:.1f} dB from the reference; the default voice is {far:.1f} dB from it")
+    name = synthesizer.model.name
+    if max(rates) > MOST_WORD_ERRORS:
+        limit = f"{MOST_WORD_ERRORS:.0%}"
+        raise EngineFailure(f"{name} is not understood: its word error rate is over {limit}")
+    if near >= far:
+        problem = f"{name}'s clone is no nearer to the reference than its default voice is"
+        if reference is None:
+            raise EngineFailure(problem)
+        warn(problem)  # The user's speaker may just be like the default voice.
+
+
+def _recording(clip: Path | None, text: str | None, max_seconds: float) -> Recording:
+    if clip is None and text is not None:
+        raise InvalidInput("--reference-text needs --reference")
+    if clip is None:
+        return Recording(
+            clip_path(SHIPPED_REFERENCE).read_bytes(), transcript_of(SHIPPED_REFERENCE)
+        )
+    given = inputs.reference(clip, text)
+    inputs.check_reference(clip, given.audio, max_seconds)
+    return Recording(given.audio, given.text)
+
+
+def _trials(synthesizer: Synthesizer, *references: Recording) -> list[Trial]:
+    # This prepares the voice, which happens once and so is not timed.
+    synthesizer.speak(SpeechRequest(references=references), "Hello.").whole()
+    trials = []
+    for seed, text in enumerate(SENTENCES):
+        request = SpeechRequest(references=references, format="pcm", seed=seed, language="en")
+        pcm, first_audio, began = bytearray(), None, time.perf_counter()
+        with synthesizer.speak(request, text) as speech:
+            for chunk in speech.chunks():
+                pcm += chunk
+                if first_audio is None and np.abs(_samples(chunk)).max() > AUDIBLE:
+                    first_audio = time.perf_counter() - began
+        seconds_taken = time.perf_counter() - began
+        trials.append(Trial(Clip(_samples(pcm), speech.sample_rate), first_audio, seconds_taken))
+    return trials
+
+
+def _samples(pcm: bytes | bytearray) -> Samples:
+    return np.asarray(np.frombuffer(pcm, "<i2") / 2**15, np.float32)
+
+
+def _joined(trials: Sequence[Trial]) -> Clip:
+    return Clip(
+        np.concatenate([trial.clip.samples for trial in trials]), trials[0].clip.sample_rate
+    )
+
+
+def _report(title: str, synthesizer: Synthesizer, trials: Sequence[Trial]) -> float:
+    """Print what Whisper hears, and the figures. Returns the word error rate."""
+    heard = [synthesizer.transcribe(trial.clip, "en").transcript.text for trial in trials]
+    typer.secho(title, bold=True)
+    for text, transcript in zip(SENTENCES, heard, strict=True):
+        _print("said", text)
+        _print("heard", printable(transcript))
+    rate = word_error_rate(SENTENCES, heard)
+    _print("WER", f"{rate:.1%}")
+    if waits := [trial.first_audio for trial in trials if trial.first_audio is not None]:
+        rtf = sum(trial.seconds_taken for trial in trials) / _joined(trials).seconds
+        _print("first audio", f"{1000 * median(waits):.0f} ms")
+        _print("RTF", f"{rtf:.3f}")
+    return rate
+
+
+def _print(label: str, value: str) -> None:
+    typer.echo(f"{label:<13}{value}")
+
+
+def word_error_rate(said: Sequence[str], heard: Sequence[str]) -> float:
+    errors = sum(_edits(_words(one), _words(other)) for one, other in zip(said, heard, strict=True))
+    return errors / sum(len(_words(text)) for text in said)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[\w']+", text.lower())
+
+
+def _edits(said: list[str], heard: list[str]) -> int:
+    """The fewest words to add, drop or change."""
+    costs = list(range(len(heard) + 1))
+    for word in said:
+        above, costs = costs, [costs[0] + 1]
+        for column, other in enumerate(heard):
+            costs.append(min(above[column] + (word != other), above[column + 1] + 1, costs[-1] + 1))
+    return costs[-1]
