@@ -18,7 +18,7 @@ import soxr
 from sonorant.errors import InvalidInput
 from tests.audio.signals import melody, soundfile_bytes, tone
 from tests.production.scraping import measured
-from tests.support import raw
+from tests.support import live, raw
 from tests.support.fakes import DEADLINE, HEARD, Gate, fake_synthesizer, reference_wav, wait_until
 from tests.support.serving import calling
 
@@ -186,6 +186,27 @@ def test_a_stream_does_not_keep_its_body(synthesizer, http):
             assert max(each.size for each in tracemalloc.take_snapshot().traces) < len(body)
     finally:
         tracemalloc.stop()
+
+
+def test_a_live_start_is_counted_until_its_voice_is_prepared(synthesizer, http):
+    synthesizer.engine.prepare_gate.close()
+    with live.connect(str(http.base_url)) as socket:
+        live.send(
+            socket, live.start(references=[{"audio": reference_wav(seconds=9), "text": "Hi."}])
+        )
+        wait_until(synthesizer.engine.prepare_gate.reached.is_set)
+        assert synthesizer.memory.small_bodies.held > 2 * 9 * 32_000
+        synthesizer.engine.prepare_gate.open()
+        wait_until(lambda: synthesizer.memory.held == 0)
+        live.send(socket, live.text("Hi."), live.STOP)
+        assert live.until_finish(socket)[1] == live.FINISHED
+
+
+def test_half_a_live_message_does_not_keep_its_room(synthesizer, http):
+    with live.connect(str(http.base_url)) as socket:
+        socket.socket.sendall(b"\x82\xff" + (2**20).to_bytes(8) + bytes(4 + 2**19))
+        wait_until(lambda: synthesizer.memory.held)
+        assert "did not arrive in time" in str(live.receive(socket))
 
 
 def test_a_wait_for_memory_ends_at_the_bound_on_waiting(tmp_path):

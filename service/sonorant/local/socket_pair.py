@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Callable
 from threading import Condition
 
 from websockets.exceptions import ConnectionClosed
@@ -63,7 +64,8 @@ class ServerEnd(_End):
     def send(self, message: Message) -> None:
         self._outgoing.put(message)
 
-    def receive(self, timeout: float) -> Message | None:
+    def receive(self, timeout: float, count: Callable[[int], None]) -> Message | None:
+        """The message is in this process's memory already, so it is not counted."""
         return self._incoming.get(timeout)
 
 

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
@@ -60,11 +61,13 @@ class FramedSocket:
         self._events: deque[events.Event] = deque()
         self._message = bytearray()
 
-    def receive(self, timeout: float) -> bytes | str | None:
+    def receive(self, timeout: float, count: Callable[[int], None]) -> bytes | str | None:
         deadline = time.monotonic() + timeout
         while True:
             while self._events:
-                if (message := self._handle(self._events.popleft())) is not None:
+                if isinstance(event := self._events.popleft(), events.Message):
+                    count(len(event.data))
+                if (message := self._handle(event)) is not None:
                     return message
             left = deadline - time.monotonic()
             if left <= 0:

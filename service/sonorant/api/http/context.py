@@ -1,6 +1,7 @@
 """What a view can ask about the server that it runs in and the client that it answers."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,8 +27,11 @@ class WebSocket(Protocol):
     pinged_at: float
     """When the client's last ping came, by `time.monotonic`."""
 
-    def receive(self, timeout: float) -> bytes | str | None:
-        """The next message, or None after `timeout` seconds. Pings are answered meanwhile."""
+    def receive(self, timeout: float, count: Callable[[int], None]) -> bytes | str | None:
+        """The next message, or None after `timeout` seconds. Pings are answered meanwhile.
+
+        `count` is given the size of each piece of the message, and may wait or raise.
+        """
 
     def send(self, message: bytes | str) -> None: ...
 

@@ -1,5 +1,8 @@
 """Counting an upload against the memory budget as it arrives."""
 
+import math
+import time
+
 from sonorant.errors import Unavailable
 from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.memory import MIB, Claim, MemoryBudget
@@ -30,6 +33,12 @@ class BodyMeter:
         self._received = 0
         self._covered = _FREE_BYTES
         self._claim: Claim | None = None
+        self._claimed_at = math.inf
+
+    @property
+    def overdue(self) -> bool:
+        """Whether it has held its room for longer than an upload may take."""
+        return time.monotonic() - self._claimed_at > self._settings.upload_timeout
 
     def add(self, size: int) -> None:
         """Count bytes that have come. This waits if they show that the body needs more room."""
@@ -48,7 +57,7 @@ class BodyMeter:
             self._claim.shrink_to(0 if self._claim.share is share else self._received)
         claim = share.claim(_COPIES_WHILE_PARSED * self._covered, self._caller)
         self.close()
-        self._claim = claim
+        self._claim, self._claimed_at = claim, time.monotonic()
 
     def parsed(self) -> None:
         if self._claim:

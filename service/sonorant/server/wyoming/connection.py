@@ -46,6 +46,8 @@ class Connection:
     def __init__(self, accepted: socket.socket, client: str, settings: Settings) -> None:
         self.client = client
         self.bytes_sent = 0
+        self.count_received: Callable[[int], None] = lambda size: None
+        """Is given the size of each piece that arrives, and may wait or raise."""
         self._socket = accepted
         self._settings = settings
         self._unread = bytearray()
@@ -141,6 +143,7 @@ class Connection:
             raise HungUp from None
         if not data:
             raise HungUp
+        self.count_received(len(data))
         self._unread += data
 
     def _readable(self, timeout: float) -> bool:

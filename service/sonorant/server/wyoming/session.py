@@ -26,6 +26,7 @@ from wyoming.tts import (
 )
 
 from sonorant.api.http.errors import explain
+from sonorant.api.http.metering import BodyMeter
 from sonorant.errors import InvalidInput, TooLarge, Unavailable
 from sonorant.scheduling.caller import Caller
 from sonorant.server.logs import Outcome, RequestRecord, log_request, logging_for, request_id
@@ -70,7 +71,9 @@ class Session:
     def run(self, stopping: threading.Event) -> None:
         with closing(self._connection):
             while self._connection.wait_for_event(self._settings.idle_timeout, stopping.is_set):
-                with logging_for(request_id("")):
+                meter = BodyMeter(self._service.memory, self._settings, self._caller)
+                self._connection.count_received = meter.add
+                with logging_for(request_id("")), closing(meter):
                     if not self._serve_request():
                         return
 

@@ -4,7 +4,7 @@ import math
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
 
 from kui.wsgi import HTTPException
@@ -13,6 +13,7 @@ from sonorant.api.fish.live import messages
 from sonorant.api.fish.live.messages import Event, LiveRequest, Message, Start, Text
 from sonorant.api.http.context import AppState, Peer, SocketClosed, WebSocket
 from sonorant.api.http.errors import explain
+from sonorant.api.http.metering import BodyMeter
 from sonorant.api.translation import refinement_outcome, require_timestamps, speech_request
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
 from sonorant.scheduling.caller import Caller
@@ -26,7 +27,7 @@ _CLOSE_CODES = {413: 1009, 500: 1011, 503: 1013}  # by HTTP status
 _NORMAL, _GOING_AWAY, _POLICY_VIOLATION = 1000, 1001, 1008
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Utterance:
     """What one `start` begins."""
 
@@ -34,7 +35,13 @@ class _Utterance:
     text: LiveText
     timestamps: bool
     as_json: bool
+    meter: BodyMeter
     finished: threading.Event = field(default_factory=threading.Event)
+
+    def release_references(self) -> None:
+        """An utterance may stay open for a whole conversation, and then needs only its voice."""
+        self.request = replace(self.request, references=())
+        self.meter.close()
 
     @property
     def takes_text(self) -> bool:
@@ -70,6 +77,8 @@ class LiveSession:
         """The latest utterance, after those that were unfinished when it started."""
         self._received_at = time.monotonic()
         self._received_json = False
+        self._meter = self._new_meter()
+        """For the message that is arriving."""
         self._receive_error: Exception | None = None
         # Written by the speaking thread alone.
         self._sent_at = self._received_at
@@ -95,6 +104,8 @@ class LiveSession:
         with suppress(SocketClosed):
             self._close(failure)
         receiver.join()
+        for meter in (self._meter, *(utterance.meter for utterance in self._recent)):
+            meter.close()
 
     def _answer(self, utterance: _Utterance) -> None:
         try:
@@ -103,6 +114,7 @@ class LiveSession:
             if not utterance.text.cancelled:
                 raise
             finish = None
+        utterance.release_references()
         # Before the message, because a client may answer it at once with another `start`.
         self._sent_at = time.monotonic()
         utterance.finished.set()
@@ -116,6 +128,7 @@ class LiveSession:
         self._sent_at = math.inf  # The wait for a voice, which may be minutes, is not idleness.
         with self._service.open(utterance.request, caller=caller) as speech:
             self._sent_at = time.monotonic()
+            utterance.release_references()
             text.attach(speech)
             for event in messages.speech_events(speech, timestamps=utterance.timestamps):
                 if text.cancelled:
@@ -144,14 +157,27 @@ class LiveSession:
     def _receive(self) -> None:
         try:
             while self._should_receive():
-                if (frame := self._socket.receive(_POLL_SECONDS)) is not None:
-                    self._received_at = time.monotonic()
-                    self._received_json = isinstance(frame, str)
-                    self._handle(messages.decode(frame, self._settings))
+                self._receive_message()
         except Exception as error:
             self._receive_error = error
         self._closing.set()
         self._to_answer.put(None)
+
+    def _receive_message(self) -> None:
+        if (frame := self._socket.receive(_POLL_SECONDS, self._meter.add)) is None:
+            if self._meter.overdue:
+                raise HTTPException(408, content="a message did not arrive in time")
+            return
+        self._received_at, self._received_json = time.monotonic(), isinstance(frame, str)
+        message = messages.decode(frame, self._settings)
+        self._meter.parsed()
+        self._handle(message)
+        if not isinstance(message, Start):  # Its utterance has taken the meter.
+            self._meter.close()
+        self._meter = self._new_meter()
+
+    def _new_meter(self) -> BodyMeter:
+        return BodyMeter(self._service.memory, self._settings, Caller(self._closing.is_set))
 
     def _should_receive(self) -> bool:
         if self._closing.is_set():
@@ -192,7 +218,8 @@ class LiveSession:
             raise TooLarge(f"more than {_MAX_UNFINISHED} `start`s are waiting for their `finish`")
         text = LiveText(self._settings.live_max_pending_text)
         text.feed(body.text)
-        utterance = _Utterance(speech_request(body), text, body.timestamps, self._received_json)
+        request = speech_request(body)
+        utterance = _Utterance(request, text, body.timestamps, self._received_json, self._meter)
         self._recent = [*self._unfinished(), utterance]
         self._to_answer.put(utterance)
 
