@@ -23,7 +23,9 @@ RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" \
     --constraint /opt/sonorant/requirements.lock torch
 
 COPY --from=build /wheel /opt/sonorant/
-RUN pip install --no-cache-dir --constraint /opt/sonorant/requirements.lock /opt/sonorant/*.whl
+ARG EXTRAS=cosyvoice,ja,sopro
+RUN wheel="$(echo /opt/sonorant/*.whl)" \
+    && pip install --no-cache-dir --constraint /opt/sonorant/requirements.lock "${wheel}[${EXTRAS}]"
 
 RUN useradd --uid 1000 --create-home sonorant \
     && install --directory --owner sonorant --group sonorant /data
