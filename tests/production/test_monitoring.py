@@ -135,3 +135,16 @@ def test_waiting_for_the_client_is_not_held_against_the_model():
     stopwatch.resumed(101.5)
     step(stopwatch, 102, 103, audio=1)
     assert notes.all[2:] == ["underrun"]
+
+
+def test_a_use_of_the_fallback_voice_is_logged_and_counted(tmp_path, caplog):
+    metrics = Metrics()
+    with (
+        fake_synthesizer(tmp_path, observer=metrics, fallback_voice="ben") as synthesizer,
+        Server(synthesizer, IsolatedSettings(listen="127.0.0.1:0"), metrics) as server,
+        httpx.Client(base_url=server.url, trust_env=False, verify=False) as http,
+    ):
+        for name in ("am_adam", "cleo"):
+            http.post("/v1/tts", json={"text": "Hi.", "reference_id": name}).raise_for_status()
+        assert measured(http, "voice_substitutions_total") == 1
+    assert "The fallback voice 'ben' speaks in place of 'am_adam'" in caplog.text
