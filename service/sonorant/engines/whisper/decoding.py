@@ -19,6 +19,8 @@ _NO_SPEECH_THRESHOLD = 0.6
 _LOG_PROBABILITY_THRESHOLD = -1.0
 # Above this no-speech probability a window needs a pitch. Below it, it may be whispered.
 _VOICING_CHECK_THRESHOLD = 0.25
+# Pooled padding costs words only in speech that is hard to make out, so that is heard again whole.
+_POOLING_THRESHOLD = -0.65
 # Text is a repetition loop once it has repeated this often, over at least this many tokens.
 _LOOP_REPEATS = 4
 _LOOP_TOKENS = 32
@@ -45,10 +47,15 @@ class DecodingResult:
 
 
 def decode_window(
-    network: WhisperNetwork, vocabulary: Vocabulary, clip: Clip, options: DecodingOptions
+    network: WhisperNetwork,
+    vocabulary: Vocabulary,
+    clip: Clip,
+    options: DecodingOptions,
+    *,
+    exact: bool = False,
 ) -> Steps[DecodingResult]:
     """Transcribe up to 30 s."""
-    decoder = yield from network.encode(clip)
+    decoder = yield from network.encode(clip, exact=exact)
     logits = decoder.feed(vocabulary.start)
     no_speech = float(logits.softmax(0)[vocabulary.no_speech])
     language = vocabulary.likeliest_language(logits, options.languages)
@@ -62,6 +69,8 @@ def decode_window(
         logits = decoder.feed(*opening[start : start + PREFILL_TOKENS])
     limit = network.max_tokens - len(opening) - 1
     hypothesis = yield from _generate(decoder, vocabulary, logits, limit, clip.seconds)
+    if decoder.is_pooled and hypothesis.mean_log_probability < _POOLING_THRESHOLD:
+        return (yield from decode_window(network, vocabulary, clip, options, exact=True))
     unsure = hypothesis.cut_off or hypothesis.mean_log_probability < _LOG_PROBABILITY_THRESHOLD
     if unsure and no_speech > _NO_SPEECH_THRESHOLD:
         return DecodingResult(language, ())

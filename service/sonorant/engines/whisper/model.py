@@ -61,14 +61,15 @@ class WhisperNetwork:
         self._features = WhisperFeatureExtractor(model.config.num_mel_bins)  # type: ignore[no-untyped-call]
         self.max_tokens: int = model.config.max_target_positions
 
-    def encode(self, clip: Clip) -> Steps["WindowDecoder"]:
+    def encode(self, clip: Clip, *, exact: bool = False) -> Steps["WindowDecoder"]:
         """Encode up to 30 s of audio, pausing before each layer, and start decoding it."""
         encoder = self._model.model.encoder
         samples = clip.resampled(SAMPLE_RATE).samples
         mel = self._features(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
         hidden = gelu(encoder.conv2(gelu(encoder.conv1(mel.to(encoder.conv1.weight)))))
         hidden = hidden.transpose(1, 2).contiguous() + encoder.embed_positions.weight
-        hidden, bias = pool_padding(hidden, clip.seconds) if self._pooling else (hidden, None)
+        pools = self._pooling and not exact
+        hidden, bias = pool_padding(hidden, clip.seconds) if pools else (hidden, None)
         for layer in encoder.layers:
             yield []
             hidden = layer(hidden, None if bias is None else bias.to(hidden))
@@ -128,6 +129,10 @@ class WindowDecoder:
     bias: Tensor | None
     """Added to the cross-attention scores, if the padding was pooled."""
     cache: EncoderDecoderCache
+
+    @property
+    def is_pooled(self) -> bool:
+        return self.bias is not None
 
     def feed(self, *tokens: int) -> Tensor:
         """Append tokens, and return the logits of the next one, on the CPU."""
