@@ -114,4 +114,8 @@ def test_an_engine_added_to_the_catalogue_speaks(name, tmp_path, monkeypatch):
     with serving_checkpoint(tmp_path, tmp_path / "voices") as (_, url), Client(url) as client:
         pcm = client.tts("One two three.", format="pcm", sample_rate=RATE)
     expected = np.tile(tone(440).samples, 3)
-    np.testing.assert_allclose(np.frombuffer(pcm, "<i2") / 32768, expected, atol=1e-3)
+    # The server steers the loudness, so each stretch is the tone at a gain of its own.
+    heard = np.frombuffer(pcm, "<i2") / 32768
+    for found, wanted in zip(np.split(heard, 12), np.split(expected, 12), strict=True):
+        assert np.corrcoef(found, wanted)[0, 1] > 0.999
+        assert found.std() > wanted.std() / 2

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
 from pydantic import ValidationError
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
 from sonorant.api.translation import reading, require_timestamps, speech_request, timed_word
 from sonorant.audio.encode import complete, open_encoder
@@ -41,6 +41,7 @@ _STDOUT = Path("-")
 
 
 def say(
+    context: Context,
     output: Annotated[
         Path | None,
         Option(
@@ -75,8 +76,8 @@ def say(
         AudioFormat | None, Option(help="[default: the output's extension, or wav]")
     ] = None,
     sample_rate: Annotated[
-        int | None, Option(metavar="HZ", help="[default: 44100, or 8000 for mulaw and alaw]")
-    ] = None,
+        int, Option(metavar="HZ", help="Of the output. For mulaw and alaw the default is 8000.")
+    ] = 44_100,
     bitrate: Annotated[
         int | None, Option(metavar="KBIT", min=1, help="In kbit/s, for mp3 and opus.")
     ] = None,
@@ -120,7 +121,7 @@ def say(
         instructions=instructions,
         prosody={"speed": speed},
         seed=seed,
-        sample_rate=sample_rate,
+        sample_rate=sample_rate if _was_given(context, "sample_rate") else None,
     )
     local: dict[str, object] = {"lexicon": lexicon, "voices": voices, "model": model}
     local |= {"device": device, "precision": precision, "quantize": quantize}
@@ -163,6 +164,11 @@ def _print_reading(
 def _load(synthesizer: Synthesizer) -> None:
     synthesizer.start(background_work=False)
     synthesizer.wait_until_ready()
+
+
+def _was_given(context: Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
 
 
 def _format_for(output: Path | None) -> AudioFormat:

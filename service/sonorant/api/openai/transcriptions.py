@@ -14,8 +14,9 @@ from sonorant.text.subtitles import Cue, format_subtitles
 from sonorant_client.schema import Transcription
 
 _Format = Literal["json", "text", "srt", "vtt", "verbose_json"]
-_Granularities = Annotated[list[Literal["segment", "word"]], Repeated]
-_Strings = Annotated[list[str], Repeated]
+_Granularity = Literal["segment", "word"]
+_Granularities = Annotated[list[_Granularity] | _Granularity, Repeated]
+_Strings = Annotated[list[str] | str, Repeated]
 _TRANSCRIPT = {"description": "The text, in `response_format`."}
 
 
