@@ -42,7 +42,7 @@ def hear_package(tts: sopro.SoproTTS, reference: sopro.Reference, seed: int) -> 
     seconds = np.cumsum([len(chunk) / RATE for _, chunk in arrivals])
     first_audio = next(at for at, chunk in arrivals if 32768 * chunk.abs().max() > AUDIBLE)
     starved = (times[1:] - times[0] - seconds[:-1]).max(initial=0)
-    return Heard(first_audio, times[-1] / seconds[-1], starved)
+    return Heard(first_audio, times[-1] / seconds[-1], starved, seconds[-1])
 
 
 def hear_server(server: RunningServer, reference: ServeReferenceAudio, seed: int) -> Heard:

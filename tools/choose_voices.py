@@ -22,9 +22,10 @@ from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.engines.kokoro.streaming import SpeechRenderer, calibrate
 from sonorant.engines.kokoro.voices import DATA, TYPICAL_LENGTH, Style
+from sonorant.engines.stepping import run_to_end
 from tests.support import spelling
 from tests.support.judges import WordJudge, quality
-from tests.support.kokoro import SENTENCES, finish, load_pipeline, segment, stock_styles
+from tests.support.kokoro import SENTENCES, load_pipeline, segment, stock_styles
 
 VOICES = {
     "wren": ("American woman", "af_heart af_bella af_sarah af_aoede"),
@@ -105,7 +106,7 @@ def candidate(anchors: list[Style], rng: np.random.Generator, *, ranked: bool) -
 
 
 def read_aloud(pipeline: Pipeline, style: Style, texts: list[str], language: str) -> Clip:
-    renderer = SpeechRenderer(pipeline, finish(calibrate(pipeline, style)), seed=0)
+    renderer = SpeechRenderer(pipeline, run_to_end(calibrate(pipeline, style)), seed=0)
     steps = [step for text in texts for step in renderer.speak(segment(text, language))]
     events = [event for step in steps for event in step]
     return Clip(np.concatenate([e.samples for e in events if isinstance(e, Audio)]), SAMPLE_RATE)

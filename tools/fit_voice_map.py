@@ -45,9 +45,10 @@ from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.engines.kokoro.prosody import F0Stats
 from sonorant.engines.kokoro.streaming import CALIBRATION_SENTENCE, calibrate
 from sonorant.engines.kokoro.voices import Style, built_in_styles
+from sonorant.engines.stepping import run_to_end
 from tests.support.degrade import degrade
 from tests.support.driving import run
-from tests.support.kokoro import SENTENCES, finish, load_pipeline, segment
+from tests.support.kokoro import SENTENCES, load_pipeline, segment
 
 Tensors = dict[str, Tensor]
 
@@ -69,7 +70,7 @@ def read_speakers(speech: Path, work: Path) -> list[AnalysedReference]:
             events = run(whisper, Transcribe(clip, "en"))
             text.write_text(next(e.value.text for e in events if isinstance(e, Result)), "utf-8")
         references.append(Reference(clip, (segment(text.read_text("utf-8")),)))
-    return finish(analyse(references))
+    return run_to_end(analyse(references))
 
 
 def anchors(pipeline: Pipeline) -> Tensors:
@@ -82,8 +83,8 @@ def anchors(pipeline: Pipeline) -> Tensors:
     rows = []
     for hertz, share in zip(ANCHORS_HZ, ANCHOR_WOMEN_SHARES, strict=True):
         style = Style(*men.lerp(women, share).chunk(2))
-        own = F0Stats.of(finish(pipeline.predict(CALIBRATION_SENTENCE, style)).f0)
-        voice = finish(calibrate(pipeline, style, F0Stats(math.log(hertz), own.spread)))
+        own = F0Stats.of(run_to_end(pipeline.predict(CALIBRATION_SENTENCE, style)).f0)
+        voice = run_to_end(calibrate(pipeline, style, F0Stats(math.log(hertz), own.spread)))
         norms = pipeline.network.norms(voice.adain)
         rows.append((style.timbre, style.prosody, norms, torch.tensor(astuple(own))))
     names = "anchors.timbre", "anchors.prosody", "anchors.norms", "anchors.f0"
@@ -145,10 +146,12 @@ def sketch(pipeline: Pipeline, voice_map: VoiceMap, real: list[SpeechAnalysis]) 
     network, rng, features, spectra = pipeline.network, torch.Generator().manual_seed(0), [], []
     for clip, text in track(list(zip(real, SENTENCES[:SKETCH_VOICES], strict=False)), "Sketching"):
         voice = voice_map.voice(network, [clip])
-        prediction = finish(pipeline.predict(pipeline.chunks(segment(text))[0], voice.style))
+        prediction = run_to_end(pipeline.predict(pipeline.chunks(segment(text))[0], voice.style))
         inputs = prediction.without_last_token().decoder_input(network, voice.f0_transform, rng)
         stream = RenderStream(network, inputs, range(len(inputs)), voice.adain)
-        spectra.append(decibels(SpeechAnalysis(stream.read(len(inputs))).relative_power + 1e-7))
+        spectra.append(
+            decibels(SpeechAnalysis(run_to_end(stream.read(len(inputs)))).relative_power + 1e-7)
+        )
         features.append(standardised(stream.features))
     return ridge(torch.cat(features), torch.cat(spectra), 0.01)
 
@@ -158,12 +161,12 @@ def directions(
 ) -> Tensor:
     """[anchors + axes, 2, channels], from AdamW with the mean of its later iterates."""
     network, features = pipeline.network, load_wav2vec2()
-    finish(tune_for_gradients(features, network))
+    run_to_end(tune_for_gradients(features, network))
     matcher, cases = VoiceMatcher(pipeline, [], voice_map), []
     for speaker in track(speakers, "Aligning"):
         clips = [speaker.speech]
         voice = voice_map.voice(network, clips)
-        for reading, pairs in finish(matcher.align(voice, [speaker], math.inf)):
+        for reading, pairs in run_to_end(matcher.align(voice, [speaker], math.inf)):
             loss = ExcerptLoss(network, features, warp(network, reading.inputs, pairs))
             _, norms, _ = voice_map.blend(network, pooled_f0(clips))
             cases.append((voice_map.coordinates(clips), norms, loss))
@@ -178,7 +181,7 @@ def directions(
         coordinates, norms, loss = cases[index]
         start = int(torch.multinomial(loss.speech_shares**3, 1, generator=rng))
         offsets = torch.tensordot(coordinates, learned, 1)
-        slope = finish(gradient(norms, offsets, (loss, start), rng))
+        slope = run_to_end(gradient(norms, offsets, (loss, start), rng))
         slopes = coordinates[:, None, None] * slope / slope.norm()
         parts[0].grad, parts[1].grad = slopes.tensor_split([len(ANCHORS_HZ)])
         optimiser.step()

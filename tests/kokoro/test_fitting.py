@@ -16,7 +16,7 @@ from sonorant.engines.kokoro.matching.alignment import dtw, pair_by_dtw
 from sonorant.engines.kokoro.matching.filter_fit import MAX_KEYS, fit_envelope
 from sonorant.engines.kokoro.matching.room import Room
 from sonorant.engines.kokoro.network.generator import MEL_HOP
-from tests.support.kokoro import finish
+from sonorant.engines.stepping import run_to_end
 
 
 @pytest.mark.parametrize("hertz", [70, 120, 240, 400])
@@ -52,7 +52,7 @@ def two_sounds():
     tilt = torch.linspace(5, -5, BANDS)
     gap_db = torch.stack([tilt, -tilt])[kinds]
     noise = 0.05 * torch.randn(frames * MEL_HOP, generator=rng)
-    return noise, features, kinds, finish(fit_envelope(features, mel_power(noise), gap_db))
+    return noise, features, kinds, run_to_end(fit_envelope(features, mel_power(noise), gap_db))
 
 
 def test_the_filter_gives_each_sound_its_own_envelope(two_sounds):

@@ -24,9 +24,9 @@ from sonorant.engines.kokoro.pipeline import PhonemeChunk
 from sonorant.engines.kokoro.prosody import F0Transform, predict, round_durations
 from sonorant.engines.kokoro.voices import built_in_styles
 from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.stepping import run_to_end
 from sonorant.errors import ModelError
 from tests.kokoro.measures import decibels_apart
-from tests.support.kokoro import finish
 
 PHONEMES = "ðə kwˈɪk bɹˈWn fˈɑks ʤˈʌmps."
 CPU = torch.device("cpu")
@@ -49,7 +49,7 @@ def network(options):
 
 @pytest.fixture(scope="module")
 def inputs(network, ids, style):
-    prediction = finish(predict(network, ids, style.prosody))
+    prediction = run_to_end(predict(network, ids, style.prosody))
     return prediction.decoder_input(network, F0Transform(), torch.Generator().manual_seed(0))
 
 
@@ -120,7 +120,9 @@ def whole(network, inputs, style):
 def test_windows_join_into_the_whole(network, inputs, whole, size):
     frames = range(len(inputs))
     stream = RenderStream(network, inputs, frames, whole[1])
-    joined = torch.cat([stream.read(stop) for stop in (*frames[size::size], frames.stop)])
+    joined = torch.cat(
+        [run_to_end(stream.read(stop)) for stop in (*frames[size::size], frames.stop)]
+    )
     assert (joined - whole[0]).abs().max() < 1e-4
 
 
@@ -129,7 +131,7 @@ def test_no_row_of_a_window_is_computed_again_for_the_next(network, inputs, whol
     hooks = [each.register_forward_hook(lambda *call: rows.append(len(call[2]))) for each in layers]
     stream = RenderStream(network, inputs, range(len(inputs)), whole[1])
     for stop in (10, 30, len(inputs)):
-        stream.read(stop)
+        run_to_end(stream.read(stop))
     for hook in hooks:
         hook.remove()
     assert (sum(rows[0::2]), sum(rows[1::2])) == (len(inputs), 20 * len(inputs))
@@ -153,7 +155,9 @@ def test_each_arithmetic_stays_near_plain_fp32(
     tuned = load_network(options)
     tune(tuned, CPU, replace(options, precision=precision))
     assert 0 < decibels_apart(whole[0], render(tuned, inputs, style)) < limit
-    assert len(finish(predict(tuned, ids, style.prosody)).text) == pytest.approx(len(inputs), abs=2)
+    assert len(run_to_end(predict(tuned, ids, style.prosody)).text) == pytest.approx(
+        len(inputs), abs=2
+    )
 
 
 def test_the_kernels_give_torchs_gradient_for_every_norm(network, pipeline, inputs, whole):

@@ -12,10 +12,10 @@ import pytest
 
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.kokoro.voices import built_in_styles
+from sonorant.engines.stepping import run_to_end
 from sonorant.text.segment import Segment, Word
 from sonorant_client import InvalidRequest, ServeReferenceAudio, ServeTTSRequest
 from tests.kokoro.measures import analysed, pitch, samples, seconds, words
-from tests.support.kokoro import finish
 
 SENTENCE = "The children built a castle, and the tide quietly took it away."
 MANDARIN = "今天天气很好，我们一起去公园散步吧。"
@@ -150,7 +150,7 @@ def test_the_models_limit_loses_nothing(pipeline, phonemes):
     chunks, style = pipeline.chunks(segment), built_in_styles()["wren"][1]
     assert sum(len(chunk.phonemes) + 1 for chunk in chunks) - 1 == phonemes
     for chunk in chunks:
-        assert len(finish(pipeline.predict(chunk, style)).durations) == len(chunk.phonemes) + 3
+        assert len(run_to_end(pipeline.predict(chunk, style)).durations) == len(chunk.phonemes) + 3
 
 
 def test_a_break_is_a_silence_of_that_length_and_words_keep_their_place(client):

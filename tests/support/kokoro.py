@@ -1,8 +1,6 @@
 """What the scripts that make Kokoro's package data share: the model, stock styles and texts."""
 
-from collections.abc import Generator
 from pathlib import Path
-from typing import Any, TypeVar
 
 import torch
 
@@ -12,8 +10,6 @@ from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.engines.kokoro.stock import STOCK_NAMES, read_stock_style
 from sonorant.engines.kokoro.voices import Style
 from sonorant.text.segment import Segment, Word
-
-T = TypeVar("T")
 
 SENTENCES = Path(__file__).with_name("sentences.txt").read_text(encoding="utf-8").splitlines()
 """For fitting and choosing. The benchmarks measure on others."""
@@ -31,13 +27,3 @@ def stock_styles(folder: Path) -> dict[str, Style]:
 
 def segment(text: str, language: str = "en") -> Segment:
     return Segment(tuple(Word(f"{word} ", word, 0) for word in text.split()), language)
-
-
-def finish(work: Generator[Any, Any, T]) -> T:
-    """Run all the steps of a job at once."""
-    try:
-        while True:
-            next(work)
-    except StopIteration as end:
-        result: T = end.value
-        return result

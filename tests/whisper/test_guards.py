@@ -12,11 +12,11 @@ from transformers import WhisperTimeStampLogitsProcessor
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Phrase, Transcribe
+from sonorant.engines.stepping import run_to_end
 from sonorant.engines.whisper import engine
 from sonorant.engines.whisper.decoding import DecodingResult, apply_timestamp_rules, without_loop
 from sonorant.engines.whisper.scripts import in_one_script
 from sonorant.engines.whisper.windows import windows
-from tests.support.kokoro import finish
 
 LOOP = Phrase("So so so so so so so so so", 0, 4)
 
@@ -133,7 +133,7 @@ def test_chinese_is_simplified_unless_the_other_script_is_asked_for(
 
     monkeypatch.setattr(engine, "decode_window", decode_window)
     spec = Transcribe(Clip(syllables(2), 8000), language, prompt)
-    assert finish(engine.ClipTranscriber(None, vocabulary, spec).run()).text == expected
+    assert run_to_end(engine.ClipTranscriber(None, vocabulary, spec).run()).text == expected
 
 
 def test_a_traditional_character_is_chosen_by_its_word():

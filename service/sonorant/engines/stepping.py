@@ -27,6 +27,16 @@ Each `yield` ends a step with its events. One that has `NeedsText` evaluates to 
 """
 
 
+def run_to_end(steps: Steps[T]) -> T:
+    """Without pausing, for work that has no events and needs no text."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+
 class GeneratorJob(Generic[StateT]):
     """The job of every engine here: a paused `Steps`. Only the worker thread touches it."""
 

@@ -24,6 +24,7 @@ from sonorant.engines.kokoro.network.model import (
     FRAME_RATE,
     FRAME_SAMPLES,
     DecoderInput,
+    Network,
     RenderStream,
 )
 from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
@@ -92,7 +93,7 @@ class SpeechRenderer:
         while (segment := (yield [NeedsText()])) is not None:
             yield from self.speak(segment)
 
-    def speak(self, segment: Segment) -> Iterator[list[Event]]:
+    def speak(self, segment: Segment) -> Steps[None]:
         """The events of each step of one segment."""
         segment = replace(segment, language=self._voice.style.accent(segment.language))
         chunks = self._pipeline.chunks(segment)
@@ -104,14 +105,17 @@ class SpeechRenderer:
         if not chunks and segment.pause:
             yield [self._audio(torch.zeros(round(segment.pause * SAMPLE_RATE)))]
 
-    def _speak_chunk(self, chunk: PhonemeChunk, pause: float) -> Iterator[list[Event]]:
+    def _speak_chunk(self, chunk: PhonemeChunk, pause: float) -> Steps[None]:
         voice = self._voice
         prediction = yield from self._pipeline.predict(chunk, voice.style, self._speed * voice.pace)
         prediction = prediction.without_last_token()
         inputs = prediction.decoder_input(self._pipeline.network, voice.f0_transform, self._rng)
         times = PhonemeTimes(prediction.durations)
         windows = list(self._windows(times.covering(chunk.spoken), times.start(chunk.spoken[-1])))
-        for window, samples in zip(windows, self._render(inputs, windows), strict=True):
+        frames = range(windows[0].start, windows[-1].stop)
+        stream = _VoiceStream(self._pipeline.network, inputs, frames, voice)
+        for window in windows:
+            samples = yield from stream.read(window.stop)
             events: list[Event] = []
             if window is windows[0]:
                 samples, trimmed = _trim_start(samples)
@@ -131,20 +135,6 @@ class SpeechRenderer:
             yield range(start, stop)
             start = stop
 
-    def _render(self, inputs: DecoderInput, windows: list[range]) -> Iterator[Tensor]:
-        """A block of samples for each window, less the filter's lookahead until the last."""
-        voice, frames = self._voice, range(windows[0].start, windows[-1].stop)
-        stream = RenderStream(self._pipeline.network, inputs, frames, voice.adain)
-        buffer, sent = torch.zeros(0), 0
-        for window in windows:
-            samples = buffer = torch.cat([buffer, voice.gain * stream.read(window.stop).cpu()])
-            if voice.envelope:
-                features = stream.features[: 2 * (window.stop - frames.start)]
-                samples = voice.envelope(buffer, features[-len(buffer) // MEL_HOP :].cpu())
-            ready = len(buffer) if window is windows[-1] else len(buffer) - LOOKAHEAD
-            yield samples[sent:ready]
-            buffer, sent = buffer[-2 * LOOKAHEAD :], LOOKAHEAD
-
     def _marks(
         self, chunk: PhonemeChunk, times: PhonemeTimes, first_frame: float
     ) -> Iterator[WordMark]:
@@ -158,6 +148,29 @@ class SpeechRenderer:
     def _audio(self, samples: Tensor) -> Audio:
         self._samples_sent += len(samples)
         return Audio(samples.numpy())
+
+
+class _VoiceStream:
+    """A `RenderStream` through the voice's gain and filter."""
+
+    def __init__(
+        self, network: Network, inputs: DecoderInput, frames: range, voice: CalibratedVoice
+    ) -> None:
+        self._stream = RenderStream(network, inputs, frames, voice.adain)
+        self._frames = frames
+        self._voice = voice
+        self._buffer, self._sent = torch.zeros(0), 0
+
+    def read(self, stop: int) -> Steps[Tensor]:
+        """The samples up to that frame, less the filter's lookahead until the last."""
+        rendered = yield from self._stream.read(stop)
+        samples = buffer = torch.cat([self._buffer, self._voice.gain * rendered.cpu()])
+        if envelope := self._voice.envelope:
+            features = self._stream.features[: 2 * (stop - self._frames.start)]
+            samples = envelope(buffer, features[-len(buffer) // MEL_HOP :].cpu())
+        ready = samples[self._sent : None if stop == self._frames.stop else len(buffer) - LOOKAHEAD]
+        self._buffer, self._sent = buffer[-2 * LOOKAHEAD :], LOOKAHEAD
+        return ready
 
 
 def _natural_pause(phonemes: str) -> float:

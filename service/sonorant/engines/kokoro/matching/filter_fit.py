@@ -67,7 +67,7 @@ def _compare(
     stream = RenderStream(network, example.inputs.select(frames), range(len(frames)), voice.adain)
     blocks = []
     for start in range(0, len(frames), WINDOW):
-        blocks.append(stream.read(min(start + WINDOW, len(frames))).cpu())
+        blocks.append((yield from stream.read(min(start + WINDOW, len(frames)))).cpu())
         yield []
     kept = pairs.synthetic_frames // 2 <= frames[-1]
     ours = pairs.synthetic_frames[kept]

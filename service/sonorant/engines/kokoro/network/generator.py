@@ -15,6 +15,7 @@ from torch.nn.functional import interpolate
 from sonorant.engines.kokoro.network.layers import AdaIN, AdaINCache
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Conv
+from sonorant.engines.stepping import Steps
 
 SAMPLE_RATE = 24_000
 MEL_HOP = 300
@@ -104,15 +105,17 @@ class UpsampleStage(nn.Module):
         rows = self.up(x, activation, state=state).reshape(-1, x.shape[1] // 2)
         return state.trim(self, rows, self.rate // 2, self.rate // 2)
 
-    def forward(
+    def steps(
         self, x: Tensor, excitation: Tensor, adain: AdaINCache, state: StreamState
-    ) -> Tensor:
+    ) -> Steps[Tensor]:
         """The sum of the blocks. Each lags the one before, and so can add it to its own output."""
         excitation = self.source_conv(state.delay(self, excitation, len(x)))
         x = self.source_block(excitation, adain, state, x)
-        short, middle, long = self.blocks
-        total: Tensor = long(x, adain, state, middle(x, adain, state, short(x, adain, state)))
-        return total
+        total: list[Tensor] = []
+        for block in self.blocks:
+            yield []
+            total = [block(x, adain, state, *total)]
+        return total[0]
 
 
 def _leaky_mean(total: Tensor, slope: float) -> Activation:
@@ -133,16 +136,19 @@ class ISTFTNet(nn.Module):
         self.second = UpsampleStage(128, SECOND_RATE, source_taps=1, source_block_taps=11)
         self.conv_post = Conv(128, 2 * BINS, 7)
 
-    def forward(
+    def steps(
         self, features: Tensor, source: Tensor, adain: AdaINCache, state: StreamState
-    ) -> Tensor:
-        """A chunk of [mel frames, 512] and [mel frames, MEL_HOP] -> the samples it completes."""
+    ) -> Steps[Tensor]:
+        """A chunk of [mel frames, 512] and [mel frames, MEL_HOP] -> the samples it completes.
+
+        It pauses between residual blocks, so that a cancel or a new listener need not wait for all.
+        """
         spectra = source_stft(source, state)
         x = self.first.upsample(features, Activation(slope=0.1), state)
-        x = self.first(x, _strided(spectra, state), adain, state)
+        x = yield from self.first.steps(x, _strided(spectra, state), adain, state)
         # There is one more STFT frame than upsampled rows, so the model pads one by reflection.
         x = state.reflect(self, self.second.upsample(x, _leaky_mean(x, 0.1), state), 1, 0)
-        x = self.second(x, spectra, adain, state)
+        x = yield from self.second.steps(x, spectra, adain, state)
         return _inverse_stft(self.conv_post(x, _leaky_mean(x, 0.01), state=state), state)
 
 

@@ -19,6 +19,7 @@ from sonorant.engines.kokoro.network.layers import (
 )
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Conv
+from sonorant.engines.stepping import Steps, run_to_end
 
 VOCABULARY_SIZE, POSITIONS, WIDTH = 178, 512, 512
 MAX_PHONEMES = POSITIONS - 2
@@ -96,7 +97,7 @@ class Network(nn.Module):
 
     def render(self, inputs: DecoderInput, frames: range, adain: AdaINCache) -> Tensor:
         """The samples of those frames, in one window."""
-        return RenderStream(self, inputs, frames, adain).read(frames.stop)
+        return run_to_end(RenderStream(self, inputs, frames, adain).read(frames.stop))
 
 
 class RenderStream:
@@ -125,17 +126,17 @@ class RenderStream:
         """What the decoder has made so far, a row for each mel frame from the start of `frames`."""
         self._first_row = 2 * frames.start
 
-    def read(self, stop: int) -> Tensor:
+    def read(self, stop: int) -> Steps[Tensor]:
         """The samples from where the last read ended, up to frame `stop`."""
         count = stop + DECODER_REACH + GENERATOR_REACH - self._undecoded.start
         if self._undecoded:
-            self._push(self._undecoded[:count])
+            yield from self._push(self._undecoded[:count])
         begin, end = (frame * FRAME_SAMPLES - self._first_sample for frame in (self._unread, stop))
         samples, self._samples = self._samples[begin:end], self._samples[end:]
         self._unread, self._first_sample = stop, stop * FRAME_SAMPLES
         return samples
 
-    def _push(self, frames: range) -> None:
+    def _push(self, frames: range) -> Steps[None]:
         self._undecoded = self._undecoded[len(frames) :]
         self._decoder_state.last = self._generator_state.last = not self._undecoded
         chunk, network = slice(frames.start, frames.stop), self._network
@@ -146,7 +147,10 @@ class RenderStream:
         start = max(first, 2 * self._generated.start)
         stop = min(self._next_row, 2 * self._generated.stop)
         features, source = features[start - first : stop - first], self._inputs.source[start:stop]
-        samples = network.generator(features, source, self._adain, self._generator_state)
+        yield []
+        samples = yield from network.generator.steps(
+            features, source, self._adain, self._generator_state
+        )
         self._samples = torch.cat([self._samples, samples])
 
 
