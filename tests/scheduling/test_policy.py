@@ -256,6 +256,16 @@ def test_a_short_file_goes_ahead_of_a_long_one():
     assert reply.finished - reply.at < 1.5 * reply.work
 
 
+def test_files_take_turns_by_the_block_and_not_by_the_step():
+    block = [(0.04, 0.0)] * 7 + [(0.04, 2.4)]
+    files = [whole_file(block * 10) for _ in range(6)]
+    simulate(*files)
+    for file in files:
+        starts, ends = file.times[::8], file.times[7::8]
+        assert max(end - start for start, end in zip(starts, ends, strict=True)) < 0.3
+    assert max(file.blocks[0][0] for file in files) < min(file.blocks[1][0] for file in files)
+
+
 def test_a_whole_file_yields_to_listeners_and_ends_although_they_never_stop():
     file = whole_file(kokoro(20), at=5.0)
     listeners = [Job(kokoro(2), at=1.5 * n) for n in range(200)]

@@ -141,8 +141,13 @@ def _overtakes(task: Task, seconds: float) -> bool:
 
 
 def _rank(task: Task) -> float:
-    """Awaited work goes in order of arrival. The rest takes turns, and files as if played."""
-    return task.asked_at if task.awaited else max(task.dry_at, task.stepped_at + PATIENCE)
+    """Awaited work goes in order of arrival. The rest takes turns, and files as if played.
+
+    A file's turn lasts until its next block, since a block that is half made holds memory.
+    """
+    if task.awaited:
+        return task.asked_at
+    return task.dry_at if task.audible else max(task.dry_at, task.stepped_at + PATIENCE)
 
 
 def _playing(listeners: list[Task]) -> list[Task]:
