@@ -60,7 +60,7 @@ def one_round(requests: Requests, extra: list[str], chance: Random) -> list[str]
 
 
 def extras(rounds: int, references: int, refinements: int) -> list[list[str]]:
-    """For each round. The first has a refinement, so that the early level includes its model."""
+    """For each round. The first has a refinement, so that the early level includes what it maps."""
     spread: list[list[str]] = [[] for _ in range(rounds)]
     for number in range(references):
         spread[number % rounds].append("new_reference")

@@ -62,6 +62,11 @@ def test_a_mandarin_reference_gives_a_small_style_that_speaks_alone(engine, mand
     assert 0.02 < audio_in(run(engine, Speak(voice, seed=0), "Good morning.")).std() < 0.2
 
 
+def test_nothing_that_gradients_need_is_kept_afterwards(pipeline, mandarin_refinement):
+    kernels = [getattr(module, "kernel", None) for module in pipeline.network.modules()]
+    assert not any("transposed" in vars(kernel) for kernel in kernels if kernel)
+
+
 @pytest.mark.parametrize("name", ["norms", "settings", "keys", "weights", "static_db"])
 @pytest.mark.parametrize("damage", [lambda x: x[..., 1:], lambda x: x * np.nan], ids=["cut", "NaN"])
 def test_a_damaged_style_is_refused_with_the_cause(engine, mandarin_refinement, name, damage):

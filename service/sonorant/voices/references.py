@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 MAX_TRANSCRIPT_LENGTH = 50_000
 
-_PREPARATION_BYTES, _REFINEMENT_BYTES = 32 * MIB, 600 * MIB
+_PREPARATION_BYTES, _REFINEMENT_BYTES = 32 * MIB, 896 * MIB
 """What each job holds between its steps, beside the audio."""
 _RECOGNISER_RATE = 16_000
 _REMEMBERED_WARNINGS = 1024

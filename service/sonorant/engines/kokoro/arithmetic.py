@@ -63,6 +63,13 @@ def tune_for_gradients(module: nn.Module, network: Network) -> Steps[None]:
             yield []
 
 
+def forget_gradients(network: Network) -> None:
+    """Drop what was packed for the backward pass."""
+    for conv in network.modules():
+        if isinstance(conv, Conv) and isinstance(conv.kernel, IntegerConv):
+            vars(conv.kernel).pop("transposed", None)
+
+
 def _snake_convs(network: Network) -> set[Conv]:
     """The convolutions of the generator's residual blocks, which are nine tenths of the work."""
     blocks = [module for module in network.modules() if isinstance(module, SnakeBlock)]

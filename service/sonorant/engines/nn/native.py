@@ -63,7 +63,7 @@ class IntegerConv:
 
     @cached_property
     def transposed(self) -> "IntegerConv":
-        """The layer that takes the gradient back through this one. It is packed at first use."""
+        """The layer that takes the gradient back through this one. It is packed when needed."""
         weight, conv = self._weight.flip(1).permute(2, 1, 0), self._conv
         return IntegerConv(self.kernels, weight, None, 16, conv.dilation, conv.fft_size)
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, replace
 
+from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.interface import NamedVoice, Progress, Reference
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
-from sonorant.engines.kokoro.arithmetic import tune_for_gradients
+from sonorant.engines.kokoro.arithmetic import forget_gradients, tune_for_gradients
 from sonorant.engines.kokoro.matching import rhythm
 from sonorant.engines.kokoro.matching.adaptation import adapt
 from sonorant.engines.kokoro.matching.alignment import pair_by_dtw, pair_by_nearest
@@ -60,8 +61,6 @@ class VoiceMatcher:
         self._pipeline = pipeline
         self._built_in = built_in
         self._map = voice_map or VoiceMap.shipped()
-        self._loading = BackgroundLoad(load_wav2vec2)
-        self._wav2vec2: Wav2Vec2 | None = None
 
     def match(self, references: Sequence[Reference], style: Style | None) -> Steps[CalibratedVoice]:
         """The instant voice, built on `style` if there is one, or else on the voice map's."""
@@ -80,7 +79,17 @@ class VoiceMatcher:
         return (yield from with_filter(network, _timed(voice, aligned, clips), examples, frames))
 
     def refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
-        """The voice map's voice with its prosody, then its norms, then its filter fitted."""
+        """The voice map's voice with its prosody, then its norms, then its filter fitted.
+
+        What gradients need takes most of a gigabyte, so it is made for each refinement and dropped.
+        """
+        try:
+            return (yield from self._refine(references))
+        finally:
+            forget_gradients(self._pipeline.network)
+            return_freed_memory()
+
+    def _refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
         network = self._pipeline.network
         features = yield from self._load_wav2vec2()
         analysed = yield from analyse(references)
@@ -125,13 +134,11 @@ class VoiceMatcher:
         return Example(reading.inputs, pair_by_nearest(reading.sketch, speech))
 
     def _load_wav2vec2(self) -> Steps[Wav2Vec2]:
-        if self._wav2vec2 is None:
-            loading = self._loading.start()
-            while not wait([loading], timeout=0.02).done:
-                yield []
-            yield from tune_for_gradients(loading.result(), self._pipeline.network)
-            self._wav2vec2 = loading.result()
-        return self._wav2vec2
+        loading = BackgroundLoad(load_wav2vec2).start()
+        while not wait([loading], timeout=0.02).done:
+            yield []
+        yield from tune_for_gradients(loading.result(), self._pipeline.network)
+        return loading.result()
 
 
 def analyse(references: Sequence[Reference]) -> Steps[list[AnalysedReference]]:
