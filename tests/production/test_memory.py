@@ -194,7 +194,7 @@ def test_a_live_start_is_counted_until_its_voice_is_prepared(synthesizer, http):
         live.send(
             socket, live.start(references=[{"audio": reference_wav(seconds=9), "text": "Hi."}])
         )
-        wait_until(synthesizer.engine.prepare_gate.reached.is_set)
+        wait_until(lambda: synthesizer.memory.references.held)
         assert synthesizer.memory.small_bodies.held > 2 * 9 * 32_000
         synthesizer.engine.prepare_gate.open()
         wait_until(lambda: synthesizer.memory.held == 0)
