@@ -44,7 +44,7 @@ BAD_BODIES = (
     (b"\xc1", 400),
     (b"\x91" * 1000, 413),
     (ormsgpack.packb({"text": 5}), 422),
-    (ormsgpack.packb({"text": "?!"}), 400),
+    (ormsgpack.packb({"text": " "}), 400),
     (ormsgpack.packb({"text": "a " * 100_001}), 413),
     (ormsgpack.packb({"text": "Hi.", "reference_id": "nobody"}), 404),
     (ormsgpack.packb({"text": "Hi.", "references": [{"audio": b"junk", "text": "Hi."}]}), 400),

@@ -6,6 +6,7 @@ import pytest
 
 from sonorant.engines.interface import Done, NeedsText, Sampling, Speak
 from sonorant.errors import EngineFailure, InvalidInput, ModelError, Unavailable, Unsupported
+from sonorant.scheduling import worker
 from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.task import MAX_UNREAD_BLOCKS
 from sonorant.synthesis.request import SpeechRequest
@@ -212,6 +213,18 @@ def test_a_cut_by_the_clients_own_limit_is_not_the_servers_fault(synthesizer):
     misbehave(synthesizer.engine, cut)
     with pytest.raises(InvalidInput, match="Raise max_new_tokens"):
         synthesizer.speak(SpeechRequest(sampling=Sampling(max_new_tokens=5)), "Hello.").whole()
+
+
+def test_freed_memory_goes_back_after_a_crowd_and_not_after_one_request(synthesizer, monkeypatch):
+    trims = []
+    monkeypatch.setattr(worker, "return_freed_memory", lambda: trims.append(1))
+    synthesizer.speak(PLAIN, "Hello.").whole()
+    crowd = [synthesizer.speak(PLAIN, CHAPTER) for _ in range(4)]
+    next(chunks := crowd[-1].chunks())
+    assert trims == []
+    for speech in (chunks, *crowd):
+        speech.close()
+    wait_until(lambda: trims)
 
 
 def test_a_hang_up_frees_the_worker_within_a_step(synthesizer):

@@ -20,6 +20,7 @@ from sonorant.scheduling.task import Task
 STOPPING = "the server is stopping"
 SUSPICIOUS_FAILURES = 3
 _LINE_POLL_SECONDS = 0.05
+_CROWD = 4
 
 
 @dataclass(eq=False)
@@ -60,6 +61,7 @@ class JobQueue:
         self._slots: set[Slot] = set()
         self._tasks: list[Task] = []
         self._ended: list[Task] = []
+        self._was_crowded = False
         self._closed = False
 
     def load(self) -> Load:
@@ -152,6 +154,13 @@ class JobQueue:
                 task.text_arrived = False
                 task.stopwatch.picked(self._picked_at, len(batch))
             return ended, batch
+
+    def crowd_has_left(self) -> bool:
+        """True once, when the queue has emptied after holding several jobs at a time."""
+        with self._lock:
+            left = self._was_crowded and not self._tasks and not self._ended
+            self._was_crowded = not left and (self._was_crowded or len(self._tasks) >= _CROWD)
+            return left
 
     def wait_for_text(self, task: Task) -> None:
         with self._lock:

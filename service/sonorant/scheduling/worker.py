@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from threading import Thread
 from typing import Any, TypeVar
 
+from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.interface import SpeechEngine
 from sonorant.errors import EngineFailure, ModelError, SonorantError
 from sonorant.scheduling.queue import JobQueue
@@ -37,7 +38,9 @@ class Worker:
         try:
             self.engine.set_result(load_or_explain(self._load_engine, "the model"))
             while self._work_once():
-                pass
+                # A lone request finds the heap warm. What a crowd has made it grow to goes back.
+                if self._queue.crowd_has_left():
+                    return_freed_memory()
         except SonorantError as error:
             self.engine.set_exception(error)
         finally:
