@@ -1,8 +1,10 @@
 """From settings to a serving process, and how that process ends."""
 
+import gc
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 _STOP_SIGNALS = [signal.SIGINT, getattr(signal, "SIGBREAK", signal.SIGTERM)]
 _SIGNAL_POLL_SECONDS = 0.25
 _EXIT_MARGIN_SECONDS = 1.5
+_GIL_SWITCH_SECONDS = 0.0005
 
 
 def serve(settings: Settings, service: SpeechService | None = None) -> None:
@@ -85,7 +88,16 @@ def _report_start(
     except SonorantError as error:
         outcomes.put(error)
     else:
+        _keep_the_worker_running()
         logger.info("Ready on %s", url)
+
+
+def _keep_the_worker_running() -> None:
+    """Beside busy Python code, such as the imports that Whisper needs, a stream would run dry."""
+    # A full collection stops every thread while it visits all of torch and the dictionaries.
+    gc.freeze()
+    # The worker gives up the GIL at each operation, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(_GIL_SWITCH_SECONDS)
 
 
 def _begin_exit(timeout: float, *, failed: bool) -> None:
