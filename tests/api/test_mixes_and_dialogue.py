@@ -74,6 +74,14 @@ def test_an_unknown_voice_late_in_a_text_is_refused_before_any_audio(client, syn
     assert synthesizer.engine.utterances == []
 
 
+def test_a_text_with_too_many_voices_is_refused_before_any_is_prepared(client, synthesizer):
+    prepared = len(synthesizer.engine.prepared)
+    with pytest.raises(sc.InvalidRequest, match="at most 64 voices"):
+        client.tts("".join(f"[voice:ada({n})+ben]Hi. " for n in range(1, 66)))
+    assert len(synthesizer.engine.prepared) == prepared
+    assert client.tts("[voice:ada]Hi. [voice:ben]Ho. " * 65)
+
+
 def test_a_reading_shows_who_speaks(client):
     voices = [segment.voice for segment in client.reading(DIALOGUE).segments]
     assert voices == [None, "ben", "cleo(2)+ben"]

@@ -1,4 +1,4 @@
-"""From references to a voice: at once, or by a minute's adaptation."""
+"""From references to a voice: at once, or by adaptation."""
 
 import math
 from collections.abc import Sequence
