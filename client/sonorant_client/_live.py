@@ -146,11 +146,12 @@ class LiveSession:
         with self._send_lock:
             if utterance.cancelled:
                 return
+            start = utterance.noted(utterance.start_message())
             try:
-                self._socket.send(utterance.start_message())
+                self._socket.send(start)
             except ConnectionClosed:
                 self._open()
-                self._socket.send(utterance.start_message())
+                self._socket.send(start)
             self._begun, utterance.unfinished = utterance, True
         # A daemon, since nothing can interrupt an iterable that is waiting for its next piece.
         threading.Thread(target=self._send_texts, args=(utterance, texts), daemon=True).start()
@@ -170,18 +171,30 @@ class LiveSession:
     def _send(self, utterance: Utterance, message: bytes) -> None:
         with self._send_lock, suppress(ConnectionClosed):  # the receiver finds out why
             if utterance.running:
-                self._socket.send(message)
+                self._socket.send(utterance.noted(message))
 
     def _receive(self, utterance: Utterance, timeout: float | None) -> TimedSpeech | None:
         with self._receive_lock:
             if not utterance.unfinished:
                 return None
             try:
-                return utterance.read(self._socket.recv(timeout))
+                return utterance.read(self._next_message(utterance, timeout))
             except _SOCKET_FAILURES:
                 self._socket.close()
                 utterance.unfinished = False
                 raise
+
+    def _next_message(self, utterance: Utterance, timeout: float | None) -> str | bytes:
+        try:
+            return self._socket.recv(timeout)
+        except ConnectionClosed as closed:
+            with self._send_lock:
+                if not utterance.crossed_idle_close(closed.rcvd.code if closed.rcvd else None):
+                    raise
+                self._open()
+                while utterance.unanswered:
+                    self._socket.send(utterance.unanswered.pop(0))
+        return self._socket.recv(timeout)
 
     def _cancel(self, utterance: Utterance) -> None:
         with self._send_lock, suppress(ConnectionClosed):
@@ -287,7 +300,7 @@ class AsyncLiveSession:
     async def _send(self, utterance: Utterance, message: bytes) -> None:
         with suppress(ConnectionClosed):
             if utterance.running:
-                await self._socket.send(message)
+                await self._socket.send(utterance.noted(message))
 
     async def _receive(self, utterance: Utterance, timeout: float | None) -> TimedSpeech | None:
         async with self._receive_lock:
@@ -295,16 +308,29 @@ class AsyncLiveSession:
                 return None
             try:
                 async with asyncio.timeout(timeout):
-                    return utterance.read(await self._socket.recv())
+                    return utterance.read(await self._next_message(utterance))
             except _SOCKET_FAILURES:
                 await self._socket.close()
                 utterance.unfinished = False
                 raise
 
+    async def _next_message(self, utterance: Utterance) -> str | bytes:
+        try:
+            return await self._socket.recv()
+        except ConnectionClosed as closed:
+            if not utterance.crossed_idle_close(closed.rcvd.code if closed.rcvd else None):
+                raise
+        # What other tasks send meanwhile fails on the old socket, and joins the list.
+        socket = await open_async_socket(self._http, self._max_retries)
+        while utterance.unanswered:
+            await socket.send(utterance.unanswered.pop(0))
+        self._socket = socket
+        return await socket.recv()
+
     async def _cancel(self, utterance: Utterance) -> None:
         with suppress(ConnectionClosed):
             if utterance.cancel():
-                await self._socket.send(CANCEL)
+                await self._socket.send(utterance.noted(CANCEL))
 
     async def _end(self, utterance: Utterance) -> None:
         await self._cancel(utterance)

@@ -14,6 +14,7 @@ STOP = ormsgpack.packb({"event": "stop"})
 CANCEL = ormsgpack.packb({"event": "cancel"})
 # Well inside the server's limit on a message, at four bytes a character.
 _CHARACTERS_A_MESSAGE = 4096
+_IDLE_CLOSE = 1000
 
 
 class Utterance:
@@ -28,6 +29,9 @@ class Utterance:
         """Whether its `start` has been sent, and the server has more to say about it."""
         self.source_failure: BaseException | None = None
         """What the caller's iterable of text raised."""
+        self.unanswered: list[bytes] = []
+        """What was sent before the server's first answer, to send again if it never arrived."""
+        self._answered = False
         self._cancel_sent = False
         self._lock = threading.Lock()
 
@@ -43,12 +47,23 @@ class Utterance:
             self._cancel_sent |= tell_server
         return tell_server
 
+    def noted(self, message: bytes) -> bytes:
+        """Every message of the utterance passes through here as it is sent."""
+        if not self._answered:
+            self.unanswered.append(message)
+        return message
+
+    def crossed_idle_close(self, close_code: int | None) -> bool:
+        """Whether the server closed the socket as idle, just before the `start` reached it."""
+        return close_code == _IDLE_CLOSE and bool(self.unanswered) and not self.cancelled
+
     def start_message(self) -> bytes:
         fields = wire_fields(self.request) | ({"timestamps": True} if self.timestamps else {})
         return ormsgpack.packb({"event": "start", "request": fields})
 
     def read(self, message: str | bytes) -> TimedSpeech | None:
         """The audio or words in a message from the server, if they are still wanted."""
+        self._answered, self.unanswered = True, []
         event = ormsgpack.unpackb(message.encode() if isinstance(message, str) else message)
         if event["event"] == "finish":
             if event["reason"] == "error":

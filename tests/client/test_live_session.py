@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import sonorant_client as sc
+from sonorant.api.fish.live.session import LiveSession
 from tests.support.fakes import DEADLINE, fake_synthesizer, wait_until
 from tests.support.serving import make_server
 
@@ -178,3 +179,19 @@ def test_the_session_outlives_an_error_and_an_idle_timeout(
         assert say(session) == reply
         wait_until(lambda: any("/v1/tts/live 101 " in line for line in caplog.messages))
         assert say(session) == reply
+
+
+def test_a_start_that_crosses_an_idle_close_is_sent_again(url, open_session, reply, monkeypatch):
+    handle, dropped = LiveSession._handle, []
+
+    def close_as_the_first_start_arrives(self, message):
+        if not dropped:
+            dropped.append(self)
+            self._closing.set()
+        if self not in dropped:
+            handle(self, message)
+
+    monkeypatch.setattr(LiveSession, "_handle", close_as_the_first_start_arrives)
+    with open_session(url) as session:
+        assert say(session) == reply
+    assert dropped
