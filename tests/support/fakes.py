@@ -39,6 +39,7 @@ from sonorant.engines.interface import (
 )
 from sonorant.engines.stepping import GeneratorEngine
 from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant.synthesis.watchdog import Watchdog
 from tests.support.serving import IsolatedSettings
 
 FAKE_MODEL = replace(find_model("kokoro"), name="fake")
@@ -293,13 +294,18 @@ class FakeRecogniser(GeneratorEngine):
 class FakeSynthesizer(Synthesizer):
     """The real synthesizer on fake models, not yet started. It closes at the end of a `with`."""
 
-    def __init__(self, voices_folder, *, engine=None, model=FAKE_MODEL, observer=None, **limits):
+    def __init__(
+        self, voices_folder, *, engine=None, model=FAKE_MODEL, observer=None, probes=False, **limits
+    ):
+        """Without `probes`, the failures of one test cannot fail health for the next."""
         self.engine = engine or FakeEngine()
         self.recogniser = FakeRecogniser()
         self.load_gate = Gate()
         limits.setdefault("refinement_cache", Path(voices_folder, ".refinements"))
         settings = IsolatedSettings(voices=voices_folder, **limits)
         super().__init__(model, self._load, self.recogniser.load, settings, observer)
+        if not probes:
+            self._watchdog = Watchdog(Event())
 
     def _load(self):
         self.load_gate.pass_through()

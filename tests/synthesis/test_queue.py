@@ -87,7 +87,8 @@ def fail_three_times(synthesizer):
             synthesizer.speak(PLAIN, "Hello.").whole()
 
 
-def test_health_fails_while_the_engine_fails_every_job(synthesizer):
+def test_health_fails_while_the_engine_fails_every_job(serve):
+    synthesizer = serve(background_work=False, probes=True)
     synthesizer.engine.fail_on_block = 1
     fail_three_times(synthesizer)
     wait_until(lambda: synthesizer.health() == "failed")
@@ -96,7 +97,8 @@ def test_health_fails_while_the_engine_fails_every_job(synthesizer):
     assert synthesizer.speak(PLAIN, "Hello.").whole()
 
 
-def test_requests_that_fail_for_their_own_reasons_do_not_fail_health(synthesizer):
+def test_requests_that_fail_for_their_own_reasons_do_not_fail_health(serve):
+    synthesizer = serve(background_work=False, probes=True)
     engine = synthesizer.engine
 
     def fail_without_a_seed():
