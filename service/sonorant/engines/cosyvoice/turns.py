@@ -12,7 +12,7 @@ SHORT_SIZE = 60
 LONGEST_SIZE = 300
 """About the 80 tokens that the publisher's front end stays within."""
 
-_ENDING = regex.compile(r"(?r)(?P<marks>[\s,;:，、；：—–-]*)(?P<quotes>[\p{Pe}\p{Pf}\"']*)\s*\Z")
+_ENDING = regex.compile(r"(?r)[\s,;:，、；：—–-]*(?P<quotes>[\p{Pe}\p{Pf}\"']*)\s*\Z")
 _FINAL_MARKS = tuple(".!?…。！？")
 
 
