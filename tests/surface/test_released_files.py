@@ -2,18 +2,19 @@
 
 That release's server wrote `released_files/voices`, from recordings that Kokoro spoke.
 `released_files/lexicon.txt` has every form of entry that it read. Never regenerate them.
-The tests that need the real model are in test_released.py.
 """
 
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from sonorant.engines.catalogue import find_model
 from tests.support.fakes import fake_synthesizer
+from tests.support.process import running
 from tests.support.serving import calling
 
 FILES = Path(__file__).with_name("released_files")
@@ -68,3 +69,73 @@ def test_the_engine_gets_the_stored_style_and_the_recording(voices):
     assert spec.style.keys() == stored["arrays"].keys()
     for name, values in stored["arrays"].items():
         np.testing.assert_array_equal(spec.style[name], np.float32(values), strict=True)
+
+
+def snapshot(folder):
+    return {
+        path: (path.stat().st_mtime_ns, path.is_file() and path.read_bytes())
+        for path in (folder, *folder.rglob("*"))
+    }
+
+
+@pytest.fixture(scope="module")
+def kokoro(tmp_path_factory):
+    """The real model, with the released files and copies of `narrator`, one without its style."""
+    folder = tmp_path_factory.mktemp("released")
+    voices = shutil.copytree(FILES / "voices", folder / "voices")
+    for name in ("copy", "unrefined"):
+        shutil.copytree(voices / "narrator", voices / name)
+    (voices / "unrefined" / "voice.json").unlink()
+    before = snapshot(voices)
+    serve = ["-m", "sonorant", "serve", "--lexicon", FILES / "lexicon.txt"]
+    with running(serve, folder) as server:
+        yield SimpleNamespace(http=server.http, voices=voices, before=before)
+
+
+def test_kokoro_speaks_with_the_refined_style(kokoro):
+    refined, copy, unrefined = (
+        speech(kokoro.http, "The tide is out.", reference_id=name)
+        for name in ("narrator", "copy", "unrefined")
+    )
+    assert refined == copy
+    assert refined != unrefined
+
+
+def test_listing_and_speaking_change_no_file(kokoro):
+    assert kokoro.http.get("/model").json()["total"] == 4
+    for name in TRANSCRIPTS:
+        speech(kokoro.http, "Hello.", reference_id=name)
+    assert snapshot(kokoro.voices) == kokoro.before
+
+
+@pytest.mark.parametrize(
+    ("written", "sounds_like"),
+    [
+        ("NGINX", "engine ex"),
+        ("San Jose", "san ho zay"),
+        ("重庆", "虫庆"),
+        ("US", "United States"),
+        ("approx. ten", "roughly ten"),
+        ("SQL", "sequel"),
+        ("GIF", "jiff"),
+        ("kubectl", "cube control"),
+        ("PyPI", "pie pea eye"),
+        ("Nguyen", "win"),
+        ("C#", "see sharp"),
+        ("Siobhán", "Chevonne"),  # The lexicon gives both the same IPA.
+    ],
+)
+def test_each_form_of_lexicon_entry_is_obeyed(kokoro, written, sounds_like):
+    assert speech(kokoro.http, written) == speech(kokoro.http, sounds_like)
+
+
+def test_kokoro_reads_and_speaks_in_the_voice_of_the_language(kokoro):
+    def first_segment(text, **fields):
+        return kokoro.http.post("/v1/reading", json={"text": text, **fields}).json()["segments"][0]
+
+    american, british = first_segment("Tomato."), first_segment("Tomato.", reference_id="rook")
+    assert (american["language"], british["language"]) == ("en", "en-gb")
+    assert american["words"][0]["phonemes"] != british["words"][0]["phonemes"]
+    words = first_segment("银行")["words"]
+    assert [syllable for word in words for syllable in word["pinyin"]] == ["yin2", "hang2"]
+    assert speech(kokoro.http, "你好") == speech(kokoro.http, "你好", reference_id="oriole")

@@ -1,1 +1,0 @@
-"""Kept for engines from outside this package; the code is in `sonorant.engines.lm`."""
