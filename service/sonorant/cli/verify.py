@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from statistics import median
 from typing import Annotated
@@ -170,19 +171,8 @@ def _print(label: str, value: str) -> None:
 
 
 def word_error_rate(said: Sequence[str], heard: Sequence[str]) -> float:
-    errors = sum(_edits(_words(one), _words(other)) for one, other in zip(said, heard, strict=True))
-    return errors / sum(len(_words(text)) for text in said)
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"[\w']+", text.lower())
-
-
-def _edits(said: list[str], heard: list[str]) -> int:
-    """The fewest words to add, drop or change."""
-    costs = list(range(len(heard) + 1))
-    for word in said:
-        above, costs = costs, [costs[0] + 1]
-        for column, other in enumerate(heard):
-            costs.append(min(above[column] + (word != other), above[column + 1] + 1, costs[-1] + 1))
-    return costs[-1]
+    """Words added, dropped or changed. difflib's alignment can count too many, never too few."""
+    ours, theirs = (re.findall(r"[\w']+", " ".join(texts).lower()) for texts in (said, heard))
+    edits = SequenceMatcher(a=ours, b=theirs, autojunk=False).get_opcodes()
+    errors = sum(max(i2 - i1, j2 - j1) for kind, i1, i2, j1, j2 in edits if kind != "equal")
+    return errors / len(ours)
