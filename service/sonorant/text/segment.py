@@ -19,6 +19,12 @@ class Word:
     """IPA given by the user, which engines that read phonemes use in place of `spoken`."""
     stray: Stray | None = None
     """What was done with it, if the model cannot read it as written."""
+    pitch: float = 0.0
+    """In semitones above the voice's own, from -12 to 12."""
+    volume: float = 0.0
+    """In decibels, from -60 to 20."""
+    emphasis: float = 0.0
+    """1 is an ordinary stress, 1.5 a strong one, and -1 plays the word down."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class Pronunciation:
     phonemes: str
     pinyin: tuple[str, ...] = ()
     """For Mandarin: a syllable such as `hang2` for each character, before tone sandhi."""
+    guessed: bool = False
+    """Whether the phonemes were guessed from the spelling, because no dictionary has the word."""
 
 
 @dataclass(frozen=True)
