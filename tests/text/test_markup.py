@@ -133,7 +133,6 @@ def test_an_ssml_document():
         ("+----+----+\n| a | b |\n+====+====+", "a, b."),
         ("<think>Is 1 < 2?\n\nYes.</think>\n\nIt is.", "It is."),
         ("Well <think>hmm</think> yes.", "Well yes."),
-        ("<think>It never ends.", ""),
         ("It is <emphasis>so</emphasis> good.", "It is so good."),
         ("**C**ollaborate and **go**", "Collaborate and go"),
         ("<answer>Yes</answer>", "Yes"),
@@ -184,15 +183,6 @@ def test_text_that_only_resembles_markup_is_spoken(text, kept):
 )
 def test_stage_directions_are_kept_apart_from_the_words(text, script):
     assert script_of(text) == script
-
-
-def test_reasoning_is_dropped_as_it_arrives_and_through_flushes():
-    splitter = segmenter()
-    splitter.feed("<think>" + "Let me see. " * 100)
-    assert (drain(splitter), splitter.pending) == ([], 0)
-    splitter.flush()
-    splitter.feed("More.</think>Yes. ")
-    assert [segment.text for segment in drain(splitter) if segment.words] == ["Yes."]
 
 
 @pytest.mark.parametrize("text", ["Pay $5. ", "Is a<b? ", "(Go on.) ", "Go. (", "花了$5。"])

@@ -27,6 +27,7 @@ MARKUP_FRAGMENTS = [
     --> </say-as> $ $$ $x^2$ \( \) \[ \] \frac{1}{2} = +----+ ² ¯\_(ツ)_/¯ ¯ λόγος мир pаy 𠮷 مرحبا
     ありが ?" he said remark- able Tbsp. ET""".split(),  # noqa: SIM905
     *['<sub alias="No. 4">', '<say-as interpret-as="digits">', "[Pg 23]", "\x1b[31m", "\x1b"],
+    *["[low volume]", "[THINK]", "[/THINK]", "<style>", "</style>", "<table>", "</table>", "`"],
     *["[voice:ada]", "[voice:]", "[rate:1.5]", "[rate:1]"] * 2,
     *['<phoneme ph="ɑː">a</phoneme>', "\n* * *\n", "\n===\n", "-\n", "\n# "],
 ]

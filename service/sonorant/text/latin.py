@@ -5,6 +5,7 @@ The model is a logistic regression on hashed character n-grams, as in fastText.
 """
 
 import unicodedata
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from zlib import crc32
@@ -34,9 +35,10 @@ _PARTICLES = regex.compile(
 """They are part of a name, as in Maria de la Cruz."""
 _DRAWN_OUT = regex.compile(r"(?i)(\p{L})\1{2,}")
 """A cry such as "aaaah" would look Dutch or Finnish."""
-_MOST_WORDS = 32
+MOST_WORDS = 32
 _MOST_EVIDENCE = 7.0
 """A limit on how much one word can count against a language, since it may be borrowed."""
+_PLAIN_LEAD = 2.0
 _NAME_WEIGHT = 0.1
 _LETTER_WEIGHT = 0.5
 
@@ -57,7 +59,7 @@ def log_likelihoods(text: str) -> LogLikelihoods:
     text = _DRAWN_OUT.sub(r"\1", unicodedata.normalize("NFC", text))
     text = _PARTICLES.sub(lambda particles: particles[0].title(), text)
     words = WORD.findall(text.lower() if text.isupper() and text.count(" ") > 2 else text)
-    words = words[:_MOST_WORDS]
+    words = words[:MOST_WORDS]
     # A repeated word is no new evidence.
     weights = {word.casefold(): _weight(word) for word in words[1:]}
     if words and not _ONLY_A_NAME.match(text):
@@ -65,6 +67,12 @@ def log_likelihoods(text: str) -> LogLikelihoods:
         weights[words[0].casefold()] = _weight(words[0][0].lower() + words[0][1:])
     rows = [_evidence(word) * weight for word, weight in weights.items()]
     return dict(zip(NAMES, np.reshape(rows, (-1, len(NAMES))).T, strict=True))
+
+
+def is_plainly_in(word: str, languages: Sequence[str]) -> bool:
+    """Whether a word in lower case is much likelier in one of these than in any other language."""
+    evidence = zip(NAMES, _evidence(word).tolist(), strict=True)
+    return all(score <= -_PLAIN_LEAD for tag, score in evidence if tag not in languages)
 
 
 def _weight(word: str) -> float:

@@ -26,9 +26,9 @@ class Source:
 
     def flush(self, settled: Settled) -> None:
         self.append("", settled)
-        if not self._markup or self._markup[-1].start < self.length:
-            flush = Token("", self.length, "flush")
-            self._markup.append(Markup(self.length, self.length, (flush,)))
+        if not self._markup or self._markup[-1].start < self._settled:
+            flush = Token("", self._settled, "flush")
+            self._markup.append(Markup(flush.start, flush.start, (flush,)))
 
     def look(self, start: int, size: int) -> tuple[str, bool]:
         """Up to `size` characters before the next markup, and whether more text would add none."""

@@ -8,6 +8,7 @@ from anyascii import anyascii
 
 from sonorant.text.characters import has_speech
 from sonorant.text.languages import scripts_of
+from sonorant.text.segment import Stray
 from sonorant.text.tokens import Token, TokenQueue
 
 _LOOKALIKES = str.maketrans(
@@ -43,11 +44,22 @@ class Alphabet:
         count = self._count_syllables(tokens)
         taken = tokens.take(count)
         written = "".join(token.text for token in taken)
-        text = self.foreign.sub(_transliterate, _CASED_WORD.sub(_fix_lookalikes, written))
+        text = _CASED_WORD.sub(lambda word: _fix_lookalikes(word[0]), written)
+        text = self.foreign.sub(lambda word: _transliterate(word[0]), text)
         if text == written:
             return taken
         token = replace(first, text=written, length=taken[-1].end - first.start, stray="skipped")
         return [replace(token, text=text, stray="transliterated") if has_speech(text) else token]
+
+    def find_strays(self, text: str) -> dict[str, Stray]:
+        """The words of a long text that `apply` will replace, found without making tokens."""
+        if not self._may_be_stray(text):
+            return {}
+        cased = dict.fromkeys(_CASED_WORD.findall(text) if _LOOKALIKE.search(text) else ())
+        mixed = [word for word in cased if not word.isascii() and _fix_lookalikes(word) != word]
+        inside = {part for word in mixed for part in self.foreign.findall(word)}
+        words = dict.fromkeys(word for word in self.foreign.findall(text) if word not in inside)
+        return {w: "transliterated" if _transliterate(w) else "skipped" for w in (*words, *mixed)}
 
     def _may_be_stray(self, text: str) -> bool:
         return not text.isascii() and bool(self.foreign.search(text) or _LOOKALIKE.search(text))
@@ -62,15 +74,15 @@ class Alphabet:
         return _MOST_SYLLABLES
 
 
-def _fix_lookalikes(word: regex.Match[str]) -> str:
+def _fix_lookalikes(word: str) -> str:
     """A Latin word may hold a Cyrillic or Greek letter that only looks like one of its own."""
-    fixed = word[0].translate(_LOOKALIKES)
-    return fixed if _LATIN.search(word[0]) and _LATIN.fullmatch(fixed) else word[0]
+    fixed = word.translate(_LOOKALIKES)
+    return fixed if _LATIN.search(word) and _LATIN.fullmatch(fixed) else word
 
 
-def _transliterate(word: regex.Match[str]) -> str:
+def _transliterate(word: str) -> str:
     """Nothing if it has no vowel, as with most of Arabic and Hebrew: it would only be spelt."""
-    latin = "".join(filter(str.isalpha, anyascii(word[0]))).lower()
+    latin = "".join(filter(str.isalpha, anyascii(word))).lower()
     if not any(vowel in latin for vowel in "aeiouy"):
         return ""
-    return latin.capitalize() if word[0][0].isupper() else latin
+    return latin.capitalize() if word[0].isupper() else latin

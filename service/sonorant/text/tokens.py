@@ -48,6 +48,8 @@ class Token:
     stray: Stray | None = None
     length: int | None = None
     """Its length in the original text, if `text` has been rewritten."""
+    needs: str | None = None
+    """What a model must follow to act on it, such as `laughter`, `speaker` or `phonemes`."""
 
     @property
     def end(self) -> int:

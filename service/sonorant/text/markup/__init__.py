@@ -3,19 +3,26 @@
 Markdown is left to the scanner, because its marks never reach beyond one word.
 """
 
+import io
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import regex
 
-from sonorant.text.markup import brackets, directions, formulas, tags, turns
+from sonorant.text.markup import brackets, directions, formulas, hidden, tags, turns
+from sonorant.text.markup.forms import Form, Match
 from sonorant.text.tokens import Token
 
-_FORMS = (*tags.FORMS, *brackets.FORMS, *turns.FORMS, *directions.FORMS, *formulas.FORMS)
+_FORMS = [
+    form for kind in (hidden, tags, brackets, turns, directions, formulas) for form in kind.FORMS
+]
 """Where two start at one place, the earlier wins."""
 _OPENER = regex.compile(f"[{regex.escape(''.join(form.openers for form in _FORMS))}]")
-_CONTEXT = 8
+_CONTEXT = 24
 """How many characters a form may look behind."""
+_LINE_START = regex.compile(r"(?<=[\n>\ufeff][ \t]{0,8})")
+_LONGEST_INLINE_BLOCK = 2000
+"""Inside a line a tag may only be mentioned, so live text does not wait long for its end."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +32,6 @@ class Markup:
     start: int
     end: int
     tokens: tuple[Token, ...] = ()
-    hidden: bool = False
-    """Whether it is inside `<think>`. There, each feed makes a span of its own."""
 
 
 class Settled(NamedTuple):
@@ -49,55 +54,87 @@ class MarkupFinder:
         self._behind = "\n" * _CONTEXT
         self._held = ""
         self._settled = 0
-        self._thinking = False
+        self.open_block: _OpenBlock | None = None
 
-    def feed(self, text: str, *, flush: bool = False) -> Settled:
-        """With `flush`, nothing is held back. If this raises `InvalidInput`, nothing changed."""
-        text = self._behind + self._held + text
+    def feed(self, text: str, *, flush: bool = False, final: bool = True) -> Settled:
+        """If this raises `InvalidInput`, nothing changed.
+
+        After a flush only an open block is held back, and after a final flush nothing is.
+        """
+        final &= flush
+        if (block := self.open_block) and not final and block.take(text):
+            return Settled([], "")
+        text = self._behind + self._held + (block.text.getvalue() if block else "") + text
         offset, end = self._settled - _CONTEXT, len(text)
         text += "\n" * flush  # For the forms that look at the character after them.
         found: list[Markup] = []
-        position, thinking = _CONTEXT, self._thinking
-        while position < end:
-            if thinking:
-                close = tags.THINKING_END.search(text, position, partial=not flush)
-                thinking = close is None or close.partial
-                stop = end if close is None else close.start() if thinking else close.end()
-                found.append(Markup(offset + position, offset + stop, hidden=True))
-                position = stop
-                if thinking:
+        unclosed: set[regex.Pattern[str]] = set()
+        position, block = _CONTEXT, None
+        while opener := _OPENER.search(text, position, end):
+            position = opener.start()
+            if (fit := self._match(text, position, offset, partial=not flush)) is None:
+                position += 1
+                continue
+            form, match, tokens = fit
+            if match.partial:
+                break
+            stop = min(match.end(), end)
+            if form.until:
+                closer = regex.compile(match.expandf(form.until), regex.IGNORECASE)
+                starts_line = _LINE_START.match(text, position)
+                limit = len(text) if starts_line else stop + _LONGEST_INLINE_BLOCK
+                close = None if closer in unclosed else closer.search(text, stop, limit)
+                if starts_line and not close and not final:
+                    block = _OpenBlock(match[0], closer, text[position:end])
                     break
-            elif opener := _OPENER.search(text, position):
-                position = opener.start()
-                match, tokens = self._match(text, position, offset, partial=not flush)
-                if match is None:
+                if not close and not flush and limit > end:
+                    break
+                if not close or (not starts_line and match[0] in text[stop : close.start()]):
+                    unclosed |= {closer} if starts_line else set()
                     position += 1
-                elif match.partial:
-                    break
-                else:
-                    found.append(Markup(offset + position, offset + match.end(), tuple(tokens)))
-                    position, thinking = match.end(), match.re is tags.THINKING.pattern
-            else:
-                position = end
-        found = [markup for markup in found if markup.start < markup.end]
+                    continue
+                stop = close.end()
+            found.append(Markup(offset + position, offset + stop, tuple(tokens)))
+            position = stop
+        else:
+            position = end
         prose = _blanked(text[_CONTEXT:position], found, self._settled)
-        self._behind, self._held = text[position - _CONTEXT : position], text[position:end]
-        self._settled, self._thinking = offset + position, thinking
+        # What comes after a flush starts a line, since it is usually a new reply.
+        self._behind = (text[position - _CONTEXT : position] + "\n" * flush)[-_CONTEXT:]
+        self._held = "" if block else text[position:end]
+        self._settled, self.open_block = offset + position, block
         return Settled(found, prose)
 
     def _match(
         self, text: str, position: int, offset: int, *, partial: bool
-    ) -> tuple[regex.Match[str] | None, list[Token]]:
+    ) -> tuple[Form, Match, list[Token]] | None:
         """The first form that fits here, or that may fit once more text has come."""
         for form in self._forms:
             if text[position] not in form.openers:
                 continue
             match = form.pattern.match(text, position, partial=partial)
-            if match and match.partial:
-                return match, []
-            if match and (tokens := form.read(match, offset)) is not None:
-                return match, tokens
-        return None, []
+            if match and (tokens := [] if match.partial else form.read(match, offset)) is not None:
+                return form, match, tokens
+        return None
+
+
+class _OpenBlock:
+    """A hidden block whose end has not come. Only each new piece is searched for that."""
+
+    def __init__(self, opening: str, closer: regex.Pattern[str], text: str) -> None:
+        self.opening = opening
+        self._closer = closer
+        self.text = io.StringIO(newline="")
+        self.text.write(text)
+        self._tail = text[-2 * _CONTEXT :]
+
+    def take(self, text: str) -> bool:
+        """Add the text, unless the block ends in it."""
+        if self._closer.search(self._tail + text):
+            return False
+        self.text.write(text)
+        self._tail = (self._tail + text)[-2 * _CONTEXT :]
+        return True
 
 
 def _blanked(text: str, found: list[Markup], offset: int) -> str:

@@ -38,18 +38,28 @@ class Form:
     read: Read
     always: bool
     """Whether it applies with `normalize` off."""
+    until: str | None
+    """If it opens a hidden block: the pattern of the end, with `{name}` for a group's text."""
 
 
-def form(openers: str, pattern: str, read: Read | None = None, *, always: bool = False) -> Form:
+def form(
+    openers: str,
+    pattern: str,
+    read: Read = lambda *_: [],
+    *,
+    always: bool = False,
+    until: str | None = None,
+) -> Form:
     """The pattern is verbose. With no `read`, the markup is silent."""
-    return Form(openers, regex.compile(pattern, regex.VERBOSE), read or (lambda *_: []), always)
+    return Form(openers, regex.compile(pattern, regex.VERBOSE), read, always, until)
 
 
 def overridden(match: Match, offset: int, override: Override) -> list[Token]:
     """The match's group `text` as one word, with its own reading."""
     text = match["text"]
     start = offset + match.start("text") + len(text) - len(text.lstrip())
-    return [Token(text.strip(), start, override=override)]
+    needs = "phonemes" if override.phonemes else None
+    return [Token(text.strip(), start, override=override, needs=needs)]
 
 
 def parse_seconds(time: str) -> float | None:

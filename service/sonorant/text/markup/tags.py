@@ -2,8 +2,6 @@
 
 import html
 
-import regex
-
 from sonorant.errors import InvalidInput
 from sonorant.text.markup.forms import (
     PAUSE,
@@ -13,6 +11,7 @@ from sonorant.text.markup.forms import (
     parse_phonemes,
     parse_seconds,
 )
+from sonorant.text.markup.hidden import REASONING_TAGS
 from sonorant.text.tokens import HEADING_PAUSE, PARAGRAPH_PAUSE, SCENE_PAUSE, Override, Token
 
 _STRENGTHS = {
@@ -27,7 +26,7 @@ _BLOCKS = {
 """The tags that end a sentence, with the pause that each adds."""
 _DIRECTIONS = {"strong": "emphasis", "emphasis": "emphasis", "laughter": "laughter"}
 _SSML = """speak p s paragraph sentence break say-as sub phoneme emphasis prosody voice lang mark
-    audio w token desc lexicon lookup meta metadata strong laughter think thinking"""
+    audio w token desc lexicon lookup meta metadata strong laughter"""
 _HTML = """a b i u em br code pre sup li ul ol div span hr h1 h2 h3 h4 h5 h6 blockquote table thead
     tbody tr td th small del ins kbd cite details summary center html body"""
 
@@ -36,7 +35,6 @@ _ATTRIBUTE = rf"""\s{{1,40}}+ (?P<key>{_NAME}) \s{{0,4}}=\s{{0,4}}
     (?| "(?P<value>[^"<]{{0,300}}+)" | '(?P<value>[^'<]{{0,300}}+)'
       | (?P<value>[^\s"'<>/]{{1,80}}+) )"""
 _END = rf"(?:{_ATTRIBUTE}){{0,12}}+ \s{{0,40}}+ (?P<empty>/)?>"
-_THINK = r"(?i:think(?:ing)?)"
 
 
 def _any_tag(names: str) -> str:
@@ -87,12 +85,24 @@ def _read_tag(tag: Match, offset: int) -> list[Token]:
         return [Token("", start, "close", pause=_BLOCKS[name])]
     if name in _DIRECTIONS and not tag["empty"]:
         edge = "end" if tag["closing"] else "start"
-        return [Token(f"{_DIRECTIONS[name]} {edge}", start, "direction")]
+        return [Token(f"{_DIRECTIONS[name]} {edge}", start, "direction", needs=_DIRECTIONS[name])]
     return []
 
 
+def _read_mention(tag: Match, offset: int) -> list[Token] | None:
+    """A tag that stands like a word is one, unless its sentence closes it: "the <table> tag"."""
+    name, before = tag["name"].lower(), tag.string[tag.start() - 4 : tag.start()].lower()
+    # These need no closing tag, and a line of HTML may start with any.
+    may_be_open = name in f"{_SSML} br hr li".split() + _HTML.split() * (before[-1] == "\n")
+    if not before.endswith(("the ", "`")) and (may_be_open or tag["next"] == "</"):
+        return None
+    return [Token(tag["name"], offset + tag.start("name"))]
+
+
 def _read_unknown_tag(tag: Match, _: int) -> list[Token] | None:
-    """A bare name may be a word: `List<String>`, or "Enter <username> here"."""
+    """A bare name may be a word: `List<String>`, or a `<think>` that is never closed."""
+    if tag["name"].lower() in REASONING_TAGS.split() and not tag["closing"]:
+        return None
     if tag["closing"] or tag["empty"] or tag["key"] or ":" in tag["name"]:
         return []
     before = tag.string[tag.start() - 1]
@@ -100,14 +110,9 @@ def _read_unknown_tag(tag: Match, _: int) -> list[Token] | None:
     return [] if wraps_text or before in "\n>" else None
 
 
-THINKING = form("<", rf"(?<=[\n>][ ]{{0,4}}) <{_THINK}>", always=True)
-"""At the start of a line, it hides all that follows until `THINKING_END`."""
-THINKING_END = regex.compile(f"</{_THINK}>")
-
 FORMS = (
-    THINKING,
-    # Inside a line the tag may only be mentioned, so it hides nothing unless it is closed.
-    form("<", rf"<{_THINK}> (?:[^<]|<(?!/?{_THINK}>)){{0,2000}}+ </{_THINK}>", always=True),
+    form("<", rf"""(?<=\p{{L}}[ ]|[`\n]) <(?P<name>{_NAME})> (?=[`.,?]|[ ]\p{{Ll}})
+         (?= [^<\n.!?]{{0,100}}+ (?P<next>[^<]|<(?s:.)) )""", _read_mention),
     form("<", rf"<(?i:break) {_END}", _read_break, always=True),
     form("<", r"<(?i:break) \s{1,20} \w{1,20} \s{0,20} = [^<>\n]{0,80}+ (?s:.)", _refuse_break,
          always=True),
@@ -116,7 +121,6 @@ FORMS = (
     form("<", _any_tag(_SSML), _read_tag, always=True),
     form("<", r"<\?xml [^<>]{0,100}+ > | <!DOCTYPE [^<>]{0,200}+ >", always=True),
     form("<", _any_tag(_HTML), _read_tag),
-    form("<", r"<!-- (?:[^-<]|-(?!->)){0,500}+ -->"),
     form("<", rf"<(?P<closing>/)? (?P<name>{_NAME}) {_END} (?=(?P<next>(?s:.)))",
          _read_unknown_tag),
 )  # fmt: skip

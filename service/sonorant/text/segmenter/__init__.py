@@ -6,7 +6,7 @@ Each stage pulls from the one before, so no work is done beyond the sentence tha
 """
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -25,6 +25,7 @@ from sonorant.text.languages import LanguageDetector
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.markup import MarkupFinder, Settled
 from sonorant.text.refusal import LanguageCheck
+from sonorant.text.report import Report
 from sonorant.text.segment import Direction, Segment, SegmentSizes, Word
 from sonorant.text.segmenter.boundaries import SentenceEnds, find_cut, split_word
 from sonorant.text.segmenter.reader import Reader, WordBuffer
@@ -60,12 +61,18 @@ class Segmenter:
         normalize: bool = True,
         lexicon: Lexicon | None = None,
         other_models: Mapping[str, Sequence[str]] | None = None,
+        follows: Collection[str] = (),
     ) -> None:
-        """`other_models` has each one's languages, for an error to suggest."""
+        """`other_models` has each one's languages, for an error to suggest.
+
+        `follows` is what the model acts on, and other markup gets a warning. It may have `pitch`,
+        `volume`, `emphasis`, `phonemes`, `speaker`, and stage directions such as `laughter`.
+        """
         alphabet = Alphabet(languages)
         self._check = LanguageCheck(alphabet, languages, language, other_models or {})
         self._detector = None if self._check.requested else LanguageDetector(languages)
         self._language = self._check.requested or languages[0]
+        self._report = Report(alphabet, languages, follows, lexicon)
         self._sizes = sizes
         self._normalize = normalize
 
@@ -101,24 +108,39 @@ class Segmenter:
 
     @property
     def pending(self) -> int:
-        """How many characters were fed and are not yet in a segment."""
+        """How many characters were fed and are not yet in a segment, outside a hidden block."""
         buffered = self._buffer.words[0].start if self._buffer.words else None
         starts = (buffered, *(queue.start for queue in self._queues), self._scanner.position)
-        return self._source.length - min(start for start in starts if start is not None)
+        hidden = block.text.tell() if (block := self._markup.open_block) else 0
+        return self._source.length - hidden - min(start for start in starts if start is not None)
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        """What the speech will leave out or change, as far as the last sentence end or flush.
+
+        It needs no segment to be cut, and a later call gives the same sentences and any new ones.
+        """
+        return self._report.warnings
 
     def feed(self, text: str) -> None:
         """Add text. If this raises `InvalidInput`, none of it was added."""
         settled = self._markup.feed(text)
         self._check.feed(settled.prose)
         self._source.append(text, settled)
-        self._note_voices(settled)
+        self._note(settled)
 
-    def flush(self) -> None:
-        """Let all that was fed be spoken now. Feeding may go on afterwards."""
-        settled = self._markup.feed("", flush=True)
+    def flush(self, *, final: bool = True) -> None:
+        """Let all that was fed be spoken now. Feeding may go on afterwards.
+
+        Unless the flush is final, an open `<think>` goes on hiding its text, as it may yet close.
+        """
+        settled = self._markup.feed("", flush=True, final=final)
         self._check.feed(settled.prose, flush=True)
         self._source.flush(settled)
-        self._note_voices(settled)
+        self._note(settled)
+        self._report.add_prose("\n")
+        if block := self._markup.open_block:
+            self._report.add("held", block.opening)
 
     def next_segment(self) -> Segment | None:
         """The next segment, or None until there is more text or a flush."""
@@ -131,8 +153,12 @@ class Segmenter:
             count = len(self._buffer.words)
         return self._emit(count)
 
-    def _note_voices(self, settled: Settled) -> None:
+    def _note(self, settled: Settled) -> None:
         self.voices |= dict.fromkeys(token.voice for token in settled.tokens if token.voice)
+        self._report.add_prose(settled.prose)
+        for markup in settled.markup:
+            for token in markup.tokens:
+                self._report.add_markup(token, self._source.slice(markup.start, markup.end))
 
     def _read_whole_sentence(self) -> bool:
         """Read on past an early cut. True if the sentence has all arrived and may stay whole."""

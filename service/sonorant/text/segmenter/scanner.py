@@ -158,8 +158,6 @@ class Scanner:
                 self._block = "none" if token.kind == "close" else self._block
                 tokens.append(token)
         self.position = markup.end
-        if markup.hidden:
-            return tokens
         self._cross_content(markup.start, markup.end)
         return tokens + self._end_unspoken_run(_MARKUP_LENGTH, tokens)
 

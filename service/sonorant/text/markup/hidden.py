@@ -1,0 +1,25 @@
+"""Blocks that no reader is meant to see: a model's reasoning, style sheets and comments.
+
+Each hides what it holds only if it is closed. Otherwise its opening is ordinary text.
+"""
+
+from sonorant.text.markup.forms import form
+
+REASONING_TAGS = "think thinking thought thoughts reasoning seed:think"
+
+FORMS = (
+    form("<", r"(?i) < (?| (?P<name>think)(?:ing)? | (?P<name>thoughts?|reasoning|seed:think) ) >",
+         until="</{name}(?:ing)?>", always=True),
+    form("[", r"\[THINK\]", until=r"\[/THINK\]", always=True),
+    form("◁", r"◁think▷", until="◁/think▷", always=True),
+    form("<", r"<\|begin_of_thought\|>", until=r"<\|end_of_thought\|>", always=True),
+    form("<", r"""<details [ ] [^<>]{0,100}? type=["']reasoning["'] [^<>]{0,300}+ >""",
+         until="</details>", always=True),
+    # The channels of OpenAI's open models, and the tokens around their answer.
+    form("<", r"(?:<\|start\|>assistant)? <\|channel\|> analysis",
+         until=r"<\|end\|>|<\|channel\|>final<\|message\|>", always=True),
+    form("<", r"""(?:<\|start\|>assistant)? <\|channel\|> final <\|message\|>
+         | <\| (?: return | end | (?:begin|end)_of_(?:solution|box) ) \|>""", always=True),
+    form("<", r"(?i) <(?P<name>style|script|svg) (?:\s[^<>]{0,600}+)? >", until="</{name}>"),
+    form("<", r"<!--", until="-->"),
+)  # fmt: skip
