@@ -2,9 +2,11 @@
 
 import os
 import secrets
+import stat
 import struct
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, get_args
 
@@ -32,22 +34,43 @@ def request_for_file(request: ServeTTSRequest, path: Path) -> ServeTTSRequest:
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes `path`'s place only if the block ends well."""
+    """A file whose content becomes `path`'s only if the block ends well.
+
+    A link is followed, and a file keeps its mode and owner. A pipe or a device is just written to.
+    """
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {path.parent}")
-    partial = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        file = partial.open("xb")
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with file:
+    if path.exists() and not path.is_file():
+        with path.open("wb") as file:
             yield file
-        partial.replace(path)
+        return
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"there is no folder {target.parent}")
+    partial = target.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        with _create(partial, target) as file:
+            yield file
+        partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _create(partial: Path, target: Path) -> BinaryIO:
+    """An empty file with the permissions of the one that it will replace."""
+    try:
+        if not target.exists():
+            return partial.open("xb")
+        target.open("ab").close()  # A rename would replace even a file that is read-only.
+        status = target.stat()
+        partial.touch(0o600, exist_ok=False)
+        if sys.platform != "win32":
+            with suppress(PermissionError):
+                os.chown(partial, status.st_uid, status.st_gid)
+        partial.chmod(stat.S_IMODE(status.st_mode))
+        return partial.open("wb")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
 
 
 @contextmanager
@@ -55,7 +78,7 @@ def audio_file(path: Path, format: AudioFormat) -> Iterator[BinaryIO]:
     """A `whole_file` for streamed audio, which leaves a WAV with true sizes."""
     with whole_file(path) as file:
         yield file
-        if format == "wav":
+        if format == "wav" and file.seekable():
             _write_wav_sizes(file)
 
 

@@ -26,8 +26,7 @@ _REFINEMENT_SECONDS = 3600.0
 def client_arguments(base_url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
     if api_key is None:
         # A server started from the same shell may list several keys there.
-        listed = os.environ.get("SONORANT_API_KEY") or os.environ.get("FISH_API_KEY", "")
-        api_key = listed.split(",")[0]
+        api_key = os.environ.get("SONORANT_API_KEY", "").split(",")[0]
     api_key = api_key.strip()
     if not (api_key.isascii() and api_key.isprintable()):
         raise ValueError("an API key is made of printable ASCII characters")

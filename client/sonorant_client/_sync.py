@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 class Client:
     """A connection to a Sonorant server, safe to share between threads.
 
-    Without `api_key`, it reads SONORANT_API_KEY, then FISH_API_KEY. `timeout` is the longest
-    silence from the server, in seconds. A 503 is tried again up to `max_retries` times.
+    Without `api_key`, it reads SONORANT_API_KEY. `timeout` is the longest silence from the
+    server, in seconds. A 503 is tried again up to `max_retries` times.
     """
 
     def __init__(

@@ -43,7 +43,6 @@ class Blocking:
 @pytest.fixture(params=["sync", "async"])
 def connect(request, monkeypatch):
     monkeypatch.delenv("SONORANT_API_KEY", raising=False)
-    monkeypatch.delenv("FISH_API_KEY", raising=False)
     clients = []
 
     def connect(*arguments, **options):

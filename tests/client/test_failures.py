@@ -31,7 +31,7 @@ def busy(seconds=0):
     ("environment", "argument", "sent"),
     [
         ({}, None, None),
-        ({"FISH_API_KEY": "fish"}, None, "Bearer fish"),
+        ({"FISH_API_KEY": "fish"}, None, None),
         ({"FISH_API_KEY": "fish", "SONORANT_API_KEY": "one,two"}, None, "Bearer one"),
         ({"SONORANT_API_KEY": "ours"}, "given", "Bearer given"),
     ],

@@ -242,7 +242,7 @@ def _speak_here(
             header += chunk[: _HEADER_BYTES - len(header)]
             _write(file, chunk)
             report(speech.progress)
-    if file is not sys.stdout.buffer:
+    if file is not sys.stdout.buffer and file.seekable():
         file.seek(0)  # Going back to fill in the sizes keeps a whole book out of memory.
         file.write(complete(speech.format, header, speech.frames))
     return [timed_word(mark) for mark in speech.marks]
