@@ -298,3 +298,22 @@ def test_a_held_lock_stops_writers_and_not_readers(store, monkeypatch):
         assert store.list() == [voice]
         with pytest.raises(Unavailable, match="locked"):
             pool.submit(store.delete, "ann").result()
+
+
+def test_deleting_removes_only_the_files_that_are_the_voice(store):
+    folder = store.folder / "work"
+    (folder / "talks").mkdir(parents=True)
+    (folder / "talks/a.wav").write_bytes(FIRST.audio)
+    others = [folder / name for name in (".notes", "talks/slides.lab", "thesis.pdf")]
+    for path in (folder / "talks/a.lab", *others):
+        path.write_text("Words.")
+    left = store.delete("work")
+    assert sorted(path for path in folder.rglob("*") if path.is_file()) == others
+    assert (left, store.list()) == (others, [])
+
+
+def test_a_file_managers_litter_does_not_keep_a_deleted_voices_folder(store):
+    store.add("ann", [FIRST])
+    (store.folder / "ann/.DS_Store").touch()
+    store.delete("ann")
+    assert not (store.folder / "ann").exists()

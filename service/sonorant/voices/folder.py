@@ -30,6 +30,8 @@ from sonorant.voices.outcome import SUFFIX
 
 _KEPT_AS_UPLOADED = (".wav", ".flac", ".mp3")
 _AUDIO_SUFFIX = re.compile(r"\.(wav|flac|mp3|og[ga]|opus|m4a|aac|webm|wma|caf|aif[fc]?)", re.I)
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
+"""What a file manager leaves in a folder that it has shown."""
 _UNSPACED = "[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 _UNSPACED_BREAK = re.compile(f"(?<={_UNSPACED})\n(?={_UNSPACED})")
 
@@ -99,6 +101,15 @@ def find_outcomes(folder: Path) -> dict[str, Path]:
     """The files that refinement has left, by model name."""
     paths = sorted(folder.glob(outcome_path(folder, "*").name))
     return {path.stem.removeprefix(_OUTCOME_PREFIX): path for path in paths}
+
+
+def split_files(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files that make up the voice, with its audio last, and all the others in its folder."""
+    pairs = list(_pairs(folder))
+    own = [*find_outcomes(folder).values(), folder / METADATA_FILE]
+    own += [text for _, text in pairs if text] + [audio for audio, _ in pairs]
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return own, sorted(path for path in set(files) - set(own) if not _LITTER.fullmatch(path.name))
 
 
 def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:

@@ -26,6 +26,7 @@ from sonorant.voices.folder import (
     holds_audio,
     outcome_path,
     read_metadata,
+    split_files,
 )
 from sonorant.voices.ids import canonical, caseless, is_portable, new_id, quoted, readable
 from sonorant.voices.outcome import Header, Outcome, encode_outcome, read_header, read_outcome
@@ -114,9 +115,16 @@ class VoiceStore:
             self._make_room(name, renamed=folder.name)
             disk.move(folder, self.folder / name)
 
-    def delete(self, voice_id: str) -> None:
+    def delete(self, voice_id: str) -> Sequence[Path]:
+        """Remove the voice's own files, and return any others, which keep their folder."""
         with self._changing(voice_id, "delete") as folder:
-            disk.remove_folder(folder)
+            own, others = split_files(folder)
+            if folder.is_symlink() or not others:
+                disk.remove_folder(folder)
+                return []
+            for path in own:
+                path.unlink(missing_ok=True)
+            return others
 
     def update(self, voice_id: str, details: Details) -> StoredVoice:
         with self._changing(voice_id, "update") as folder:
