@@ -120,13 +120,13 @@ def test_the_limit_is_for_all_recordings_and_the_rest_is_not_transcribed():
     assert len(as_pieces([silence(20)] * 20, hear)) == len(heard) == MAX_SECONDS / 20
 
 
-def test_a_long_recording_is_left_out_unless_its_words_are_heard():
+def test_a_long_recording_is_never_left_out_because_whisper_failed():
     def offline(clip):
         raise ModelError("offline")
 
     short = silence(10)
-    assert as_pieces([silence(40), short], offline) == as_pieces([short], lambda _: []) == [short]
+    assert as_pieces([short], offline) == as_pieces([short], lambda _: []) == [short]
     with pytest.raises(ModelError, match="over 30 s needs Whisper: offline"):
-        as_pieces([silence(40)], offline)
+        as_pieces([short, silence(40)], offline)
     with pytest.raises(InvalidInput, match="no words"):
         as_pieces([silence(40)], lambda clip: [])

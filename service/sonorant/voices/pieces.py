@@ -49,11 +49,13 @@ def as_pieces(recordings: Sequence[Piece], hear: Callable[[Clip], Sequence[Phras
             pieces += cut(recording.clip, repair(recording.text, phrases), left)
         elif recording.clip.seconds <= min(left, MAX_PIECE_SECONDS):
             pieces.append(recording)
-    if pieces:
-        return pieces
-    if unheard:
-        raise ModelError(f"a recording of over {MAX_PIECE_SECONDS:g} s needs Whisper: {unheard}")
-    raise InvalidInput("no words were heard in the recordings")
+        elif unheard and recording.clip.seconds > MAX_PIECE_SECONDS:
+            # Without it the voice would be fitted to the rest alone, and kept as if it were whole.
+            limit = f"{MAX_PIECE_SECONDS:g} s"
+            raise ModelError(f"a recording of over {limit} needs Whisper: {unheard}")
+    if not pieces:
+        raise InvalidInput("no words were heard in the recordings")
+    return pieces
 
 
 def cut(clip: Clip, phrases: Sequence[Phrase], max_seconds: float) -> list[Piece]:
