@@ -38,7 +38,7 @@ from sonorant_client.schema import (
     VoiceState,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "APIError",

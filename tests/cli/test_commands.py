@@ -4,13 +4,13 @@ import json
 import socket
 import subprocess
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 from sonorant import server
 from sonorant.engines.catalogue import MODELS
+from sonorant_client import __version__
 from tests.support.fakes import HEARD, reference_wav
 
 
@@ -24,7 +24,7 @@ def test_help_imports_no_torch():
 
 
 def test_version(run):
-    assert run("--version").stdout == f"sonorant {version('sonorant')}\n"
+    assert run("--version").stdout == f"sonorant {__version__}\n"
 
 
 def test_models_describes_the_catalogue(run):

@@ -1,12 +1,12 @@
 """The `sonorant` command."""
 
-from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
 from sonorant.cli import models, say, serve, transcribe, verify, voices
 from sonorant.cli.terminal import ExplainingGroup
+from sonorant_client import __version__
 
 app = typer.Typer(
     name="sonorant",
@@ -28,7 +28,7 @@ app.add_typer(voices.app)
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"sonorant {version('sonorant')}")
+        typer.echo(f"sonorant {__version__}")
         raise typer.Exit
 
 

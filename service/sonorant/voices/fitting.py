@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from threading import Condition
 from typing import Any
@@ -23,6 +22,7 @@ from sonorant.voices.cache import SharedCache
 from sonorant.voices.folder import Recording, digest_as_stored
 from sonorant.voices.outcome import SUFFIX, Outcome, encode_outcome, read_outcome
 from sonorant.voices.references import ReferenceReader
+from sonorant_client import __version__
 
 logger = logging.getLogger(__name__)
 
@@ -103,7 +103,7 @@ class StyleFitter:
     def _key(self, digest: str) -> str:
         """Another release or other weights would fit another style."""
         model = self._reader.model
-        maker = version("sonorant"), model.name, str(model.source), model.revision
+        maker = __version__, model.name, str(model.source), model.revision
         return hashlib.sha256(repr((maker, digest)).encode()).hexdigest()
 
     def _load_or_run(
