@@ -61,7 +61,9 @@ class Settings(BaseSettings):
 
     listen: str = "127.0.0.1:8080"
     api_key: _List = Field(default=(), repr=False)
-    """Any one of these lets a client in. With none, every client is let in."""
+    """Each of these lets a client in as an admin."""
+    keys: Path | None = None
+    """A file of named keys, each with a role."""
     allow_no_key: bool = False
     """Listen beyond loopback although no key is set."""
     cors_origins: _List = ()
@@ -126,6 +128,11 @@ class Settings(BaseSettings):
     live_idle_timeout: PositiveFloat = 300.0
 
     @property
+    def needs_key(self) -> bool:
+        """If not, every client is let in. A keys file that has been emptied lets nobody in."""
+        return bool(self.api_key or self.keys)
+
+    @property
     def address(self) -> tuple[str, int]:
         return _host_and_port(self.listen)
 
@@ -156,7 +163,7 @@ class Settings(BaseSettings):
                 raise ValueError(f"{origin!r} is neither an origin like https://example.com nor *")
         return origins
 
-    @field_validator("voices", "lexicon", "refinement_cache")
+    @field_validator("keys", "voices", "lexicon", "refinement_cache")
     @classmethod
     def _expand_home(cls, path: Path | None) -> Path | None:
         return path and path.expanduser()

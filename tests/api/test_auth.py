@@ -99,3 +99,20 @@ def test_a_named_origin_can_send_its_key_and_read_errors(synthesizer):
 def test_a_named_origin_can_post_without_a_key(synthesizer, origins):
     with calling(synthesizer, cors_origins=origins) as http:
         assert say(http, Origin=APP).status_code == 200
+
+
+@pytest.mark.parametrize("route", ROUTES, ids=lambda route: route.method + route.path)
+def test_without_a_key_no_route_answers_to_a_strangers_name(keyless, route):
+    reply = keyless.request(route.method, route.path, headers={"Host": "rebound.example:8080"})
+    assert (reply.status_code, "SONORANT_CORS_ORIGINS" in reply.text) == (403, True)
+
+
+@pytest.mark.parametrize("host", ["[::1]:80", "10.0.0.7", "sonorant:80", "host.docker.internal"])
+def test_addresses_and_names_of_the_local_network_need_no_key(keyless, host):
+    assert keyless.get("/model", headers={"Host": host}).status_code == 200
+
+
+def test_the_name_of_a_listed_origin_is_the_servers_own(synthesizer):
+    with calling(synthesizer, cors_origins=APP) as http:
+        hosts = "app.example", "app.example.other.example"
+        assert [http.get("/model", headers={"Host": h}).status_code for h in hosts] == [200, 403]

@@ -12,6 +12,7 @@ from sonorant.api.http import errors
 from sonorant.api.http.access import with_cors
 from sonorant.api.http.bodies import Request
 from sonorant.api.http.context import AppState
+from sonorant.api.http.keys import Keys
 from sonorant.api.http.openapi import docs_routes
 from sonorant.api.http.routing import Route, kui_routes
 from sonorant.settings import Settings
@@ -34,5 +35,5 @@ def create_app(service: SpeechService, settings: Settings, *extra: Route) -> WSG
         },
     )
     live_slots = threading.Semaphore(settings.live_max_sockets)
-    app.state.shared = AppState(service, settings, live_slots)
+    app.state.shared = AppState(service, settings, Keys(settings), live_slots)
     return with_cors(cast(WSGIApplication, app), settings.cors_origins)

@@ -1,5 +1,6 @@
 """`sonorant serve` and `sonorant cluster`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -15,6 +16,9 @@ def serve(
     listen: Annotated[str | None, setting("listen", "Where to listen.", "HOST:PORT")] = None,
     api_key: Annotated[
         list[str] | None, setting("api_key", "A key that clients must send. Repeatable.", "KEY")
+    ] = None,
+    keys: Annotated[
+        Path | None, setting("keys", "Named keys, each with the role speak or admin.", "FILE")
     ] = None,
     allow_no_key: Annotated[
         bool | None, setting("allow_no_key", "Listen beyond loopback although no key is set.")
@@ -57,6 +61,7 @@ def serve(
         Settings,
         listen=listen,
         api_key=api_key,
+        keys=keys,
         allow_no_key=allow_no_key,
         cors_origins=cors_origins,
         wyoming=wyoming,

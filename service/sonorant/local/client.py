@@ -16,7 +16,7 @@ from sonorant_client import Client
 from sonorant_client._http import DEFAULT_RETRIES, api_error
 from sonorant_client._options import refuse_unknown
 
-_SERVER_ONLY = ("listen", "api_key", "allow_no_key", "cors_origins", "wyoming")
+_SERVER_ONLY = ("listen", "api_key", "keys", "allow_no_key", "cors_origins", "wyoming")
 
 
 class Local(Client):
@@ -32,7 +32,7 @@ class Local(Client):
         settings["model"] = model and fspath(model)
         given = {name: value for name, value in settings.items() if value is not None}
         # A key in the environment is meant for a server.
-        options = LocalSettings(**given, api_key=())
+        options = LocalSettings(**given, api_key=(), keys=None)
         try:
             self._service = _started(options)
         except SonorantError as error:

@@ -46,12 +46,14 @@ class RequestRecord:
     bytes_sent: int
     late_status: int | None
     """The status of a failure after the reply began, or on a WebSocket."""
+    key: str | None = None
+    """The name of the client's key."""
 
 
 def log_request(record: RequestRecord) -> None:
     logger.log(
         logging.DEBUG if record.route in _POLLED_ROUTES else logging.INFO,
-        "%s %s %s %s %.2fs %dB%s",
+        "%s %s %s %s %.2fs %dB%s%s",
         record.client,
         record.method,
         record.path,
@@ -59,6 +61,7 @@ def log_request(record: RequestRecord) -> None:
         record.seconds,
         record.bytes_sent,
         _OUTCOME_NOTES[record.outcome],
+        f" key={record.key}" if record.key else "",
         extra={"fields": asdict(record)},
     )
 

@@ -36,6 +36,7 @@ class Metrics(Observer):
         ProcessCollector(registry=self._registry)
         counter, histogram = self._counter, self._histogram
         self._requests = counter("requests", "Requests answered.", "route", "status", "outcome")
+        self._by_key = counter("key_requests", "Requests that came with a key.", "key", "status")
         self._durations = histogram("request_seconds", "A request's life.", _DURATIONS, "route")
         self._refusals = counter("refusals", "Requests that were turned down.", "reason")
         self._evictions = counter("evictions", "Connections closed to make room for others.")
@@ -73,7 +74,11 @@ class Metrics(Observer):
     def request_ended(self, record: RequestRecord) -> None:
         self._requests.labels(record.route, record.status, record.outcome).inc()
         self._durations.labels(record.route).observe(record.seconds)
-        reason = _REFUSALS.get(record.late_status or record.status)
+        if record.key:
+            self._by_key.labels(record.key, record.status).inc()
+        status = record.late_status or record.status
+        # A 403 is for a page's origin, unless it is for a key's role.
+        reason = "key" if record.key and status == 403 else _REFUSALS.get(status)
         was_cut = record.outcome in ("abandoned", "shutdown")
         if reason and not was_cut and not record.route.endswith("/health"):
             self._refusals.labels(reason).inc()

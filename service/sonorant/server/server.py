@@ -7,7 +7,7 @@ from typing import Any, Self
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from sonorant.api.app import create_app
-from sonorant.api.http.context import PEER_KEY, ROUTE_KEY, WebSocket
+from sonorant.api.http.context import KEY_NAME_KEY, PEER_KEY, ROUTE_KEY, WebSocket
 from sonorant.api.http.errors import explain
 from sonorant.errors import InvalidInput
 from sonorant.server.logs import (
@@ -60,10 +60,11 @@ class Server:
 
 def _bind(settings: Settings) -> socket.socket:
     host, _ = settings.address
-    if not (is_loopback(host) or settings.api_key or settings.allow_no_key):
+    if not (is_loopback(host) or settings.needs_key or settings.allow_no_key):
         raise InvalidInput(
             f"anyone who can reach {settings.listen} could use this server and change its voices: "
-            "set --api-key (SONORANT_API_KEY), or --allow-no-key (SONORANT_ALLOW_NO_KEY=1)"
+            "set --api-key (SONORANT_API_KEY) or --keys, or --allow-no-key "
+            "(SONORANT_ALLOW_NO_KEY=1)"
         )
     return listen_on(settings.address, settings.listen)
 
@@ -154,4 +155,5 @@ class _RequestHandler:
             seconds=round(seconds, 4),
             bytes_sent=self._exchange.bytes_sent,
             late_status=late_status,
+            key=environ.get(KEY_NAME_KEY),
         )

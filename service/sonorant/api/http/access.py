@@ -1,6 +1,5 @@
-"""Who may call: bearer keys, the check on a web page's origin, and CORS."""
+"""Who may call: bearer keys, the checks on a web page's host and origin, and CORS."""
 
-import hmac
 import ipaddress
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -15,15 +14,29 @@ from sonorant.api.http import context
 KEY_SUBPROTOCOL = "bearer"
 """A browser cannot set a WebSocket's headers, so it offers this subprotocol and then its key."""
 _EXPOSED_HEADERS = "Content-Disposition, Retry-After, X-Refinement, X-Request-ID, X-Warning"
+_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".lan", ".svc")
+"""Nobody can register a name under these in the public DNS."""
 
 
-def require_key() -> None:
-    keys = context.settings().api_key
-    if not keys:
+def check(*, public: bool = False, admin: bool = False) -> None:
+    """Refuse a request that may not use a route, before its body is read."""
+    if context.settings().needs_key:
+        if not public:
+            _require_key(admin)
         return
-    offered = _offered_key().encode()
-    if not any(hmac.compare_digest(offered, key.encode()) for key in keys):
+    # With no key, all that shows a request to come from a stranger's web page is these headers.
+    _require_known_host()
+    if request.method not in ("GET", "HEAD"):
+        require_known_origin()
+
+
+def _require_key(admin: bool) -> None:
+    if (key := context.app_state().keys.find(_offered_key())) is None:
         raise _unauthorised("the API key is not valid")
+    request[context.KEY_NAME_KEY] = key.name
+    if admin and not key.is_admin:
+        message = f"the key {key.name!r} has the role speak, and only admin may change voices"
+        raise HTTPException(403, content=message)
 
 
 def _offered_key() -> str:
@@ -41,43 +54,42 @@ def _unauthorised(message: str) -> HTTPException[str]:
     return HTTPException(401, {"WWW-Authenticate": "Bearer"}, message)
 
 
-def refuse_cross_site_request() -> None:
-    """Guard against CSRF: any page can post a form here, and with no key only `Origin` shows it."""
-    if not context.settings().api_key:
-        require_known_origin()
+def _require_known_host() -> None:
+    """Guard against DNS rebinding: anyone can point a public name of theirs at this machine."""
+    host, origins = request.headers.get("host", "localhost"), context.settings().cors_origins
+    name = _host_name(f"//{host}")
+    if not (_is_private(name) or "*" in origins or name in map(_host_name, origins)):
+        raise HTTPException(
+            403,
+            content=f"a server with no key does not answer to the name {host[:200]}: set a key, "
+            f"or add http://{host[:200]} to SONORANT_CORS_ORIGINS",
+        )
 
 
 def require_known_origin() -> None:
-    origin = request.headers.get("origin")
-    if (
-        origin is None
-        or _is_listed(origin, context.settings().cors_origins)
-        or _is_same_origin(origin)
-    ):
+    """Guard against CSRF: any page can post a form here, or open a WebSocket."""
+    origin, host = request.headers.get("origin"), request.headers.get("host", "")
+    if origin is None or _is_listed(origin, context.settings().cors_origins):
         return
-    raise HTTPException(
-        403, content=f"pages from {origin[:200]} may not call: add it to SONORANT_CORS_ORIGINS"
-    )
+    if not host or origin.partition("://")[2].lower() != host.lower():
+        message = f"pages from {origin[:200]} may not call: add it to SONORANT_CORS_ORIGINS"
+        raise HTTPException(403, content=message)
 
 
-def _is_same_origin(origin: str) -> bool:
+def _host_name(url: str) -> str:
     try:
-        page = urlsplit(origin)
+        return urlsplit(url).hostname or ""
     except ValueError:
-        return False
-    if not page.hostname or page.netloc.lower() != request.headers.get("host", "").lower():
-        return False
-    # DNS rebinding: anyone can point a name of theirs at this machine, so a server without a key
-    # trusts only IP addresses and `localhost`.
-    return bool(context.settings().api_key) or not _is_dns_name(page.hostname)
+        return url
 
 
-def _is_dns_name(host: str) -> bool:
+def _is_private(name: str) -> bool:
+    """Whether it is an address, or a name that only the local network can give."""
     try:
-        ipaddress.ip_address(host)
+        ipaddress.ip_address(name)
     except ValueError:
-        return host != "localhost"
-    return False
+        return "." not in name or name.endswith(_PRIVATE_DOMAINS)
+    return True
 
 
 def _is_listed(origin: str, origins: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from kui.wsgi import request
 
+from sonorant.api.http.keys import Keys
 from sonorant.scheduling.caller import Caller
 from sonorant.settings import Settings
 from sonorant.synthesis.protocol import SpeechService
@@ -15,6 +16,8 @@ PEER_KEY = "sonorant.peer"
 """Where the server puts the `Peer` in the WSGI environment."""
 ROUTE_KEY = "sonorant.route"
 """Where the app puts the pattern of the path that matched."""
+KEY_NAME_KEY = "sonorant.key_name"
+"""Where the app puts the name of the client's key."""
 
 
 class SocketClosed(Exception):
@@ -61,6 +64,7 @@ class AppState:
 
     service: SpeechService
     settings: Settings
+    keys: Keys
     live_slots: threading.Semaphore
     """One for each live socket that may be open."""
 

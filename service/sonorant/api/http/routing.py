@@ -22,6 +22,8 @@ class Route:
     """A Kui view. Its docstring and annotations are its entry in the API docs."""
     public: bool = False
     """Whether it answers without a key."""
+    admin: bool = False
+    """Whether it changes the stored voices, which a key with the role `speak` may not."""
     uploads: tuple[str, ...] = ()
     """The fields of its body that take the files of a multipart form."""
 
@@ -58,10 +60,7 @@ def _guarded(route: Route) -> View:
 
     def middleware(view: View) -> View:
         def guarded() -> Any:
-            if not route.public:
-                access.require_key()
-            if route.method != "GET":
-                access.refuse_cross_site_request()
+            access.check(public=route.public, admin=route.admin)
             response = view()
             cast(Request, request).release_body()
             return response

@@ -16,7 +16,7 @@ ROUTES = (
     Route("GET", "/v1/models/{model_id:any}", discovery.describe_model),
     Route("GET", "/v1/audio/models", discovery.list_speech_models, public=True),
     Route("GET", "/v1/audio/voices", voices.list_voices, public=True),
-    Route("POST", "/v1/audio/voices", voices.create_voice, uploads=("audio_sample",)),
+    Route("POST", "/v1/audio/voices", voices.create_voice, admin=True, uploads=("audio_sample",)),
     Route("GET", "/v1/cluster/auth", discovery.cluster_auth, public=True),
     Route("POST", "/dev/captioned_speech", captioned_speech, uploads=_RECORDINGS),
 )

@@ -68,4 +68,4 @@ def cluster_auth() -> Annotated[HttpResponse, JSONResponse[200, {}, ClusterAuth]
 
     Xinference's client asks this first, and sends its key only if `auth` is true.
     """
-    return JSONResponse({"auth": bool(context.settings().api_key)})
+    return JSONResponse({"auth": context.settings().needs_key})

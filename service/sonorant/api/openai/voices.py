@@ -24,9 +24,9 @@ def list_voices() -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
     key, stored voices are listed only to those who send it.
     """
     # Open WebUI asks without its key, and shows only OpenAI's names if it is refused.
-    anonymous = bool(context.settings().api_key) and "authorization" not in request.headers
+    anonymous = context.settings().needs_key and "authorization" not in request.headers
     if not anonymous:
-        access.require_key()
+        access.check()
     library = context.service().voices
     voices = listed_voices(
         library.built_in(), () if anonymous else library.stored(), library.stock()

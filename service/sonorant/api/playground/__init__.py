@@ -48,7 +48,7 @@ def _server_info() -> str:
             "model": service.model.name,
             "languages": service.model.languages,
             "canRefine": "refinement" in service.model.capabilities,
-            "needsKey": bool(context.settings().api_key),
+            "needsKey": context.settings().needs_key,
             "maxBodyBytes": context.settings().max_body_bytes,
             "maxReferenceSeconds": context.settings().max_reference_seconds,
         }

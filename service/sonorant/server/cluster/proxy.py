@@ -39,7 +39,12 @@ def connect(
     """Join the running Ray cluster. Call it before `serve`, whose signal handlers replace Ray's."""
     # Replicas have their own working folder, and no use for the keys.
     lexicon = settings.lexicon and settings.lexicon.absolute()
-    changes = {"api_key": (), "voices": settings.voices.absolute(), "lexicon": lexicon}
+    changes = {
+        "api_key": (),
+        "keys": None,
+        "voices": settings.voices.absolute(),
+        "lexicon": lexicon,
+    }
     settings = settings.model_copy(update=changes)
     local = build(settings)
     try:

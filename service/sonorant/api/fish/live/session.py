@@ -4,13 +4,16 @@ import math
 import threading
 import time
 from contextlib import suppress
+from contextvars import copy_context
 from dataclasses import dataclass, field, replace
+from functools import partial
 from queue import SimpleQueue
 
 from kui.wsgi import HTTPException
 
 from sonorant.api.fish.live import messages
 from sonorant.api.fish.live.messages import Event, LiveRequest, Message, Start, Text
+from sonorant.api.http import access
 from sonorant.api.http.context import AppState, Peer, SocketClosed, WebSocket
 from sonorant.api.http.errors import explain
 from sonorant.api.http.metering import BodyMeter
@@ -86,7 +89,9 @@ class LiveSession:
     # The speaking thread.
 
     def run(self) -> None:
-        receiver = threading.Thread(target=self._receive, name="sonorant-live", daemon=True)
+        # Kui's `request` is a context variable, and the receiver checks its key.
+        receive = partial(copy_context().run, self._receive)
+        receiver = threading.Thread(target=receive, name="sonorant-live", daemon=True)
         receiver.start()
         failure = None
         try:
@@ -197,6 +202,7 @@ class LiveSession:
         return [each for each in self._recent if not each.finished.is_set()]
 
     def _handle(self, message: Message) -> None:
+        access.check()  # A key may be withdrawn while its socket is open.
         if isinstance(message, Start):
             self._start(message.request)
         elif message.event == "cancel":
