@@ -1,6 +1,7 @@
 """No text, and no fault in espeak-ng, does more than fail its own request."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
@@ -30,7 +31,7 @@ def faulty(espeak, text):
     return transcribe(espeak, text)
 
 child["main"].__globals__["_transcribe"] = faulty
-child["main"](sys.argv[1], float(sys.argv[2]))
+child["main"](sys.argv[1])
 """
 
 
@@ -90,6 +91,23 @@ def test_a_child_that_is_killed_while_idle_fails_nothing():
     expected = espeak.transcribe(["hola"], "es")
     kill_children()
     assert espeak.transcribe(["hola"], "es") == expected
+
+
+@pytest.mark.parametrize("spaces", [0, 100_000], ids=["short", "more than the pipe holds"])
+def test_a_child_that_is_stopped_is_replaced(monkeypatch, spaces):
+    before, espeak = set(children()), EspeakProcess()
+    espeak.transcribe(["a"], "es")
+    (child,) = set(children()) - before
+    child.suspend()
+    monkeypatch.setattr(espeak_process, "TIMEOUT_SECONDS", 0.5)
+    with ThreadPoolExecutor(1) as pool:
+        reply = pool.submit(espeak.transcribe, ["sol" + " " * spaces], "es")
+        try:
+            assert reply.result(timeout=10)[0].strip() == "s|ˈo|l"
+            assert not child.is_running()
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
 
 
 def test_a_hang_is_cut_short(faulty_children, monkeypatch):

@@ -1,12 +1,11 @@
 """The script that runs espeak-ng for `EspeakProcess`. It imports only the standard library.
 
-Its arguments are the library's path and the seconds that one request may take, and its working
-directory holds the library's data. Each line of input is JSON, `[voice, texts]`. Each line of
-output is the texts' IPA as a JSON list, or null if there is no such voice.
+Its argument is the library's path, and its working directory holds the library's data. Each line of
+input is JSON, `[voice, texts]`. Each line of output is the texts' IPA as a JSON list, or null if
+there is no such voice.
 """
 
 import ctypes
-import faulthandler
 import json
 import sys
 
@@ -19,7 +18,7 @@ _SEPARATED_IPA = 2 | ord(SEPARATOR) << 8
 _DO_NOT_EXIT = 0x8000
 
 
-def main(library: str, seconds: float) -> None:
+def main(library: str) -> None:
     espeak = ctypes.CDLL(library)
     espeak.espeak_TextToPhonemes.restype = ctypes.c_char_p
     # The path is relative, because espeak keeps paths in buffers of 160 bytes.
@@ -27,13 +26,10 @@ def main(library: str, seconds: float) -> None:
     current = None
     for line in sys.stdin:
         voice, texts = json.loads(line)
-        # This watchdog ends the process even while C code is running.
-        faulthandler.dump_traceback_later(seconds, exit=True)
         if voice != current:
             current = voice if espeak.espeak_SetVoiceByName(voice.encode()) == 0 else None
         reply = [_transcribe(espeak, text) for text in texts] if current else None
         print(json.dumps(reply), flush=True)
-        faulthandler.cancel_dump_traceback_later()
 
 
 def _transcribe(espeak: ctypes.CDLL, text: str) -> str:
@@ -47,4 +43,4 @@ def _transcribe(espeak: ctypes.CDLL, text: str) -> str:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], float(sys.argv[2]))
+    main(sys.argv[1])

@@ -17,8 +17,8 @@ from sonorant.errors import InvalidInput, ModelError
 
 logger = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 5.0
-"""For one clause, which takes about a millisecond."""
+TIMEOUT_SECONDS = 2.0
+"""For one clause, which takes about a millisecond. Other jobs that need espeak wait meanwhile."""
 
 
 class EspeakProcess:
@@ -39,6 +39,12 @@ class EspeakProcess:
                 raise ModelError("espeak-ng does not run. Reinstall espeakng-loader.")
         raise InvalidInput("the text has a word that espeak-ng fails on: respell it or remove it")
 
+    def close(self) -> None:
+        with self._lock:
+            if self._child:
+                self._child.stop()
+            self._child = None
+
     def _ask(self, texts: Sequence[str], voice: str) -> list[str] | None:
         """None if the child dies."""
         # It is put back only after it replies, so no exception leaves a reply for the next call.
@@ -58,9 +64,8 @@ class _Child:
     """One run of the script. It ends with this object, or at the end of its input."""
 
     def __init__(self) -> None:
-        arguments = espeakng_loader.get_library_path(), str(TIMEOUT_SECONDS)
         self._process = subprocess.Popen(
-            [sys.executable, "-I", "-S", espeak_child.__file__, *arguments],
+            [sys.executable, "-I", "-S", espeak_child.__file__, espeakng_loader.get_library_path()],
             cwd=Path(espeakng_loader.get_data_path()).parent,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -71,11 +76,17 @@ class _Child:
         self.stop = weakref.finalize(self, _stop, self._process)
 
     def exchange(self, request: str) -> str:
-        """The line that it answers, which is cut short or empty if it has died."""
+        """The line that it answers, which is cut short or empty if it has died or is too slow."""
         assert self._process.stdin and self._process.stdout
-        with suppress(OSError):
-            print(request, file=self._process.stdin, flush=True)
-        return self._process.stdout.readline()
+        # Killing it ends a blocked write as well as a blocked read, even if it has been stopped.
+        deadline = threading.Timer(TIMEOUT_SECONDS, self._process.kill)
+        deadline.start()
+        try:
+            with suppress(OSError):
+                print(request, file=self._process.stdin, flush=True)
+            return self._process.stdout.readline()
+        finally:
+            deadline.cancel()
 
 
 def _stop(process: subprocess.Popen[str]) -> int:
