@@ -12,7 +12,8 @@ from safetensors.torch import load, save
 
 from sonorant.engines.hub import fetch_file
 from sonorant.engines.kokoro import checkpoint
-from sonorant.engines.kokoro.stock import STOCK_NAMES, find_stock_style, stock_voices
+from sonorant.engines.kokoro.stock import find_stock_style
+from sonorant.engines.kokoro.stock_names import STOCK_NAMES, stock_voices
 from sonorant.engines.kokoro.voices import Style
 from sonorant.errors import ModelError, UnknownVoice
 

@@ -19,6 +19,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sonorant.engines.parallel import allowed_threads
+
 ABI_VERSION = 2
 LIBRARIES = Path(__file__).parents[1] / "lib"
 FORCED_VARIANT = "SONORANT_KERNELS"
@@ -187,7 +189,7 @@ class _ThreadContext(threading.local):
 
 
 class Kernels:
-    """One variant of the library. Any thread may call it, and it uses torch's number of threads.
+    """One variant of the library. Any thread may call it, and it uses `allowed_threads`.
 
     A call raises `MemoryError` if there is no room for its scratch memory, and `ValueError` for a
     tensor that the kernel cannot take.
@@ -303,7 +305,7 @@ class Kernels:
 
     def _call(self, function: Callable[..., int], *arguments: object) -> None:
         context = self._local.context
-        context.threads = torch.get_num_threads()
+        context.threads = allowed_threads()
         while (status := function(context, *arguments)) == _Status.NEEDS_SCRATCH:
             self._local.grow()
         if status:

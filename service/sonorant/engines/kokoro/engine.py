@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.interface import (
     Event,
     LoadOptions,
@@ -21,22 +22,28 @@ from sonorant.engines.kokoro.matching import VoiceMatcher
 from sonorant.engines.kokoro.mixing import mix_cloned, mix_styles
 from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
-from sonorant.engines.kokoro.stock import find_stock_style, stock_voices
+from sonorant.engines.kokoro.stock import find_stock_style
+from sonorant.engines.kokoro.stock_names import stock_voices
 from sonorant.engines.kokoro.streaming import SpeechRenderer, calibrate
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style, built_in_styles
+from sonorant.engines.parallel import one_torch_thread
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, Steps
 from sonorant.errors import Unsupported
 from sonorant.text.segment import Pronunciation, Segment
 
 
 class Kokoro(GeneratorEngine):
-    """Runs `Speak`, `Prepare` and `Refine` jobs, one at a time, on the worker thread."""
+    """Runs `Speak`, `Prepare` and `Refine` jobs. Several threads may each step one at once.
+
+    A job's result does not depend on which threads step it, or on their thread counts.
+    """
 
     sample_rate = SAMPLE_RATE
 
     def __init__(self, pipeline: Pipeline, options: LoadOptions) -> None:
         self._pipeline = pipeline
         self._options = options
+        self.side_by_side = pipeline.network.device.type == "cpu"
         built_in = built_in_styles()
         self._styles = {name: style for name, (_, style) in built_in.items()}
         self._matcher = VoiceMatcher(pipeline, list(built_in.values()))
@@ -64,8 +71,14 @@ class Kokoro(GeneratorEngine):
 
     def step(self, jobs: Sequence[GeneratorJob[None]]) -> list[list[Event]]:
         # Not inference_mode, because refinement takes gradients through tensors made here.
-        with torch.no_grad():
+        with torch.no_grad(), one_torch_thread():
             return super().step(jobs)
+
+    def close(self) -> None:
+        """End espeak's child, and free the weights and dictionaries. No job may be open."""
+        self._pipeline.phonemiser.close()
+        del self._pipeline, self._matcher
+        return_freed_memory()
 
     def run(self, spec: Spec) -> Steps[None]:
         match spec:

@@ -59,7 +59,7 @@ class PhonemeChunk:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """The loaded model and its G2P, which every job shares. Only the worker thread runs it."""
+    """The loaded model and its G2P, which every job shares, on any thread."""
 
     network: Network
     vocabulary: dict[str, int]

@@ -72,10 +72,7 @@ def calibrate(
 
 
 class SpeechRenderer:
-    """One utterance in one voice, with its random generator and its place in the audio.
-
-    It belongs to one job, on the worker thread.
-    """
+    """One utterance in one voice, with its random generator and its place in the audio."""
 
     def __init__(
         self, pipeline: Pipeline, voice: CalibratedVoice, seed: int | None, speed: float = 1.0

@@ -16,8 +16,10 @@ from sonorant.engines.nn.fused_conv import (
     padded_input,
     with_residuals,
 )
+from sonorant.engines.parallel import all_threads, one_torch_thread
 
 
+@one_torch_thread()
 def weight_spectra(weight: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """[outputs, taps, inputs] -> the real and imaginary parts, each [bin, outputs, inputs].
 
@@ -34,6 +36,7 @@ def weight_planes(real: Tensor, imaginary: Tensor) -> Tensor:
     return torch.cat([real[:2], torch.stack([c, -(c + d), d - c], 1).flatten(0, 1)])
 
 
+@one_torch_thread()
 def _dft(size: int) -> Tensor:
     """[time, bin] of complex numbers. The two real bins, 0 and size / 2, come first."""
     basis: Tensor = torch.fft.rfft(torch.eye(size))
@@ -44,7 +47,7 @@ class FftConv:
     """A `Kernel` in fp32 for the CPU, where the native ones cannot run."""
 
     def __init__(self, conv: Conv, size: int) -> None:
-        self._conv = conv
+        self._bias, self._dilation = conv.bias, conv.dilation
         self._hop = size - conv.weight.shape[1] + 1
         self._planes = weight_planes(*weight_spectra(conv.weight, size)).mT.contiguous()
         a, b = _dft(size).real.T, _dft(size).imag.T  # [bin, time]
@@ -53,21 +56,22 @@ class FftConv:
         inverse = torch.cat([a[:2], 2 * torch.stack([a + b, a, b], 1)[2:].flatten(0, 1)])
         self._inverse = inverse.T[: self._hop].contiguous()
 
+    @all_threads()
     def __call__(
         self, x: Signal, activation: Activation | None, padding: int, skips: list[Signal], rows: int
     ) -> Tensor:
-        conv, hop, size = self._conv, self._hop, self._forward.shape[1]
+        dilation, hop, size = self._dilation, self._hop, self._forward.shape[1]
         # The phases of a dilated signal, laid end to end, are one undilated signal. Each phase is a
         # whole number of hops long, with enough to spare that no frame which is kept spans two.
-        kept = math.ceil(rows / conv.dilation / hop) * hop
+        kept = math.ceil(rows / dilation / hop) * hop
         length = kept + math.ceil((size - hop) / hop) * hop
-        inputs = padded_input(x, activation, padding, length * conv.dilation)
-        phases = inputs.reshape(length, conv.dilation, -1).transpose(0, 1).flatten(0, 1)
+        inputs = padded_input(x, activation, padding, length * dilation)
+        phases = inputs.reshape(length, dilation, -1).transpose(0, 1).flatten(0, 1)
         frames = phases.unfold(0, size, hop).mT  # [frame, time, channel]
         spectra = torch.bmm(self._forward.expand(len(frames), -1, -1), frames)
         products = torch.bmm(spectra.transpose(0, 1), self._planes)  # [plane, frame, channel]
         y = torch.bmm(self._inverse.expand(len(frames), -1, -1), products.transpose(0, 1))
         y = y.flatten(0, 1).unfold(0, kept, length).permute(2, 0, 1).flatten(0, 1)[:rows]
-        if conv.bias is not None:
-            y += conv.bias
+        if self._bias is not None:
+            y += self._bias
         return with_residuals(y, skips)

@@ -66,6 +66,9 @@ class Phonemiser:
         for language, text in (("zh", "你好"), ("en", "Zorblat")):
             self.phonemise(Segment((Word(text, text, 0),), language))
 
+    def close(self) -> None:
+        self._espeak.close()
+
     def phonemise(self, segment: Segment) -> list[str]:
         """One string for each word, with its punctuation and the space before the next."""
         return [word.phonemes for word in self._read_words(segment)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from io import TextIOWrapper
 from typing import Any
 
-from sonorant.text.cedict import load_cedict
+from sonorant.text.cedict import Cedict
 
 _LEAST_COUNT = 100
 """Rarer words of jieba's dictionary are not worth the memory for a part of speech."""
@@ -25,7 +25,7 @@ class MandarinDictionary:
         self._pypinyin, self._to_tone3 = pypinyin, to_tone3
         self._jieba = jieba.Tokenizer()
         self._classes = _load_words(self._jieba)
-        self.cedict = load_cedict()
+        self.cedict = Cedict()
 
     def cut(self, text: str, *, guess_words: bool) -> list[str]:
         """With `guess_words`, characters that make no known word may be joined, as in a name."""

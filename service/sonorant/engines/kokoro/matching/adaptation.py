@@ -92,7 +92,7 @@ def gradient(
 ) -> Steps[Tensor]:
     """Of the loss, with respect to the offsets. It takes three steps, to keep each one short."""
     (loss, start), offsets = excerpt, offsets.detach().requires_grad_()
-    # Gradients are enabled only between yields, since other jobs run on this thread.
+    # Gradients are enabled only between yields, since the mode belongs to the thread.
     with torch.enable_grad():
         rendered = loss.render(start, norms.moved(offsets))
     yield []

@@ -50,7 +50,7 @@ class AnalysedReference:
 
 
 class VoiceMatcher:
-    """Makes voices from references, on the worker thread."""
+    """Makes voices from references. Several jobs may use it at once."""
 
     def __init__(
         self,
@@ -61,6 +61,7 @@ class VoiceMatcher:
         self._pipeline = pipeline
         self._built_in = built_in
         self._map = voice_map or VoiceMap.shipped()
+        self._refinements: set[object] = set()
 
     def match(self, references: Sequence[Reference], style: Style | None) -> Steps[CalibratedVoice]:
         """The instant voice, built on `style` if there is one, or else on the voice map's."""
@@ -81,12 +82,16 @@ class VoiceMatcher:
     def refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
         """The voice map's voice with its prosody, then its norms, then its filter fitted.
 
-        What gradients need takes most of a gigabyte, so it is made for each refinement and dropped.
+        What gradients need takes most of a gigabyte, so it is dropped with the last refinement.
         """
+        self._refinements.add(this := object())
         try:
             return (yield from self._refine(references))
         finally:
-            forget_gradients(self._pipeline.network)
+            self._refinements.remove(this)
+            # One that starts just now loses only time: a layer is packed again when it is needed.
+            if not self._refinements:
+                forget_gradients(self._pipeline.network)
             return_freed_memory()
 
     def _refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:

@@ -16,6 +16,7 @@ from torch.nn.functional import conv1d, gelu, layer_norm, scaled_dot_product_att
 from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.nn.fused_conv import Conv
+from sonorant.engines.parallel import one_torch_thread
 from sonorant.engines.weights import reading
 
 CHECKPOINT = LoadOptions("facebook/wav2vec2-base-960h", "22aad52d435eb6dbaf354bdad9b0da84ce7d6156")
@@ -27,8 +28,9 @@ EPSILON = 1e-5
 Read = Callable[[str], Tensor]
 
 
+@one_torch_thread()
 def load_wav2vec2() -> "Wav2Vec2":
-    """This may download 378 MB, so it is not for the worker thread."""
+    """This may download 378 MB, so it is not for a worker thread."""
     folder = os.environ.get("SONORANT_WAV2VEC2")
     options = LoadOptions(Path(folder).expanduser()) if folder else CHECKPOINT
     path = fetch_file(options, "model.safetensors")

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Conv
+from sonorant.engines.parallel import all_threads
 
 STYLE_WIDTH = 128
 EPSILON = 1e-5
@@ -104,5 +105,6 @@ class BiLstm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.kernel is not None and not torch.is_grad_enabled():
             return self.kernel(x)
-        states: Tensor = self.lstm(x)[0]
+        with all_threads():
+            states: Tensor = self.lstm(x)[0]
         return states

@@ -19,6 +19,7 @@ from sonorant.engines.kokoro.network.layers import (
 )
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Conv
+from sonorant.engines.parallel import all_threads
 from sonorant.engines.stepping import Steps, run_to_end
 
 VOCABULARY_SIZE, POSITIONS, WIDTH = 178, 512, 512
@@ -184,7 +185,8 @@ class PLBert(nn.Module):
     def _attend(self, x: Tensor) -> Tensor:
         # 3 x [1, heads, tokens, 64]
         query, key, value = self.qkv(x).view(1, len(x), 3, BERT_HEADS, -1).permute(2, 0, 3, 1, 4)
-        return scaled_dot_product_attention(query, key, value)[0].transpose(0, 1).flatten(1)
+        with all_threads():
+            return scaled_dot_product_attention(query, key, value)[0].transpose(0, 1).flatten(1)
 
 
 class ContourPredictor(nn.Module):

@@ -1,0 +1,50 @@
+"""Results that do not depend on the number of threads.
+
+Many of torch's operations round differently as their work is divided differently: matrix products,
+FFTs, solvers, and functions such as `gelu` whose last few elements take a scalar path. So a model
+that must give the same bytes runs torch on one thread, and uses the others only for work that is
+known not to vary. The native kernels are such work.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+
+_ALLOWED = ContextVar("allowed_threads", default=0)
+
+
+def allowed_threads() -> int:
+    """The calling thread's count, as it was before any `one_torch_thread`."""
+    return _ALLOWED.get() or torch.get_num_threads()
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """It affects only the calling thread, so a job must not pause inside it."""
+    token = _ALLOWED.set(allowed_threads())
+    try:
+        with torch_threads(1):
+            yield
+    finally:
+        _ALLOWED.reset(token)
+
+
+@contextmanager
+def all_threads() -> Iterator[None]:
+    """For operations in which one thread computes the whole of each output, in a fixed order."""
+    with torch_threads(allowed_threads()):
+        yield
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count != before:
+        torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        if count != before:
+            torch.set_num_threads(before)
