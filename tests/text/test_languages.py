@@ -53,6 +53,37 @@ def test_the_language_stays_until_a_sentence_shows_another():
     assert languages_of(text) == ["es", "es", "es", "en", "zh", "zh", "en"]
 
 
+@pytest.mark.parametrize(
+    ("voice", "text", "expected"),
+    [
+        ("es", "Son 25 euros.", "es"),
+        ("es", "25", "es"),
+        ("fr", "Bonjour.", "fr"),
+        ("it", "Sono 25 euro.", "it"),
+        ("pt-BR", "25 euros.", "pt"),
+        ("hi", "25", "hi"),
+        ("zh", "25", "zh"),
+        ("ja", "設定完了。", "ja"),
+        ("en-gb", "It is 25 miles.", "en-gb"),
+        ("es", "The light is on.", "en"),
+        ("ja", "我们今天很忙。", "zh"),
+        ("sv", "25", "en"),
+    ],
+)
+def test_detection_starts_from_the_voices_language(voice, text, expected):
+    assert languages_of(text, languages=MORE_LANGUAGES, language_of=lambda _: voice) == [expected]
+
+
+def test_detection_starts_again_with_each_voice_unless_a_language_is_asked_for():
+    text, voices = "21 [voice:ana] 22 [voice:clone] 23 [voice:] 24", {None: "fr", "ana": "es"}
+    assert languages_of(text, language_of=voices.get) == ["fr", "es", "es", "fr"]
+    assert set(languages_of(text, language_of=voices.get, language="it")) == {"it"}
+
+
+def test_a_language_resolves_to_the_models_own_variety():
+    assert languages_of("Olá.", languages=("en", "pt-pt"), language="pt-BR") == ["pt-pt"]
+
+
 def test_numbers_are_read_in_the_language_around_them():
     assert spoken("Nous avons 12 chaises.") == "Nous avons douze chaises."
     assert spoken("He told all 3 of us 我有12本书 today.") == (

@@ -25,6 +25,7 @@ def script_of(text):
         ("[pause:1s]", 1),
         ("[pause:1.5s]", 1.5),
         ("[Pause: 250 ms]", 0.25),
+        ("[pause: 2 seconds]", 2),
         ("[pause]", 0.5),
         ("(long-break)", 1),
         ('<break strength="weak" time="2s"></break>', 2),
@@ -39,6 +40,11 @@ def test_a_pause(tag, seconds, normalize):
     [
         ("[pause:11s]", "limit of 10 s"),
         ("[pause:99999999ms]", "limit of 10 s"),
+        ("[pause:99999999999999999999s]", r"\[pause:10s\]"),
+        (f"[pause:{'9' * 99}s]", r"\[pause:1.5s\]"),
+        ("[speed:fast]", r"from 0.25 to 4, as in \[speed:1.1\]"),
+        ("[pitch:200Hz]", r"semitones from -12 to 12, as in \[pitch:-2\]"),
+        (f"[volume:{'9' * 99}]", r"decibels from -60 to 20, as in \[volume:-6\]"),
         ("[pause:-1s]", "malformed"),
         ("[pause:2]", r"\[pause:1.5s\]"),
         ("[a](/ɑλ/)", "'λ' in the pronunciation"),
@@ -115,7 +121,8 @@ def test_an_ssml_document():
         "Hello.",
         "It is World War two.",
         0.4,
-        "Tom and Jo left early.",
+        "Tom and Jo",
+        "left early.",
     ]
 
 

@@ -28,6 +28,9 @@ MARKUP_FRAGMENTS = [
     ありが ?" he said remark- able Tbsp. ET""".split(),  # noqa: SIM905
     *['<sub alias="No. 4">', '<say-as interpret-as="digits">', "[Pg 23]", "\x1b[31m", "\x1b"],
     *["[low volume]", "[THINK]", "[/THINK]", "<style>", "</style>", "<table>", "</table>", "`"],
+    *["[pitch:2]", "[volume:-6]", '<prosody rate="slow" pitch="low">', "</prosody>", "*so*", "=="],
+    *["[[a|", "]]", "[a][b]", "\n[b]: /c", "{#a}", "&eacute;", "&nbsp;", "&#10;", "\n[00:01.00]"],
+    *["\n\n1\n00:01,000 --> 00:02,000", "\n\nNOTE ", "本《ほん》", "（ほん）", "｜", "</voice>"],
     *["[voice:ada]", "[voice:]", "[rate:1.5]", "[rate:1]"] * 2,
     *['<phoneme ph="ɑː">a</phoneme>', "\n* * *\n", "\n===\n", "-\n", "\n# "],
 ]
@@ -122,7 +125,7 @@ def test_segments_fit_and_words_point_into_the_text(texts, languages, data):
 
 
 @settings(seeded, max_examples=120)
-@given(AFTER_ENGLISH, options_for(LANGUAGES))
+@given(AFTER_ENGLISH, options_for(LANGUAGES) | options_for(MORE_LANGUAGES))
 def test_markup_is_read_the_same_however_it_is_fed(text, options):
     whole = segments_of(text, **options)
     assert segments_of(*text, **options) == whole

@@ -95,6 +95,10 @@ def test_live_text_after_an_unclosed_tag_is_reported_at_a_flush_and_spoken_at_th
         ("La casa es muy grande y tiene un jardín. " * 3 + GERMAN, "(German)"),
         ("(happy) Yes [laugh] it is", "markup: '(happy)', '[laugh]'."),
         ("Ann: [low volume] Come here.", "'[low volume]'"),
+        ("[pitch:2]I said *no*.", "'[pitch:2]', 'emphasis'."),
+        ('<prosody rate="slow" volume="soft">Go</prosody>', "<prosody"),
+        ('<voice gender="female">Go</voice>', "<voice gender"),
+        ('<audio src="a.wav"/><amazon:effect name="a">Go</amazon:effect>', "'<amazon:effect"),
         ("[SPEAKER1] Hello", "'[SPEAKER1]'"),
         ("Ask [Siobhán](/ʃɪˈvɔːn/)", "Siobhán"),
     ],
@@ -119,6 +123,13 @@ def test_what_the_model_does_say_or_follow_is_not_reported():
     lexicon = Lexicon({"мир": Override(respelling="meer")})
     assert warnings_of(text, follows={"speaker", "laughter", "phonemes"}, lexicon=lexicon) == []
     assert warnings_of(ENGLISH * 2 + GERMAN, languages=("en", "de")) == []
+
+
+@pytest.mark.parametrize("attribute", ['pitch="200Hz"', 'pitch="+40st"', 'duration="2s"'])
+def test_prosody_that_no_model_follows_is_reported(attribute):
+    follows = {"pitch", "volume", "emphasis"}
+    assert warnings_of('<prosody pitch="low">*Go* on</prosody>', follows=follows) == []
+    assert attribute in warnings_of(f"<prosody {attribute}>Go</prosody>", follows=follows)[0]
 
 
 def test_a_sentence_deep_in_a_long_text_is_found():

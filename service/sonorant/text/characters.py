@@ -1,5 +1,8 @@
 """Kinds of character, and the measures built on them."""
 
+import html
+from html.entities import html5
+
 import regex
 
 HAN = r"[\p{Han}&&\P{So}]"
@@ -16,6 +19,7 @@ _SYLLABLE = regex.compile(f"{KANA}|[가-힣]", regex.V1)
 _UNSPACED = regex.compile(f"{HAN}|{KANA}{KANA_MARK}*", regex.V1)
 _WIDE = regex.compile(f"{_UNSPACED.pattern}|[{WIDE_MARKS}]", regex.V1)
 _WIDE_END = regex.compile(_WIDE.pattern, regex.V1 | regex.REVERSE)
+_ENTITY = regex.compile(r"&(\w{2,31};)|&#\w{2,8};")
 _SPEECH = regex.compile(r"[\p{L}\p{N}]")
 _NOT_IPA = regex.compile(r"[^\p{Ll}\p{Lm}\p{M}\p{Sk}ʔʕʡʢʘǀǁǂǃ .,:'‿|‖↓→↗↘-]|[\p{Cyrillic}]")
 _IN_ARABIC = r"(?<=[ء-ؿف-ي].{0,32})"
@@ -60,6 +64,11 @@ def has_clause_mark(text: str) -> bool:
 def find_non_ipa(text: str) -> str | None:
     """The first character that has no place in a pronunciation."""
     return found[0] if (found := _NOT_IPA.search(text)) else None
+
+
+def decode_entities(text: str) -> str:
+    """Only whole ones, since `html.unescape` would also find one in `?a=1&copy=2`."""
+    return _ENTITY.sub(lambda m: html5.get(m[1], m[0]) if m[1] else html.unescape(m[0]), text)
 
 
 def spoken_size(text: str) -> int:

@@ -27,12 +27,19 @@ def resolve_language(requested: str | None, languages: Sequence[str]) -> str | N
     tag = (requested or "").strip().lower().replace("_", "-")
     if tag in ("", "auto"):
         return None
-    for candidate in (tag, tag.partition("-")[0]):
-        if (known := _ALIASES.get(candidate, candidate)) in languages:
-            return known
+    if known := closest_language(tag, languages):
+        return known
     raise Unsupported(
         f"The model does not speak the language {tag[:40]!r}. It speaks {', '.join(languages)}."
     )
+
+
+def closest_language(tag: str, languages: Sequence[str]) -> str | None:
+    """The tag itself, or else the first of the same language."""
+    base = tag.partition("-")[0]
+    tag, base = _ALIASES.get(tag, tag), _ALIASES.get(base, base)
+    related = (each for each in languages if each.partition("-")[0] == base)
+    return tag if tag in languages else next(related, None)
 
 
 def language_name(tag: str) -> str:
@@ -66,10 +73,18 @@ class LanguageDetector:
     """One utterance's detector. It keeps the last sentence's language until one shows another."""
 
     def __init__(self, languages: Sequence[str]) -> None:
+        self._languages = languages
         # Of `en` and `en-gb`, detection picks the one that the model lists first.
         self._tags = {tag.partition("-")[0]: tag for tag in reversed(languages)}
         self._latin = self._current = self._tags.get("en", languages[0])
         self._han = "zh" if "zh" in self._tags else "ja"
+
+    def start_from(self, language: str | None) -> None:
+        """Take a voice's language, if it has one, as that of the last sentence."""
+        if tag := language and closest_language(language.lower(), self._languages):
+            self._current, base = tag, tag.partition("-")[0]
+            self._latin = tag if base in latin.NAMES else self._latin
+            self._han = base if base in ("zh", "ja") else self._han
 
     def detect(self, sentence: str) -> str:
         text = _LONE_KANA.sub("", _without_addresses(sentence))

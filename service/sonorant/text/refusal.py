@@ -7,7 +7,12 @@ import regex
 
 from sonorant.errors import Unsupported
 from sonorant.text.characters import count_han, count_kana, count_words, spoken_size
-from sonorant.text.languages import foreign_language, language_name, resolve_language
+from sonorant.text.languages import (
+    closest_language,
+    foreign_language,
+    language_name,
+    resolve_language,
+)
 from sonorant.text.strays import Alphabet
 
 _PASSAGES, _PASSAGE_LENGTH = 9, 200
@@ -98,7 +103,7 @@ class LanguageCheck:
         return foreign if count > 1.5 * others and spoken_size(foreign) > _LONGEST_STRAY else ""
 
     def _models_with(self, tag: str) -> list[str]:
-        return [model for model, languages in self._models.items() if tag in languages]
+        return [model for model, tags in self._models.items() if closest_language(tag, tags)]
 
     def _explain(self, cause: str, able: list[str], start: int, passage: str) -> str:
         quote = passage if len(passage) <= _LONGEST_QUOTE else f"{passage[:_LONGEST_QUOTE]}…"

@@ -1,12 +1,11 @@
 """Warnings: what the speech of a text leaves out or changes, known before any of it is read."""
 
 from collections.abc import Collection, Sequence
-from html import unescape
 
 import regex
 
 from sonorant.text import latin
-from sonorant.text.characters import has_speech
+from sonorant.text.characters import decode_entities, has_speech
 from sonorant.text.languages import foreign_language, language_name
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.strays import Alphabet
@@ -26,7 +25,6 @@ _MOST_PASSAGES = 200
 _LONGEST_PASSAGE = 1000
 _PASSAGE_END = regex.compile(r"[.!?]\S{0,2}\s|[。！？\n]")
 _LAST_PASSAGE_END = regex.compile(_PASSAGE_END.pattern, regex.REVERSE)
-_LINK_TARGET = regex.compile(r"\]\([^\s()]*+\)")
 
 
 class Report:
@@ -59,7 +57,7 @@ class Report:
         end = last.end() if last else 0
         end = len(text) if len(text) - end > _LONGEST_PASSAGE else end
         self._prose = [text[end:]]
-        self._look_over(_LINK_TARGET.sub(" ", unescape(text[:end])))
+        self._look_over(decode_entities(text[:end]))
         for kind, quotes in self._new.items():
             if quotes and len(self._warnings) < _MOST_WARNINGS:
                 rest = f" and {len(quotes) - _MOST_QUOTES} more" * (len(quotes) > _MOST_QUOTES)
@@ -76,8 +74,8 @@ class Report:
         """Note a token that markup gave, if the model will not act on it."""
         if token.stray:
             self.add(token.stray, written)
-        elif token.needs and token.needs not in self._follows:
-            self.add("ignored", written if has_speech(written) else token.needs)
+        elif lacking := [need for need in token.needs if need not in self._follows]:
+            self.add("ignored", written if has_speech(written) else lacking[0])
 
     def add(self, kind: str, written: str, note: str = "") -> None:
         text = " ".join(written[: 2 * _LONGEST_QUOTE].split())

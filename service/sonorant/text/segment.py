@@ -1,6 +1,7 @@
 """The unit of text that an engine speaks in one pass."""
 
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Literal
 
 Stray = Literal["transliterated", "skipped"]
@@ -77,9 +78,14 @@ class Segment:
 
     @property
     def script(self) -> list[Word | Direction]:
-        """The words, with each direction in its place among them."""
+        """The words, with each direction in its place among them, and one each side of a stress."""
         parts: list[Word | Direction] = [*self.directions, *self.words]
-        return sorted(parts, key=lambda part: part.start) if self.directions else parts
+        for stressed, words in groupby(self.words, key=lambda word: word.emphasis > 0):
+            if stressed:
+                starts = [word.start for word in words]
+                parts.insert(0, Direction("emphasis start", starts[0]))
+                parts.append(Direction("emphasis end", starts[-1]))
+        return sorted(parts, key=lambda part: part.start) if len(parts) > len(self.words) else parts
 
     @property
     def text(self) -> str:

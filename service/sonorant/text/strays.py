@@ -39,7 +39,8 @@ class Alphabet:
     def apply(self, tokens: TokenQueue) -> list[Token]:
         """Take the next token, and write it in Latin letters if the model cannot read it."""
         first = tokens.peek()
-        if first.override or first.stray or not self._may_be_stray(first.text):
+        is_plain = first.kind == "word" and not (first.override or first.stray)
+        if not (is_plain and self._may_be_stray(first.text)):
             return tokens.take()
         count = self._count_syllables(tokens)
         taken = tokens.take(count)

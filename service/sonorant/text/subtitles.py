@@ -11,6 +11,7 @@ from sonorant.text.characters import (
     count_han,
     count_kana,
     count_syllable_signs,
+    decode_entities,
     ends_wide,
     has_clause_mark,
     has_final_mark,
@@ -22,12 +23,12 @@ _LONGEST_SECONDS = 6.0
 _LONGEST_SILENCE = 0.7
 _ABBREVIATION = regex.compile(r"\W*(?:Mrs?|Ms|Dr|Prof|St|No|vs|e\.g|i\.e|\p{Lu}|\d{1,3})\.")
 _EMPHASIS = str.maketrans("", "", "*_`~")
-_TURN = r"\[(?i:voice|rate):[^\[\]]*\]"
+_TURN = r"\[(?i:voice|rate|speed|baserate|pitch|volume):[^\[\]]*\]"
 _CLOSING = regex.compile(
-    rf"""(?:\]\([^)]*\)|\]|\[\d+\]|{_TURN}|</[\w-]+>|\$)*+([.,;:!?…"'”’»)。，！？]+)"""
+    rf"""(?:\]\([^)]*\)|\]|[ ]?\[\d+\]|{_TURN}|</[\w-]+>|\$)*+([.,;:!?…"'”’»)。，！？]+)"""
 )
 _OPENING = regex.compile(rf"""(?r)(?<![^\s\]])(["'“‘«(¿¡]+)(?:{_TURN}|\[|<[^<>]*>|\$)*""")
-_BLOCK_END = regex.compile(r"\n[^\S\n]*[\n#|•+-]|[\f\u2029]|</(?:p|h\d)>|\[(?i:voice):")
+_BLOCK_END = regex.compile(r"\n[^\S\n]*[\n#|•+-]|[\f\u2029]|</(?:p|h\d)>|\[(?i:voice):|</?voice\b")
 _NOT_SHOWN = regex.compile(
     r"""(?<=-)\s*\n\s*|(?<=\p{L})\*\*(?=\p{Ll})|(?<=[.!?…])[*_]+(?=["'”’»)])"""
 )
@@ -61,8 +62,8 @@ def subtitle_cues(text: str, words: Iterable[tuple[int, Cue]]) -> list[Cue]:
         if ends_block:
             blocks.append([])
         if word.text:
-            opening = _OPENING.match(between)
-            blocks[-1].append(replace(word, text=(opening[1] if opening else "") + word.text))
+            opening, shown = _OPENING.match(between), decode_entities(word.text)
+            blocks[-1].append(replace(word, text=(opening[1] if opening else "") + shown))
         reached = offset + len(word.text)
     return [cue for block in blocks for cue in group_words(block)]
 

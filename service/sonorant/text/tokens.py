@@ -1,9 +1,9 @@
 """Tokens, and the queue through which each stage of the segmenter pulls them."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from sonorant.text.segment import Stray
 
@@ -29,26 +29,30 @@ class Override:
 class Token:
     """A piece of the original text: a word with its punctuation, one Chinese character, or kana.
 
-    A `label` is the number of a list item, and a `direction` has a stage direction's name as its
-    text. The other kinds have no text, and no look-ahead goes past them: a `close` ends a sentence
-    or a block, a `stop` is a pause, a `turn` changes the voice or the rate, and a `flush` ends the
-    text so far.
+    A `label` is the number of a list item, and `ruby` is the reading of the kanji before it. A
+    `direction` has a stage direction's name as its text, and a `setting` its element's, if any.
+    The other kinds have no text, and no look-ahead goes past them: a `close` ends a sentence or a
+    block, a `stop` is a pause, a `turn` changes the voice or the rate, and a `flush` ends the text
+    so far.
     """
 
     text: str
     start: int
-    kind: Literal["word", "label", "direction", "close", "stop", "turn", "flush"] = "word"
+    kind: Literal[
+        "word", "label", "ruby", "direction", "setting", "close", "stop", "turn", "flush"
+    ] = "word"
     spaced: bool = False
     """Whether white space comes before it."""
     pause: float | None = None
     voice: str | None = None
     """Of a `turn`: a name, or empty for the request's own voice. None keeps the speaker."""
     rate: float = 1.0
+    settings: Mapping[str, Any] = field(default_factory=dict)
     override: Override | None = None
     stray: Stray | None = None
     length: int | None = None
     """Its length in the original text, if `text` has been rewritten."""
-    needs: str | None = None
+    needs: tuple[str, ...] = ()
     """What a model must follow to act on it, such as `laughter`, `speaker` or `phonemes`."""
 
     @property

@@ -3,7 +3,14 @@
 import regex
 
 from sonorant.errors import InvalidInput
-from sonorant.text.markup.forms import Match, form, overridden, parse_phonemes, parse_seconds
+from sonorant.text.markup.forms import (
+    TEXT_START,
+    Match,
+    form,
+    overridden,
+    parse_phonemes,
+    parse_seconds,
+)
 from sonorant.text.tokens import Token
 
 _SURELY_PHONEMES = regex.compile(r"[æðøŋœθ\u0250-\u02ff ]")
@@ -11,6 +18,15 @@ _PLAIN_PHONEMES = regex.compile(r"[a-z]{1,5}|(?![A-Z][a-z]{4})[a-zAIOQWY]*[AIOQW
 """Phonemes in ASCII alone: a short word, or one with a stress mark or Kokoro's capitals."""
 _FEATURES = frozenset("ಠ°´^▽◕‿□≧ﾟʖ")
 """The eyes and mouths of faces such as (ಠ_ಠ), which borrow letters from any script."""
+_CITATION = r"\[ [1-9]\d{0,2} (?: [,–-][ ]?\d{1,3} ){0,8} \]"
+_BEFORE_NUMBER = """press|dial|type|enter|choose|select|option|key|see|in|of|to|by|from|is|are|be
+    |array|list|vector|range|interval|shape|index|returns?|gives?|prints?|get|like|as
+    |pulsa|pulse|marque|ver|véase|es|en|de|sur|tapez|voir|est|dans|premi|premere|vedi|è|di
+    |pressione|digite|veja|é|em|drücke|siehe|ist"""
+
+
+def _refuse_rtf(*_: object) -> None:
+    raise InvalidInput("The text is an RTF document. Save it as plain text, and send that.")
 
 
 def _read_pause(tag: Match, offset: int) -> list[Token]:
@@ -40,12 +56,20 @@ def _skip_face(brackets: Match, offset: int) -> list[Token] | None:
 
 FORMS = (
     form("[", r"""\[ (?i:pause) (?: [ ]?[:=][ ]? | [ ](?=\d) )
-         (?P<time> [^\s\[\]]{0,20}+ (?:[ ]m?s)? ) [ ]? \]""", _read_pause, always=True),
+         (?P<time> [^\s\[\]]{0,40}+ (?: [ ] (?:m?s|secs?|seconds?) )? )
+         (?: [ ]?\] | (?<=\S{40}) (?=[^\s\]]) )""", _read_pause, always=True),
     form("[", r"""\[ [*_`]{0,3}+ (?P<text> [^\s\[\]*_`] [^\n\[\]*`]{0,99}+ ) [*`]{0,3} \]
          \(/ (?P<target> [^\n/()]{1,200}+ ) /\)""", _read_pronunciation, always=True),
     # A footnote's number touches its word or follows punctuation. `xs[1]` is an index.
-    form("[", r"""(?<= \p{L}{3} | \p{Han} | \d{4} | [.,;:!?)\]"'’”。，] | [.!?][ ] )
-         \[ [1-9]\d{0,2} (?: [,–-][ ]?\d{1,3} ){0,8} \] (?=[^()`])"""),
+    form("[", rf"""(?<= \p{{L}}{{3}} | \p{{Han}} | \d{{4}} | [.,;:!?)\]"'’”。，%\p{{Hiragana}}]
+         | [.!?][ ] | \d\],?[ ] ) {_CITATION} (?=[^(`])"""),
+    # After a space it ends a clause, and follows no word that would make it the clause's object.
+    form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”][ ] ) (?<! \b(?i:{_BEFORE_NUMBER})[ ] ) {_CITATION}
+         (?= [.,;:!?)।。，\r\n] | [ ]?\[\d | [ ](?:and|or|but|y|et|e|und)[ ] )"""),
+    form("[", rf"""(?<=[^\n]) (?: \[{_CITATION}\] | {_CITATION} ) \(http [^\s()]{{1,2000}}+ \)
+         | \[\^ [\w-]{{1,40}}+ \] (?: : | (?=[^:]) )"""),
+    form("{", rf"{TEXT_START} \{{\\rtf\d", _refuse_rtf, always=True),
+    form("［", r"［＃ [^\n［］]{1,100}+ ］"),  # A note of Aozora Bunko's.
     form("[", r"""\[ (?i: (?:pg|page)\.?[ ]?[\divxlc]{1,8} | note[ ]\d{1,3} | citation[ ]needed
          | illustration | blank[ ]page ) \] (?=[^(]) | \[ (?i:illustration|sidenote) :"""),
     form("【", r"【 \d{1,3} (?::\d{1,3})? † [^\n【】]{0,80}+ 】"),

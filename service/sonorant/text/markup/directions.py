@@ -75,7 +75,7 @@ def _read_direction(match: Match, offset: int, known: frozenset[str]) -> list[To
     if not all(word in _WORDS or word.endswith("ly") for word in words):
         return None
     name = _NAMES.get(phrase, phrase)
-    return [Token(name, start, "direction", needs=name)]
+    return [Token(name, start, "direction", needs=(name,))]
 
 
 def _read_manner(match: Match, offset: int) -> list[Token] | None:
@@ -89,7 +89,7 @@ def _read_manner(match: Match, offset: int) -> list[Token] | None:
 
 def _read_speaker(match: Match, offset: int) -> list[Token]:
     start, name = offset + match.start(), f"speaker {int(match[1])}"
-    return [Token("", start, "close"), Token(name, start, "direction", needs="speaker")]
+    return [Token("", start, "close"), Token(name, start, "direction", needs=("speaker",))]
 
 
 FORMS = (

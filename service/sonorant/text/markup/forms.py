@@ -12,13 +12,15 @@ from sonorant.text.tokens import Override, Token
 LONGEST_PAUSE = 10.0
 PAUSE = 0.5
 """For a pause that gives no length."""
+TEXT_START = r"(?<=\0\n[\s\ufeff]{0,8})"
+"""The finder puts those two characters before a text."""
 
 Match = regex.Match[str]
 Read = Callable[[Match, int], list[Token] | None]
 """The tokens for a match, or None if it is ordinary text. The number is what to add to a position
 in the match to get one in the whole text."""
 
-_TIME = regex.compile(r"(\d+(?:\.\d+)?|\.\d+) ?(ms|s)", regex.IGNORECASE | regex.ASCII)
+_TIME = regex.compile(r"(?ai)(\d+(?:\.\d+)?|\.\d+) ?(ms|s|secs?|seconds?)")
 _NOT_IPA_GREEK = regex.compile(r"(?![βεθχ])[α-ω]")
 _KOKORO_SYMBOLS = str.maketrans("", "", "AIOQWYT")
 
@@ -38,6 +40,7 @@ class Form:
     read: Read
     always: bool
     """Whether it applies with `normalize` off."""
+    starts_line: bool
     until: str | None
     """If it opens a hidden block: the pattern of the end, with `{name}` for a group's text."""
 
@@ -48,17 +51,19 @@ def form(
     read: Read = lambda *_: [],
     *,
     always: bool = False,
+    starts_line: bool = False,
     until: str | None = None,
 ) -> Form:
     """The pattern is verbose. With no `read`, the markup is silent."""
-    return Form(openers, regex.compile(pattern, regex.VERBOSE), read, always, until)
+    pattern = rf"(?<=[\n\ufeff]) (?:{pattern})" if starts_line else pattern
+    return Form(openers, regex.compile(pattern, regex.VERBOSE), read, always, starts_line, until)
 
 
 def overridden(match: Match, offset: int, override: Override) -> list[Token]:
     """The match's group `text` as one word, with its own reading."""
     text = match["text"]
     start = offset + match.start("text") + len(text) - len(text.lstrip())
-    needs = "phonemes" if override.phonemes else None
+    needs = ("phonemes",) if override.phonemes else ()
     return [Token(text.strip(), start, override=override, needs=needs)]
 
 
@@ -68,7 +73,10 @@ def parse_seconds(time: str) -> float | None:
         return None
     seconds = float(match[1]) / (1000 if len(match[2]) == 2 else 1)
     if seconds > LONGEST_PAUSE:
-        raise InvalidInput(f"A pause of {match[0]} is past the limit of {LONGEST_PAUSE:g} s.")
+        raise InvalidInput(
+            f"A pause of {match[0]} is past the limit of {LONGEST_PAUSE:g} s. "
+            f"For longer, write [pause:{LONGEST_PAUSE:g}s] more than once."
+        )
     return seconds
 
 

@@ -22,4 +22,7 @@ FORMS = (
          | <\| (?: return | end | (?:begin|end)_of_(?:solution|box) ) \|>""", always=True),
     form("<", r"(?i) <(?P<name>style|script|svg) (?:\s[^<>]{0,600}+)? >", until="</{name}>"),
     form("<", r"<!--", until="-->"),
+    # A picture that is embedded in Markdown.
+    form("]", r"\]\(data:", until=r"\)"),
+    form("[", r"\[ [\w -]{1,40}+ \]: [ ] <data:", until=">", starts_line=True),
 )  # fmt: skip

@@ -3,6 +3,7 @@
 import html
 
 from sonorant.errors import InvalidInput
+from sonorant.text.markup.delivery import read_element
 from sonorant.text.markup.forms import (
     PAUSE,
     Match,
@@ -24,7 +25,8 @@ _BLOCKS = {
     "hr": SCENE_PAUSE,
 }
 """The tags that end a sentence, with the pause that each adds."""
-_DIRECTIONS = {"strong": "emphasis", "emphasis": "emphasis", "laughter": "laughter"}
+_SETTINGS = ("voice", "prosody", "emphasis", "strong", "em")
+_NOT_FOLLOWED = ("audio", "lang", "lexicon", "lookup")
 _SSML = """speak p s paragraph sentence break say-as sub phoneme emphasis prosody voice lang mark
     audio w token desc lexicon lookup meta metadata strong laughter"""
 _HTML = """a b i u em br code pre sup li ul ol div span hr h1 h2 h3 h4 h5 h6 blockquote table thead
@@ -83,10 +85,15 @@ def _read_tag(tag: Match, offset: int) -> list[Token]:
     name, start = tag["name"].lower(), offset + tag.start()
     if name in _BLOCKS:
         return [Token("", start, "close", pause=_BLOCKS[name])]
-    if name in _DIRECTIONS and not tag["empty"]:
+    if name in _SETTINGS and not tag["empty"]:
+        closing = Token(f"/{name}", start, "setting")
+        return [closing if tag["closing"] else read_element(name, _attributes(tag), start)]
+    if name == "laughter" and not tag["empty"]:
         edge = "end" if tag["closing"] else "start"
-        return [Token(f"{_DIRECTIONS[name]} {edge}", start, "direction", needs=_DIRECTIONS[name])]
-    return []
+        return [Token(f"{name} {edge}", start, "direction", needs=(name,))]
+    # With a colon it is a vendor's own, such as `amazon:effect`.
+    is_ignored = (name in _NOT_FOLLOWED or ":" in name) and not tag["closing"]
+    return [Token("", start, "setting", needs=(name,))] if is_ignored else []
 
 
 def _read_mention(tag: Match, offset: int) -> list[Token] | None:
@@ -99,12 +106,12 @@ def _read_mention(tag: Match, offset: int) -> list[Token] | None:
     return [Token(tag["name"], offset + tag.start("name"))]
 
 
-def _read_unknown_tag(tag: Match, _: int) -> list[Token] | None:
+def _read_unknown_tag(tag: Match, offset: int) -> list[Token] | None:
     """A bare name may be a word: `List<String>`, or a `<think>` that is never closed."""
     if tag["name"].lower() in REASONING_TAGS.split() and not tag["closing"]:
         return None
     if tag["closing"] or tag["empty"] or tag["key"] or ":" in tag["name"]:
-        return []
+        return _read_tag(tag, offset)
     before = tag.string[tag.start() - 1]
     wraps_text = not before.isalnum() and (tag["next"].isalnum() or tag["next"] == "<")
     return [] if wraps_text or before in "\n>" else None

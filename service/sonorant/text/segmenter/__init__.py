@@ -6,11 +6,11 @@ Each stage pulls from the one before, so no work is done beyond the sentence tha
 """
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import regex
 
@@ -42,6 +42,7 @@ _MOST_FIRST_WORDS = 14
 _DETECTION_TOKENS = 14
 _MOST_DETECTION_TOKENS = 40
 _CHARACTERS_BEFORE, _WORDS_AFTER = 200, 5
+_MOST_TURNS = 4
 _MOST_SKIPPED = 40
 """So many skipped words end a segment, so that one call never reads for long."""
 _CLOSING_MARKS = regex.compile(r"[.,;:!?…。，、；：！？]\p{P}*")
@@ -62,15 +63,19 @@ class Segmenter:
         lexicon: Lexicon | None = None,
         other_models: Mapping[str, Sequence[str]] | None = None,
         follows: Collection[str] = (),
+        language_of: Callable[[str | None], str | None] = lambda _: None,
     ) -> None:
         """`other_models` has each one's languages, for an error to suggest.
 
         `follows` is what the model acts on, and other markup gets a warning. It may have `pitch`,
         `volume`, `emphasis`, `phonemes`, `speaker`, and stage directions such as `laughter`.
+
+        Detection starts from `language_of` the voice, which is None for the request's own.
         """
         alphabet = Alphabet(languages)
         self._check = LanguageCheck(alphabet, languages, language, other_models or {})
         self._detector = None if self._check.requested else LanguageDetector(languages)
+        self._language_of = language_of
         self._language = self._check.requested or languages[0]
         self._report = Report(alphabet, languages, follows, lexicon)
         self._sizes = sizes
@@ -93,6 +98,10 @@ class Segmenter:
         self._rate = 1.0
         self._turn: Token | None = None
         """A change of those two, which waits until the words before it are in segments."""
+        self._voice_is_new = True
+        self._settings: deque[Token] = deque()
+        """The changes of pitch, volume and emphasis that no emitted word has reached."""
+        self._style: Mapping[str, Any] = {}
         self._in_sentence = False
         self._pause: float | None = None
         self._gap: float | None = None
@@ -155,6 +164,7 @@ class Segmenter:
 
     def _note(self, settled: Settled) -> None:
         self.voices |= dict.fromkeys(token.voice for token in settled.tokens if token.voice)
+        self._settings += (token for token in settled.tokens if token.kind == "setting")
         self._report.add_prose(settled.prose)
         for markup in settled.markup:
             for token in markup.tokens:
@@ -186,6 +196,9 @@ class Segmenter:
     def _read_word(self, token: Token) -> None:
         if not self._in_sentence:
             if self._detector:
+                if self._voice_is_new:
+                    self._detector.start_from(self._language_of(self._voice))
+                    self._voice_is_new = False
                 self._language = self._detector.detect(self._sentence_opening(self._detector))
             self._in_sentence = True
         word, ends_sentence = self._reader.read(self._language)
@@ -221,11 +234,14 @@ class Segmenter:
 
     def _end_turn(self) -> None:
         """Pass a `[voice:NAME]` or a `[rate:1.1]`."""
-        if self._in_sentence and _CLOSING_MARKS.fullmatch(self._tokens.peek(1).text):
-            # In `[rate:0.8]slowly[rate:1].` the full stop belongs to the word before the tag.
-            turn, marks = self._tokens.take(2)
-            self._tokens.put_back(turn)
-            self._tokens.put_back(marks)
+        count = 1
+        while self._in_sentence and count < _MOST_TURNS and self._tokens.peek(count).kind == "turn":
+            count += 1
+        if self._in_sentence and _CLOSING_MARKS.fullmatch(self._tokens.peek(count).text):
+            # In `[rate:0.8]slowly[rate:1].` the full stop belongs to the word before the tags.
+            *turns, marks = self._tokens.take(count + 1)
+            for token in (*reversed(turns), marks):
+                self._tokens.put_back(token)
             self._read_word(marks)
             return
         [self._turn] = self._tokens.take()
@@ -239,7 +255,7 @@ class Segmenter:
 
     def _begin_turn(self, turn: Token) -> None:
         if turn.voice is not None:
-            self._voice = turn.voice or None
+            self._voice, self._voice_is_new = turn.voice or None, True
         self._rate, self._turn = turn.rate, None
 
     def _pause_for_left_overs(self) -> float | None:
@@ -311,9 +327,14 @@ class Segmenter:
             end += 1
         return words[count:end]
 
+    def _styled(self, word: Word) -> Word:
+        while self._settings and self._settings[0].start <= word.start:
+            self._style = self._settings.popleft().settings
+        return replace(word, **self._style) if any(self._style.values()) else word
+
     def _emit(self, count: int) -> Segment:
         after = "".join(word.spoken for word in self._following(count)).strip()
-        words = tuple(self._buffer.words[:count])
+        words = tuple(map(self._styled, self._buffer.words[:count]))
         del self._buffer.words[:count]
         rest, pause = self._buffer.words, None
         if not rest:

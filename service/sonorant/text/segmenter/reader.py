@@ -5,6 +5,7 @@ from dataclasses import replace
 import regex
 
 from sonorant.text.characters import count_han, count_kana, has_final_mark, has_speech, would_merge
+from sonorant.text.markup.ruby import LONGEST_BASE
 from sonorant.text.normalise import keeps_stops, needs_context, read_aloud
 from sonorant.text.say_as import say_as
 from sonorant.text.segment import Word
@@ -42,7 +43,11 @@ class Reader:
         """Take a word, which may be several tokens (`5 km`). True if it ends its sentence."""
         first = self._tokens.peek()
         spoken, count, phonemes = first.text, 1, None
-        if first.override:
+        if first.kind == "ruby":  # Its kanji have been read as they are written.
+            spoken = ""
+        elif language == "ja" and (kanji := self._count_under_ruby()):
+            spoken, count = self._tokens.peek(kanji).text, kanji + 1
+        elif first.override:
             spoken, phonemes = _say(first.override, first.text, language), first.override.phonemes
         elif first.stray == "skipped":
             spoken = "".join(_FINAL_MARKS.findall(first.text))
@@ -56,6 +61,16 @@ class Reader:
         self._behind = self._behind[-_CHARACTERS_BEHIND:]
         written = self._source.slice(first.start, taken[-1].end)
         return Word(spoken, written, first.start, phonemes, first.stray), ends
+
+    def _count_under_ruby(self) -> int:
+        """How many of the next tokens are the kanji that a ruby gives the reading of."""
+        for index in range(LONGEST_BASE + 1):
+            token = self._tokens.peek(index)
+            if token.kind == "ruby" and token.start == self._tokens.peek().start:
+                return index
+            if token.override or not count_han(token.text):
+                break
+        return 0
 
     def _normalise(self, language: str) -> tuple[str, int]:
         behind = self._behind + " " * self._tokens.peek().spaced
@@ -168,7 +183,7 @@ class WordBuffer:
     def _add_marks(self, marks: Word) -> None:
         last = self.words[-1]
         if has_speech(last.spoken[-_MOST_MARKS:]) or has_final_mark(marks.spoken):
-            space = " " * (self._spaced and marks.spoken[0] not in ",.;:!?…»”")
+            space = " " * (self._spaced and marks.spoken[0] not in ",.;:!?…»”。，")
             spoken = last.spoken + space + marks.spoken[:_MOST_MARKS]
             self.words[-1] = _extended(last, marks, spoken)
         self._spaced = False

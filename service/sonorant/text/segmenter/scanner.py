@@ -12,8 +12,10 @@ from sonorant.text.characters import (
     KANA,
     KANA_MARK,
     WIDE_MARKS,
+    decode_entities,
     ends_wide,
     has_final_mark,
+    has_speech,
     is_wide,
 )
 from sonorant.text.segment import Direction
@@ -37,10 +39,9 @@ _QUOTED_END = regex.compile("[。！？]+[”’」』）]*")
 _CHUNK = regex.compile(
     rf"""—+ | (?={KANA}) (?: \p{{Hiragana}} (?:[ぁぃぅぇぉゃゅょ]|{KANA_MARK})*   # one syllable
                            | (?:[\p{{Katakana}}&&\p{{L}}]|{KANA_MARK})+ )      # one borrowed word
-       | (?: \]\( [^)\n]* | [^{_BLANK}{HAN}{KANA}{WIDE_MARKS}—] )+""",
+       | [^{_BLANK}{HAN}{KANA}{WIDE_MARKS}—]+""",
     regex.V1 | regex.VERBOSE,
 )
-_SPEECH = regex.compile(r"&\#?\w{2,4};(*SKIP)(*FAIL)|[\p{L}\p{N}]")
 _CLOSERS = regex.compile(CLOSERS)
 _QUOTE_MARK = regex.compile("(?r)[“「『（”」』）]")
 
@@ -52,8 +53,7 @@ _LINE_MARKER = regex.compile(
     regex.VERBOSE,
 )
 _INLINE_MARKUP = regex.compile(
-    r"""\]\( (?:[^\s()]|\([^\s()]*\))*+ (?:\ +"[^"]*")? \)       # the target of a link
-      | ^\[[xX]\]$ | \]\[\d*\] | \[\^\w+\]:? | !?\[ | \] | `+ | ~~ | \\(?=[\p{P}\p{S}])
+    r"""^\[[xX]\]$ | \[! | !?\[ | \] | `+ | ~~ | \\(?=[\p{P}\p{S}]) | &(?:nb|e[nm]|thin)sp;
       | (?<!\d)\*+ | \*+(?!\d) | (?<![\p{L}\p{N}])_+ | _++(?![\p{L}\p{N}])
       | \+ [-=]{2} [-=+]*                                        # the rule of a table
       | (?<=\p{L}[.,;:!?"”’]{1,2} | \p{Ll}{5}(?<!metre|meter|metres|meters|miles|inches|second))
@@ -116,7 +116,7 @@ class Scanner:
         self._content_end, self._unflushed = end, True
 
     def _end_unspoken_run(self, length: int, tokens: list[Token]) -> list[Token]:
-        speaks = any(_SPEECH.search(token.text) for token in tokens)
+        speaks = any(has_speech(token.text) for token in tokens)
         self._unspoken = 0 if speaks else self._unspoken + length
         if self._unspoken < _LONGEST_UNSPOKEN:
             return []
@@ -135,7 +135,7 @@ class Scanner:
 
     def _find_tail(self, chunk: str, text: str, settled: bool) -> tuple[int, str]:
         """If the chunk is a word broken at a line end: how far on its other part is, and that."""
-        if not self._strip_markup or not layout.BROKEN_WORD.match(chunk) or "](" in chunk:
+        if not self._strip_markup or not layout.BROKEN_WORD.match(chunk):
             return 0, ""
         wrap = layout.LINE_WRAP.match(text, len(chunk), partial=not settled)
         if wrap and wrap.partial:
@@ -154,7 +154,7 @@ class Scanner:
                 tokens += self._continue_block(token.text) if self._line_start else []
                 tokens.append(replace(token, spaced=self._spaced))
                 self._spaced = False
-            else:
+            elif token.kind != "setting":
                 self._block = "none" if token.kind == "close" else self._block
                 tokens.append(token)
         self.position = markup.end
@@ -247,12 +247,19 @@ class Scanner:
         for end, resume in [*spans, (len(chunk), len(chunk))]:
             for offset in range(start, end, _LONGEST_TOKEN):
                 text = chunk[offset : min(end, offset + _LONGEST_TOKEN)]
-                tokens.append(Token(text, self.position + offset, spaced=self._spaced))
+                token = Token(text, self.position + offset, spaced=self._spaced)
+                tokens += _decoded(token) if has_markup and "&" in text else [token]
                 self._spaced = False
             # A bracket inside a chunk, as in `25[0-5]`, keeps its two sides apart.
             self._spaced |= chunk[end:resume] == "[" and chunk[end - 1 : end].isalnum()
+            self._spaced |= chunk.startswith("&", end)
             start = resume
         return _join_across_emphasis(tokens, chunk, self.position)
+
+
+def _decoded(token: Token) -> list[Token]:
+    text = _SPACE.sub(" ", decode_entities(token.text)).strip()
+    return [replace(token, text=text, length=len(token.text))] if text else []
 
 
 def _join_across_emphasis(tokens: list[Token], chunk: str, offset: int) -> list[Token]:

@@ -1,0 +1,53 @@
+"""The Markdown that reaches beyond one word. The scanner takes out the marks that do not."""
+
+import regex
+
+from sonorant.text.characters import count_words
+from sonorant.text.markup.forms import TEXT_START, Match, form
+from sonorant.text.tokens import Token
+
+_MOST_STRESSED_WORDS = 4
+_WORD = r"(?: [\p{L}\p{N}\p{M}\p{Sc}'’%-] | [.,:](?=\d) ){1,24}+"
+_SENTENCE_START = regex.compile(r"""(?<=(?:[\n.!?。！？>|]|\n *(?:[-*+•]|#+|\d+\)) )[ "“¿¡]*)""")
+_SENTENCE_END = regex.compile(r" ?[\r\n.!?:。！？：|(–—-]")
+
+
+def _read_emphasis(marks: Match, offset: int) -> list[Token] | None:
+    """Around a whole heading, label or sentence, the marks are for the eye."""
+    ends_sentence = marks["stop"] or _SENTENCE_END.match(marks["after"])
+    is_whole = ends_sentence and _SENTENCE_START.match(marks.string, marks.start())
+    if is_whole or count_words(marks["text"]) > _MOST_STRESSED_WORDS:
+        return None
+    start, end = (offset + position for position in marks.span("text"))
+    stress = Token("*", start, "setting", settings={"emphasis": 1.0}, needs=("emphasis",))
+    return [stress, Token("/*", end, "setting")]
+
+
+FORMS = (
+    form("*_", rf"""(?<= [\s\p{{Ps}}\p{{Pi}}"¿¡—>\p{{Han}}\p{{Hiragana}}\p{{Katakana}}，。、：] )
+         (?P<marks> \*{{1,3}}+ | _ ) (?= (?P<text> {_WORD} (?:[ ]{_WORD}){{0,3}}+ )
+         (?: , | (?P<stop>[.!?…。！？]) )? (?P=marks) (?![\p{{Latin}}\d*_])
+         (?P<after> [ ]?+ (?s:.) ) )""", _read_emphasis),
+    # Front matter, in YAML or TOML.
+    form("-+", rf"""{TEXT_START} (?P<fence> --- | \+\+\+ ) [ ]{{0,4}} \r?\n
+         (?= \s{{0,4}} (?: [a-z_\#] | (?:Title|Date|Author|Tags): ) )
+         (?: (?: [\w"'. -]{{1,60}}+ [:=] | [ \t\#\[] | -[ ] | (?=\r?\n) )
+             [^\n]{{0,2000}}+ \n ){{1,300}}+
+         (?: (?P=fence) | \.\.\. ) (?=\s)""", starts_line=True),
+    # A link's target, its label, and the line that defines a label.
+    form("]", r"""\]\( (?: <[^<>\n]{1,300}+> | (?: [^\s()] | \([^\s()]{0,200}+\) ){0,2000}+ )
+         (?: [ ]{1,4} (?: "[^"\n]{0,300}+" | '[^'\n]{0,300}+' ) )? \)"""),
+    form("[", r"""(?<= (?: (?<![\p{Latin}\d_\]]) \[ [^\[\]:]{1,100} | [\])] ) \] )
+         \[ (?![A-Z]{3}) [A-Za-z\d_ .\#/`-]{0,60}+ \] (?=[^(])"""),
+    form("[", r"""(?<=\n[ ]{0,3}) \[ [^\n\[\]^]{1,100}+ \]: \s{0,8}+
+         (?: <[^<>\n]{1,300}+> | (?=[^\s/\#.]{0,80}+(?:[/\#]|\.[a-z./])) \S{1,2000}+ )
+         (?: [ ]{1,8} ["'(] [^\n]{0,300}+ )? (?=[ \r]{0,8}\n)"""),
+    # Attributes, as in `{#anchor}`, and highlights.
+    form("{", r"\{ :? [ ]? [\#.] [A-Za-z] [\w \#.:=-]{0,100}+ \}"),
+    form("=", r"(?<![\p{Latin}\d=]) == (?= [^\s=] [^\n=.!?]{0,200}+ [.!?]? (?<![ ]) == )"),
+    form("=", r"(?<= (?<![\p{Latin}\d=]) == [^\s=] [^\n=]{0,120} ) (?<![ ]) =="),
+    # Wiki links show what follows the bar, and an embedded file shows no words.
+    form("[", r"\[\[ [^\n\[\]|]{1,200}+ \| (?= [^\n\[\]]{1,200}+ \]\] )"),
+    form("#", r"(?<= \[\[ [^\n\[\]]{0,100} ) \# (?:\^[\w-]{1,40}+)? (?= [^\n\[\]]{0,200}+ \]\] )"),
+    form("!", r"!\[\[ [^\n\[\]]{1,200}+ \]\]"),
+)  # fmt: skip
