@@ -62,3 +62,26 @@ def ffmpeg_bytes(samples, rate, muxer, codec, *, picture=False):
         frame.sample_rate, frame.pts = rate, 0
         container.mux(audio.encode(frame) + audio.encode(None))
     return file.getvalue()
+
+
+def video_bytes(muxer, codec, *tracks, default=None, rate=16_000):
+    """A video from time zero, whose tracks are each a list of (start in seconds, samples)."""
+    file = io.BytesIO()
+    with av.open(file, "w", muxer) as container:
+        video = container.add_stream("mpeg2video", 25, width=64, height=64)
+        streams = [container.add_stream(codec, rate, layout="mono") for _ in tracks]
+        if default is not None:
+            streams[default].disposition = av.stream.Disposition.default
+        for _ in range(3):
+            container.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8))))
+        container.mux(video.encode(None))
+        for stream, track in zip(streams, tracks, strict=True):
+            for start, samples in track:
+                encoder = av.CodecContext.create(codec, "w")
+                encoder.sample_rate, encoder.layout, encoder.format = rate, "mono", stream.format
+                frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+                frame.sample_rate, frame.pts = rate, round(start * rate)
+                for packet in encoder.encode(frame) + encoder.encode(None):
+                    packet.stream = stream
+                    container.mux(packet)
+    return file.getvalue()

@@ -9,10 +9,20 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sonorant.audio.decode import decode, file_extension, scan
+from sonorant.audio.decode import BareAudio, _open, decode, file_extension, scan
 from sonorant.audio.encode import open_encoder
+from sonorant.engines.reference_voices import read_reference
 from sonorant.errors import InvalidInput, TooLarge, Unavailable
-from tests.audio.signals import PITCH, ffmpeg_bytes, level_db, pitch_of, soundfile_bytes, voice
+from tests.audio.signals import (
+    PITCH,
+    ffmpeg_bytes,
+    level_db,
+    pitch_of,
+    soundfile_bytes,
+    tone,
+    video_bytes,
+    voice,
+)
 
 WAV = soundfile_bytes(voice(), 24_000)
 
@@ -50,6 +60,9 @@ FILES = {
     "stereo vorbis.ogg": soundfile_bytes(np.stack([voice()] * 2, axis=1), 24_000, "OGG"),
     "opus.ogg": streamed("opus"),
     "opus.webm": ffmpeg_bytes(voice(), 24_000, "webm", "libopus"),
+    "program stream.mpeg": video_bytes("mpeg", "mp2", [(0, voice(rate=16_000))]),
+    "transport stream.ts": video_bytes("mpegts", "mp2", [(0, voice(rate=16_000))]),
+    "video.avi": video_bytes("avi", "pcm_s16le", [(0, voice(rate=16_000))]),
 }
 
 
@@ -88,9 +101,61 @@ def test_joined_files_keep_their_pitch_across_a_change_of_rate():
 
 
 @pytest.mark.parametrize("rate", [8_000, 16_000, 44_100])
-def test_vorbis_keeps_its_exact_length(rate):
-    data = soundfile_bytes(voice(rate=rate)[:4_000], rate, "OGG")
-    assert len(decode(data, max_seconds=3).samples) == 4_000
+@pytest.mark.parametrize(("length", "slack"), [(70_000, 0), (4_000, 256)])
+def test_vorbis_keeps_its_length(rate, length, slack):
+    """FFmpeg can be out by part of a block, but only if the file has a single page of audio."""
+    data = soundfile_bytes(voice(9, rate)[:length], rate, "OGG")
+    assert len(decode(data, max_seconds=9).samples) == pytest.approx(length, abs=slack)
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if name.endswith((".wav", "whole.flac"))])
+def test_lossless_files_give_the_samples_that_libsndfile_reads(name):
+    data = WAV if "size" in name else FILES[name]
+    expected = soundfile.read(io.BytesIO(data), always_2d=True)[0].mean(axis=1)
+    np.testing.assert_allclose(decode(FILES[name], max_seconds=3).samples, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("encoding", ["pcm", "mulaw", "alaw"])
+def test_bare_samples_are_read_at_the_stated_rate(encoding):
+    clip = scan(streamed(encoding), max_seconds=3, bare=BareAudio(encoding, 24_000)).decode()
+    assert clip.sample_rate == 24_000
+    np.testing.assert_allclose(clip.samples, voice(), atol=0.01)
+    with pytest.raises(InvalidInput, match="sample rate is 0 Hz"):
+        scan(streamed(encoding), max_seconds=3, bare=BareAudio(encoding, 0))
+
+
+BEEP = tone(1, 16_000)
+
+
+@pytest.mark.parametrize(
+    ("muxer", "codec"), [("matroska", "aac"), ("mp4", "aac"), ("mpegts", "mp2"), ("mpeg", "mp2")]
+)
+def test_sound_that_starts_late_or_jumps_keeps_its_times(muxer, codec):
+    file = scan(video_bytes(muxer, codec, [(5, BEEP), (9, BEEP)]), max_seconds=6)
+    loud = file.start + np.flatnonzero(np.abs(file.decode().samples) > 0.1) / 16_000
+    assert [loud[0], loud[-1]] == pytest.approx([5, 10], abs=0.15)
+    assert not any((loud > 6.2) & (loud < 8.8))
+
+
+def test_a_gap_counts_towards_the_limit_unless_only_a_clock_jumped():
+    far_apart = [(0, BEEP), (40_000, BEEP)]
+    with pytest.raises(TooLarge):
+        decode(video_bytes("matroska", "aac", far_apart), max_seconds=60)
+    clip = decode(video_bytes("mpegts", "mp2", far_apart), max_seconds=60)
+    assert clip.seconds == pytest.approx(2, abs=0.2)
+
+
+@pytest.mark.parametrize("muxer", ["matroska", "mp4"])
+@pytest.mark.parametrize(("default", "hertz"), [(None, 300), (1, 500)])
+def test_the_default_track_is_used_or_else_the_first(muxer, default, hertz):
+    tracks = [[(0, tone(1, 16_000, each))] for each in (300, 500)]
+    clip = decode(video_bytes(muxer, "aac", *tracks, default=default), max_seconds=3)
+    assert pitch_of(clip.samples, 16_000) == pytest.approx(hertz, abs=2)
+
+
+def test_no_picture_is_decoded():
+    with _open(FILES["program stream.mpeg"]) as container:
+        assert container.streams.video[0].codec_context.sample_aspect_ratio is None
 
 
 def test_chained_vorbis_is_read_to_the_end():
@@ -108,10 +173,9 @@ def test_floats_past_full_scale_are_scaled_not_clipped():
     np.testing.assert_allclose(clip.samples, voice() / np.abs(voice()).max(), atol=1e-6)
 
 
-@pytest.mark.parametrize("format", ["WAV", "AIFF"])  # one for each decoder
 @pytest.mark.parametrize("gains", [(1, -1), (-0.9, 1), (1, -0.5)])
-def test_the_louder_channel_is_used_if_one_is_inverted(format, gains):
-    stereo = soundfile_bytes(np.outer(voice(), gains), 24_000, format)
+def test_the_louder_channel_is_used_if_one_is_inverted(gains):
+    stereo = soundfile_bytes(np.outer(voice(), gains), 24_000)
     np.testing.assert_allclose(decode(stereo, max_seconds=3).samples, voice(), atol=1e-4)
 
 
@@ -119,6 +183,40 @@ def test_two_speakers_on_their_own_channels_are_both_kept():
     left, right = np.append(voice(), 0 * voice()), np.append(0 * voice(), 0.5 * voice())
     clip = decode(soundfile_bytes(np.stack([left, right], axis=1), 24_000), max_seconds=4)
     np.testing.assert_allclose(clip.samples, (left + right) / 2, atol=1e-4)
+
+
+ANN, BOB = (
+    read_reference(name).clip.resampled(24_000).samples[:96_000] for name in ("wren", "rook")
+)
+IN_TURN = np.append(ANN, 0 * BOB), np.append(0 * ANN, BOB)
+ROOM = np.random.default_rng(0).normal(size=(2, 2400)) * np.geomspace(0.05, 0.0005, 2400)
+
+
+@pytest.mark.parametrize(
+    "channels",
+    [
+        (ANN, -ANN),
+        (ANN, 0 * ANN),
+        [np.convolve(ANN, echoes) for echoes in ROOM],
+        (IN_TURN[0] + 0.2 * IN_TURN[1], IN_TURN[1] + 0.2 * IN_TURN[0]),
+    ],
+    ids=["inverted", "one silent", "two microphones in a room", "each heard in the other's"],
+)
+def test_channels_that_hold_one_sound_are_not_taken_apart(channels):
+    file = scan(soundfile_bytes(np.stack(channels, axis=1), 24_000), max_seconds=9)
+    assert file.apart() == [file]
+
+
+@pytest.mark.parametrize(
+    "voices", [(ANN, np.roll(BOB, 30_000)), IN_TURN], ids=["at once", "in turn"]
+)
+def test_channels_that_differ_are_taken_apart_loudest_first(voices):
+    first, second = voices[0], 0.1 * voices[1]
+    channels = np.stack([second, 0.5 * first, first], axis=1)
+    parts = scan(soundfile_bytes(channels, 24_000), max_seconds=9).apart()
+    np.testing.assert_allclose(
+        [part.decode().samples for part in parts], [first, second], atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -129,9 +227,8 @@ def test_resampling_while_decoding_is_the_same_as_afterwards(name):
     assert clip.samples.nbytes == pytest.approx(file.decoded_bytes(16_000), abs=4)
 
 
-@pytest.mark.parametrize("format", ["WAV", "AIFF"])
-def test_decoding_stops_when_its_caller_has_gone(format):
-    data = soundfile_bytes(np.zeros(2**21, np.int16), 48_000, format)
+def test_decoding_stops_when_its_caller_has_gone():
+    data = soundfile_bytes(np.zeros(2**21, np.int16), 48_000)
     gone = False
     file = scan(data, max_seconds=60, gone=lambda: gone)
     gone = True

@@ -6,24 +6,23 @@ A file is read twice: `scan` measures it, so that its memory can be claimed befo
 import io
 import math
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
-from typing import NamedTuple
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import chain, groupby
+from typing import Literal, NamedTuple
 
 import av
 import numpy as np
-import soundfile
 import soxr
 from av.container import InputContainer
-from numpy.typing import NDArray
+from av.stream import Disposition
 
+from sonorant.audio.channels import MOST_CHANNELS, ChannelComparison
 from sonorant.audio.clip import Clip, Samples
 from sonorant.errors import InvalidInput, TooLarge, Unavailable
 
 _LOWEST_RATE, _HIGHEST_RATE = 4_000, 384_000
-_MOST_CHANNELS = 32
 _BLOCK_FRAMES = 16_384
 _BLOCKS_BETWEEN_CHECKS = 64
 _MOST_BAD_PACKETS = 3
@@ -36,18 +35,33 @@ would otherwise take eight times the memory."""
 _EXTENSIONS = {
     "wav": ".wav", "flac": ".flac", "mp3": ".mp3", "ogg": ".ogg", "mov": ".m4a", "aac": ".aac",
     "matroska": ".webm", "aiff": ".aiff", "caf": ".caf", "amr": ".amr", "asf": ".wma",
+    "mpeg": ".mpeg", "mpegts": ".ts", "avi": ".avi",
 }  # fmt: skip
 """By demuxer. Only these may run: others, such as playlists, open the files that they list."""
 _NOT_AUDIO = (
     "The audio is not in a known format, or is cut short. Send the contents of a WAV, FLAC, MP3, "
     "Ogg, M4A, AAC or WebM file, not its path or URL."
 )
+_FFMPEG_ERRORS = (av.FFmpegError, OSError, ValueError, OverflowError)
+
+_TIMED = ("mov", "matroska", "asf", "avi")
+_CLOCKED = ("mpeg", "mpegts")
+"""Their times are those of a clock that starts anywhere, and jumps where recordings were joined."""
+_SHORTEST_GAP_SECONDS, _CLOCK_JUMP_SECONDS = 0.1, 10.0
+
+
+class BareAudio(NamedTuple):
+    """What the caller says of mono samples that have no header. PCM is 16-bit little-endian."""
+
+    encoding: Literal["pcm", "mulaw", "alaw"]
+    sample_rate: int
 
 
 class _Block(NamedTuple):
     frames: Samples
     """[frames, channels]"""
     sample_rate: int
+    track_start: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +70,21 @@ class AudioFile:
 
     frames: int
     sample_rate: int
+    start: float
+    """The container's time of the first sample. Later gaps in its times are decoded as silence."""
     _blocks: Callable[[], Generator[_Block]]
+    _peak: float
     _channel: int | None
     """The channel to use, or None for the mean of them all."""
-    _peak: float
+    _distinct_channels: tuple[int, ...]
 
     @property
     def seconds(self) -> float:
         return self.frames / self.sample_rate
+
+    def apart(self) -> list["AudioFile"]:
+        """A file for each channel with a sound of its own, as in a call; or else just this one."""
+        return [replace(self, _channel=each) for each in self._distinct_channels] or [self]
 
     def decoded_bytes(self, sample_rate: int | None = None) -> int:
         return 4 * self._length_at(sample_rate or self.sample_rate)
@@ -82,28 +103,42 @@ class AudioFile:
         return math.ceil(self.frames * sample_rate / self.sample_rate)
 
     def _mono(self, block: _Block) -> Samples:
-        frames = block.frames
-        if self._channel is not None:  # A later part of a concatenated file may have fewer.
-            mono = frames[:, min(self._channel, frames.shape[1] - 1)]
-        else:
-            mono = _mean_of_channels(frames)
+        channels = block.frames.shape[1]
+        if self._channel is not None or channels == 1:  # A part of a joined file may have fewer.
+            mono = block.frames[:, min(self._channel or 0, channels - 1)]
+        else:  # Transposed first, because NumPy is slow to reduce a short last axis.
+            mono = block.frames.T.astype(np.float64, order="C").mean(axis=0)
         # Floating-point files may go past full scale; clipping them would change the voice.
         return (mono / max(1.0, self._peak)).astype(np.float32, copy=False)
 
 
-def scan(data: bytes, *, max_seconds: float, gone: Callable[[], bool] = lambda: False) -> AudioFile:
+def scan(
+    data: bytes,
+    *,
+    max_seconds: float,
+    gone: Callable[[], bool] = lambda: False,
+    bare: BareAudio | None = None,
+) -> AudioFile:
     """Check a whole file and measure it, since a header may lie about the length or omit it.
 
     `gone` is asked now and then, here and in `AudioFile.decode`, and ends the work when true.
     """
     if not data:
         raise InvalidInput("The audio is empty.")
-    if data.startswith((b"RIFF", b"RF64", b"fLaC")) or _is_one_vorbis_stream(data):
-        try:
-            return _measure(partial(_blocks, _read_with_soundfile, data, gone), max_seconds)
-        except soundfile.SoundFileError:
-            pass  # FFmpeg reads more of WAV's codecs, and FLAC of unstated length.
-    return _measure(partial(_blocks, _read_with_ffmpeg, data, gone), max_seconds)
+    read = partial(_blocks, data, bare, gone)
+    length, peak, channels = 0, 0.0, ChannelComparison()
+    with closing(read()) as blocks:
+        for block in blocks:
+            length += len(block.frames)
+            _check_length(length, block.sample_rate, max_seconds)
+            if not math.isfinite(loudest := float(np.abs(block.frames).max(initial=0))):
+                raise InvalidInput("The audio has samples that are NaN or infinite.")
+            peak = max(peak, loudest)
+            channels.add(block.frames, block.sample_rate)
+    if not length:
+        raise InvalidInput("The audio file holds no samples.")
+    _, rate, start = block
+    return AudioFile(length, rate, start, read, peak, channels.best(), channels.distinct())
 
 
 def decode(data: bytes, *, max_seconds: float, sample_rate: int | None = None) -> Clip:
@@ -114,40 +149,7 @@ def decode(data: bytes, *, max_seconds: float, sample_rate: int | None = None) -
 def file_extension(data: bytes) -> str:
     """The extension, with its dot, that a file with these contents should have."""
     with _open(data) as container:
-        return _EXTENSIONS[container.format.name.partition(",")[0]]
-
-
-def _is_one_vorbis_stream(data: bytes) -> bool:
-    """Such a file goes to libsndfile, because FFmpeg gets its length wrong by up to a block.
-
-    Chained streams do not, because libsndfile reads only the first of them.
-    """
-    return data.startswith(b"\x01vorbis", 28) and data.count(b"OggS\0\x02") == 1
-
-
-def _blocks(
-    read: Callable[[bytes], Generator[_Block]], data: bytes, gone: Callable[[], bool]
-) -> Generator[_Block]:
-    with closing(read(data)) as blocks:
-        for number, block in enumerate(blocks, start=1):
-            if number % _BLOCKS_BETWEEN_CHECKS == 0 and gone():
-                raise Unavailable("decoding was cancelled")
-            yield block
-
-
-def _measure(read: Callable[[], Generator[_Block]], max_seconds: float) -> AudioFile:
-    length, peak, channels = 0, 0.0, _ChannelEnergies()
-    with closing(read()) as blocks:
-        for frames, sample_rate in blocks:
-            length += len(frames)
-            _check_length(length, sample_rate, max_seconds)
-            if not math.isfinite(loudest := float(np.abs(frames).max(initial=0))):
-                raise InvalidInput("The audio has samples that are NaN or infinite.")
-            peak = max(peak, loudest)
-            channels.add(frames)
-    if not length:
-        raise InvalidInput("The audio file holds no samples.")
-    return AudioFile(length, sample_rate, read, channels.best(), peak)
+        return _EXTENSIONS[_demuxer(container)]
 
 
 def _check_length(frames: int, sample_rate: int, max_seconds: float) -> None:
@@ -160,31 +162,14 @@ def _check_length(frames: int, sample_rate: int, max_seconds: float) -> None:
         )
 
 
-class _ChannelEnergies:
-    """Finds out whether a file's channels cancel when mixed, as they do if one is inverted."""
-
-    def __init__(self) -> None:
-        self._of_each = np.zeros(_MOST_CHANNELS)
-        self._of_sum = 0.0
-
-    def add(self, frames: Samples) -> None:
-        if (channels := frames.shape[1]) > 1:
-            by_channel = frames.T.astype(np.float64, order="C")
-            self._of_each[:channels] += np.square(by_channel).sum(axis=1)
-            self._of_sum += np.square(by_channel.sum(axis=0)).sum()
-
-    def best(self) -> int | None:
-        """The loudest channel if they cancel. Unrelated channels would add up their energies."""
-        cancel = self._of_sum < self._of_each.sum() / 2
-        return int(self._of_each.argmax()) if cancel else None
-
-
-def _mean_of_channels(frames: Samples) -> NDArray[np.floating]:
-    if frames.shape[1] == 1:
-        return frames[:, 0]
-    # Transposed first, because NumPy is slow to reduce a short last axis.
-    mean: NDArray[np.float64] = frames.T.astype(np.float64, order="C").mean(axis=0)
-    return mean
+def _check_layout(sample_rate: int, channels: int) -> None:
+    if not _LOWEST_RATE <= sample_rate <= _HIGHEST_RATE:
+        raise InvalidInput(
+            f"The audio's sample rate is {sample_rate:,} Hz; "
+            f"it must be from {_LOWEST_RATE:,} to {_HIGHEST_RATE:,} Hz."
+        )
+    if channels > MOST_CHANNELS:
+        raise InvalidInput(f"The audio has {channels} channels; the limit is {MOST_CHANNELS}.")
 
 
 def _resampled(blocks: Iterator[Samples], from_rate: int, to_rate: int) -> Iterator[Samples]:
@@ -196,74 +181,108 @@ def _resampled(blocks: Iterator[Samples], from_rate: int, to_rate: int) -> Itera
     yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
-def _check_layout(sample_rate: int, channels: int) -> None:
-    if not _LOWEST_RATE <= sample_rate <= _HIGHEST_RATE:
-        raise InvalidInput(
-            f"The audio's sample rate is {sample_rate:,} Hz; "
-            f"it must be from {_LOWEST_RATE:,} to {_HIGHEST_RATE:,} Hz."
-        )
-    if channels > _MOST_CHANNELS:
-        raise InvalidInput(f"The audio has {channels} channels; the limit is {_MOST_CHANNELS}.")
-
-
-def _with_data_size(data: bytes) -> bytes:
-    """Some servers stream WAV with a data size of 0, which libsndfile reads as no samples."""
-    position = data.find(b"data\0\0\0\0", 12, 4096) if data.startswith(b"RIFF") else -1
-    if position < 0 or position != data.find(b"data", 12):
-        return data
-    return data[: position + 4] + b"\xff\xff\xff\xff" + data[position + 8 :]
-
-
-def _read_with_soundfile(data: bytes) -> Generator[_Block]:
-    with soundfile.SoundFile(io.BytesIO(_with_data_size(data))) as file:
-        _check_layout(file.samplerate, file.channels)
-        while len(frames := file.read(_BLOCK_FRAMES, "float32", always_2d=True)):
-            yield _Block(frames, file.samplerate)
-
-
-def _open(data: bytes) -> InputContainer:
+def _open(data: bytes, bare: BareAudio | None = None) -> InputContainer:
+    demuxer = None
     options = {
         "format_whitelist": ",".join(_EXTENSIONS),
         "protocol_whitelist": "none",
-        # Opening a file probes every stream, which would decode a cover picture of any size.
-        "max_pixels": "1",
+        # Opening a file probes every stream, which would decode a picture of any size.
+        "codec_whitelist": _audio_decoders(),
     }
+    if data.startswith(b"WAVE", 8):  # Probing its samples, in small packets, is most of the work.
+        options |= {"max_probe_packets": "1", "probesize": "32", "max_size": "32768"}
+    if bare:
+        _check_layout(bare.sample_rate, 1)
+        demuxer = "s16le" if bare.encoding == "pcm" else bare.encoding
+        options |= {"format_whitelist": demuxer, "sample_rate": str(bare.sample_rate)}
     try:
-        return av.open(io.BytesIO(data), "r", options=options, metadata_errors="ignore")
-    except (av.FFmpegError, OSError, ValueError, OverflowError) as error:
+        return av.open(io.BytesIO(data), "r", demuxer, options, metadata_errors="ignore")
+    except _FFMPEG_ERRORS as error:
         raise InvalidInput(_NOT_AUDIO) from error
 
 
-def _read_with_ffmpeg(data: bytes) -> Generator[_Block]:
-    with _open(data) as container:
-        if not container.streams.audio:
-            raise InvalidInput("The file has no audio track.")
+@cache
+def _audio_decoders() -> str:
+    names = []
+    for name in av.codecs_available:
+        with suppress(ValueError):  # It only encodes.
+            names += [name] if av.Codec(name, "r").type == "audio" else []
+    return ",".join(names)
+
+
+def _demuxer(container: InputContainer) -> str:
+    return container.format.name.partition(",")[0]
+
+
+def _blocks(data: bytes, bare: BareAudio | None, gone: Callable[[], bool]) -> Generator[_Block]:
+    with _open(data, bare) as container:
         try:
-            for frame in _at_one_rate(_frames(container)):
-                samples = np.asarray(frame.to_ndarray(), np.float32).reshape(frame.samples, -1)
-                yield _Block(samples, frame.sample_rate)
-        except (av.FFmpegError, OSError, ValueError, OverflowError) as error:
+            frames = _with_delays(_frames(container), container)
+            for number, block in enumerate(_at_one_rate(frames), start=1):
+                if number % _BLOCKS_BETWEEN_CHECKS == 0 and gone():
+                    raise Unavailable("decoding was cancelled")
+                yield block
+        except _FFMPEG_ERRORS as error:
             raise InvalidInput("The audio file is damaged, or its codec is not known.") from error
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
+    """Those of the track that a player would choose."""
+    if not (tracks := container.streams.audio):
+        raise InvalidInput("The file has no audio track.")
+    track = max(tracks, key=lambda each: Disposition.default in each.disposition)
     bad_packets = 0
-    for packet in container.demux(container.streams.audio[0]):
-        try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            bad_packets += 1
-            if bad_packets > _MOST_BAD_PACKETS:
-                raise
+    with suppress(IndexError):  # PyAV can raise it after the end, if a stream began in mid-file.
+        for packet in container.demux(track):
+            try:
+                yield from packet.decode()
+            except av.InvalidDataError:
+                bad_packets += 1
+                if bad_packets > _MOST_BAD_PACKETS:
+                    raise
 
 
-def _at_one_rate(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
-    """Interleaved floats at the first frame's rate, which can change in concatenated files."""
-    first_rate = None
-    for (rate, layout, _), run in groupby(frames, lambda f: (f.rate, f.layout, f.format.name)):
-        _check_layout(rate, layout.nb_channels)
-        first_rate = first_rate or rate
-        resampler = av.AudioResampler("flt", layout, first_rate)
-        for frame in run:
-            yield from resampler.resample(frame)
-        yield from resampler.resample(None)
+def _with_delays(
+    frames: Iterator[av.AudioFrame], container: InputContainer
+) -> Iterator[tuple[av.AudioFrame, float]]:
+    """Each frame, with the seconds of silence that the container's times put before it in all."""
+    timed, clocked = (_demuxer(container) in each for each in (_TIMED + _CLOCKED, _CLOCKED))
+    expected = (container.start_time or 0) / av.time_base if clocked else 0.0
+    delay = 0.0
+    for frame in frames:
+        if timed and frame.time is not None:
+            if abs(gap := frame.time - expected) > _SHORTEST_GAP_SECONDS:
+                delay += 0 if clocked and gap > _CLOCK_JUMP_SECONDS else max(gap, 0)
+                expected = frame.time
+            expected += frame.samples / max(frame.rate, 1)
+        yield frame, delay
+
+
+def _at_one_rate(frames: Iterator[tuple[av.AudioFrame, float]]) -> Iterator[_Block]:
+    """Floats at the first frame's rate, which can change in joined files, with gaps filled."""
+    rate, start, filled = 0, 0.0, 0
+    runs = groupby(
+        frames, lambda pair: (pair[0].rate, pair[0].layout, pair[0].format.name, pair[1])
+    )
+    for (own_rate, layout, _, delay), run in runs:
+        _check_layout(own_rate, layout.nb_channels)
+        if not rate:
+            rate, start = own_rate, delay
+        while silent := min(round((delay - start) * rate) - filled, _BLOCK_FRAMES):
+            filled += silent
+            yield _Block(np.zeros((silent, 1), np.float32), rate, start)
+        resampler = av.AudioResampler("flt", layout, rate)
+        for joined in chain(_joined(frame for frame, _ in run), [None]):
+            for block in resampler.resample(joined):
+                samples = np.asarray(block.to_ndarray(), np.float32)
+                yield _Block(samples.reshape(block.samples, -1), rate, start)
+
+
+def _joined(frames: Iterator[av.AudioFrame]) -> Iterator[av.AudioFrame]:
+    """Into blocks, since a codec's own frames are too small to convert quickly."""
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        queue.write(frame)
+        yield from queue.read_many(_BLOCK_FRAMES)
+    yield from queue.read_many(_BLOCK_FRAMES, partial=True)
