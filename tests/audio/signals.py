@@ -21,6 +21,11 @@ def tone(seconds, rate, hertz=440, peak=0.3):
     return (peak * np.sin(2 * np.pi * hertz * time)).astype(np.float32)
 
 
+def ringing(seconds, rate):
+    """A telephone's ring tone."""
+    return np.resize(np.pad(tone(1.5, rate, 425), (0, 3 * rate)), round(seconds * rate))
+
+
 def melody(rate):
     """Plucked notes that die away, with rests between them."""
     fade = np.exp(-5 * np.arange(round(0.4 * rate)) / rate, dtype=np.float32)

@@ -1,13 +1,16 @@
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode
 from sonorant.audio.speech import has_speech, require_speech, sounds_like_speech
+from sonorant.audio.vad import FRAME, SAMPLE_RATE, VoiceDetector, find_speech
 from sonorant.errors import InvalidInput
-from tests.audio.signals import melody, tone, voice
+from tests.audio.signals import cut, melody, ringing, tone, voice
 
 RATE = 24_000
 SILENCE = np.zeros(3 * RATE, np.float32)
@@ -76,9 +79,38 @@ def test_tones_and_music_are_sound_but_not_speech(samples):
     assert not sounds_like_speech(Clip(samples, RATE))
 
 
-def test_a_reading_sounds_like_speech_even_over_noise_or_music():
+def reading(rate):
     path = Path(__file__).parents[1] / "surface/released_files/voices/narrator/sample-1.flac"
-    speech = decode(path.read_bytes(), max_seconds=60, sample_rate=RATE).samples
+    return decode(path.read_bytes(), max_seconds=60, sample_rate=rate).samples
+
+
+def test_a_reading_sounds_like_speech_even_over_noise_or_music():
+    speech = reading(RATE)
     for background in (SILENCE, 0.3 * NOISE, 0.3 * melody(RATE) / melody(RATE).std()):
         mixed = speech + speech.std() * np.resize(background, len(speech))
         assert sounds_like_speech(Clip(mixed, RATE))
+
+
+def test_the_detector_is_sileros_however_the_stream_is_cut():
+    samples = np.append(reading(SAMPLE_RATE), melody(SAMPLE_RATE))
+    probabilities = VoiceDetector().feed(samples)
+    stream = VoiceDetector()
+    pieces = [stream.feed(piece) for piece in cut(samples, seed=0)]
+    np.testing.assert_allclose(np.concatenate(pieces), probabilities, atol=1e-6)
+
+    model = Path(find_spec("silero_vad").origin).parent / "data/silero_vad_16k_op15.onnx"
+    session, state = onnxruntime.InferenceSession(model), np.zeros((2, 1, 128), np.float32)
+    padded, expected = np.pad(samples, (64, 0)), []
+    for start in range(0, len(samples) - FRAME + 1, FRAME):
+        frame = padded[None, start : start + 64 + FRAME]
+        output, state = session.run(None, {"input": frame, "state": state, "sr": np.array(16_000)})
+        expected.append(output.item())
+    np.testing.assert_allclose(probabilities, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("gain", [1, 0.01])
+def test_speech_is_found_between_ringing_and_music(gain):
+    speech = reading(RATE)
+    spans = find_speech(Clip(np.concatenate([ringing(9, RATE), gain * speech, melody(RATE)]), RATE))
+    assert spans[0][0] == pytest.approx(9, abs=0.3)
+    assert spans[-1][1] == pytest.approx(9 + len(speech) / RATE, abs=1)  # It may take in a note.

@@ -1,10 +1,11 @@
-"""Voice activity detection: whether a recording has enough sound, and whether that is speech."""
+"""Checks of a recording: whether it has enough sound, and whether that is speech."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sonorant.audio.clip import Clip
+from sonorant.audio.vad import find_speech
 from sonorant.errors import InvalidInput
 
 _HOP_SECONDS = 0.05
@@ -17,16 +18,9 @@ _LOUD_DB = -30
 _ABOVE_BACKGROUND_DB = 5
 _SHORTEST_WORD_SECONDS = 0.15
 _SHORTEST_REFERENCE_SECONDS = 0.8
-
-_JUDGED_SECONDS = 30
-_RATE, _FRAME, _HOP = 8_000, 512, 256
-_BINS = slice(9, 224)
-"""From 140 to 3,500 Hz."""
-_NOTE_HOPS = 4
-"""128 ms. A voice's pitch or level has usually moved on by then, and a note's has not."""
-_MAX_HELD_SHARE = 0.42
-"""Of the loud frames. Read speech reaches 0.23, or 0.3 with a long echo."""
-_MIN_RANGE_DB = 3
+_ENOUGH_SPEECH_SECONDS, _ENOUGH_SPEECH_SHARE = 10.0, 0.2
+"""Either will do. The detector takes a few notes of some music for speech."""
+_JUDGED_SECONDS = 180
 
 
 def has_speech(clip: Clip) -> bool:
@@ -49,41 +43,19 @@ def require_speech(clip: Clip) -> None:
 
 
 def sounds_like_speech(clip: Clip) -> bool:
-    """False for a tone, held notes and steady noise. The clip must pass `require_speech`.
-
-    It is a rule of thumb, fit for a warning and not for a refusal: singing or drums may pass.
-    """
-    start = round(int(_is_sound(clip).argmax()) * _HOP_SECONDS * clip.sample_rate)
-    opening = Clip(clip.samples[start:][: _JUDGED_SECONDS * clip.sample_rate], clip.sample_rate)
-    frames = sliding_window_view(opening.resampled(_RATE).samples, _FRAME)[::_HOP]
-    spectra = np.abs(np.fft.rfft(frames * np.hanning(_FRAME)))[:, _BINS]
-    levels = 10 * np.log10(np.square(spectra).sum(axis=1) + 1e-20)
-    quiet, loud = np.percentile(levels, [10, 90])
-    return bool(loud - quiet > _MIN_RANGE_DB and _held_share(spectra, levels) < _MAX_HELD_SHARE)
-
-
-def _held_share(spectra: NDArray[np.float64], levels: NDArray[np.float64]) -> float:
-    """How many of the loud frames keep their harmonics, and hold or slowly fade, as notes do."""
-    compressed = np.sqrt(spectra)
-    harmonics = compressed[:, 4:-4] - sliding_window_view(compressed, 9, axis=1).mean(axis=2)
-    harmonics /= np.linalg.norm(harmonics, axis=1, keepdims=True) + 1e-12
-    now, later = slice(None, -_NOTE_HOPS), slice(_NOTE_HOPS, None)
-    same_harmonics = (harmonics[now] * harmonics[later]).sum(axis=1) > 0.6
-    rise_db = levels[later] - levels[now]
-    held = same_harmonics & (rise_db > -9) & (rise_db < 3)
-    return float(held[levels[now] > np.percentile(levels[now], 95) - 12].mean())
+    """False for tones, instruments and noise. It is fit for a warning, and not for a refusal."""
+    opening = Clip(clip.samples[: _JUDGED_SECONDS * clip.sample_rate], clip.sample_rate)
+    speech = sum(end - start for start, end in find_speech(opening))
+    return speech > min(_ENOUGH_SPEECH_SECONDS, _ENOUGH_SPEECH_SHARE * _seconds_of_sound(opening))
 
 
 def _seconds_of_sound(clip: Clip) -> float:
-    return int(np.count_nonzero(_is_sound(clip))) * _HOP_SECONDS
-
-
-def _is_sound(clip: Clip) -> NDArray[np.bool_]:
-    """For each frame, whether it stands out from the background."""
+    """For how long it stands out from the background."""
     levels = _levels_db(clip)
     audible = levels[levels > _DIGITAL_SILENCE_DB]
     background = float(np.percentile(audible, 10)) if len(audible) else _FAINTEST_DB
-    return levels > min(max(background + _ABOVE_BACKGROUND_DB, _FAINTEST_DB), _LOUD_DB)
+    threshold = min(max(background + _ABOVE_BACKGROUND_DB, _FAINTEST_DB), _LOUD_DB)
+    return int(np.count_nonzero(levels > threshold)) * _HOP_SECONDS
 
 
 def _levels_db(clip: Clip) -> NDArray[np.float64]:
