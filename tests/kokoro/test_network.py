@@ -151,7 +151,7 @@ def test_each_arithmetic_stays_near_plain_fp32(
     # Every variant has the 8-bit arithmetic, though the server refuses it where it is slow.
     kernels, _ = load_kernels()
     kernels.has_int8 = True
-    monkeypatch.setattr(devices, "load_kernels", lambda: (kernels, None))
+    monkeypatch.setattr(devices, "load_kernels", lambda find_fault: (kernels, None))
     tuned = load_network(options)
     tune(tuned, CPU, replace(options, precision=precision))
     assert 0 < decibels_apart(whole[0], render(tuned, inputs, style)) < limit

@@ -1,9 +1,13 @@
 """Choosing a device and a precision. The GPUs here are stand-ins, so no CUDA code runs."""
 
+from contextlib import ExitStack
+
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_any, tree_map_only
 
-from sonorant.engines.devices import pick_device
+from sonorant.engines.devices import pick_device, pick_dtype
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.lm.backend import choose_backend
 from sonorant.errors import ModelError
@@ -11,17 +15,34 @@ from sonorant.errors import ModelError
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 
 
+class StandInGpu(TorchFunctionMode):
+    """Keeps a GPU's tensors on the CPU. It fails with `error`, and garbles those of one type."""
+
+    def __init__(self, error, garbled):
+        super().__init__()
+        self.error, self.garbled = error, garbled
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        def is_gpu(value):
+            return isinstance(value, torch.device) and value.type == "cuda"
+
+        moved = tree_map_only(is_gpu, lambda _: torch.device("cpu"), (arguments, options or {}))
+        result = function(*moved[0], **moved[1])
+        if not tree_any(is_gpu, (arguments, options)):
+            return result
+        if self.error:
+            raise RuntimeError(f"{self.error}\nCompile with TORCH_USE_CUDA_DSA")
+        return result.roll(1) if result.dtype == self.garbled else result
+
+
 @pytest.fixture
-def cards(monkeypatch):
-    """Call it to make torch list some GPUs. Their tensors are on the CPU."""
+def cards(monkeypatch, request):
+    """Call it to make torch list some GPUs."""
 
-    def install(count, capability=(8, 0), error=None):
-        def ones(*size, device):
-            if error:
-                raise RuntimeError(f"{error}\nCompile with TORCH_USE_CUDA_DSA")
-            return torch.zeros(size) + 1
-
-        monkeypatch.setattr(torch, "ones", ones)
+    def install(count, capability=(8, 0), error=None, garbled=None):
+        modes = ExitStack()
+        request.addfinalizer(modes.close)
+        modes.enter_context(StandInGpu(error, garbled))
         monkeypatch.setattr(torch.cuda, "is_available", lambda: count > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
@@ -55,6 +76,37 @@ def test_a_gpu_that_cannot_run_is_passed_over_by_auto_and_refused_by_name(cards,
     assert caplog.messages == [f"Using the CPU, because torch cannot run on cuda:0: {NO_KERNEL}"]
     with pytest.raises(ModelError, match=f"cannot run on cuda:0: {NO_KERNEL}$"):
         pick_device("cuda")
+
+
+def test_a_gpu_that_computes_wrongly_is_passed_over(cards, caplog):
+    cards(1, garbled=torch.float32)
+    assert pick_device("auto") == torch.device("cpu")
+    (message,) = caplog.messages
+    assert message.endswith("cuda:0: its matrix product gives wrong results")
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype"), [((8, 0), torch.bfloat16), ((7, 5), torch.float16)]
+)
+def test_a_type_that_a_gpu_computes_wrongly_gives_way_to_float32(cards, caplog, capability, dtype):
+    cards(1, capability, garbled=dtype)
+    backend = choose_backend(LoadOptions(""))
+    assert (backend.device.type, backend.dtype) == ("cuda", torch.float32)
+    (message,) = caplog.messages
+    assert f"{dtype} fails on cuda:0" in message
+
+
+def test_bf16_that_a_processor_computes_wrongly_is_used_only_if_named(monkeypatch, caplog):
+    cpu, product = torch.device("cpu"), torch.Tensor.__matmul__
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    assert pick_dtype(cpu, "auto") == torch.bfloat16
+    monkeypatch.setattr(
+        torch.Tensor,
+        "__matmul__",
+        lambda x, y: product(x, y) * (torch.nan if x.dtype == torch.bfloat16 else 1),
+    )
+    assert (pick_dtype(cpu, "auto"), pick_dtype(cpu, "bf16")) == (torch.float32, torch.bfloat16)
+    assert len(caplog.messages) == 1
 
 
 @pytest.mark.parametrize("name", ["auto", "cuda"])

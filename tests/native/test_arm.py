@@ -15,6 +15,7 @@ from sonorant.engines.lm.linear import quantise
 from sonorant.engines.lm.native import NativeLinear
 from sonorant.engines.nn.fused_conv import Activation, Conv, Signal
 from sonorant.engines.nn.native import IntegerConv, IntegerLstm
+from sonorant.engines.selftest import kernels_fault
 from tests.lm import seeded
 from tests.lm.seeded import CPU, EXACT, SHAPE, noise
 from tests.native.emulated import emulated_kernels
@@ -85,6 +86,10 @@ def random_activation(channels, snake):
 
 def test_eight_bits_are_offered_only_with_dot_products(kernels):
     assert (kernels.has_int8, kernels.has_flow) == (kernels.variant == "neon-dotprod", False)
+
+
+def test_the_self_test_passes(kernels):
+    assert kernels_fault(kernels) is None
 
 
 @pytest.mark.parametrize("bits", [16, 8])

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from native import build
-from sonorant.engines import kernels
+from sonorant.engines import devices, kernels
 from sonorant.engines.cosyvoice.flow.native import native_blocks
 from sonorant.engines.devices import pick_kernels
 from sonorant.engines.interface import LoadOptions
@@ -38,6 +38,7 @@ def folder(tmp_path, monkeypatch):
 
 def pretend_processor(monkeypatch, capabilities):
     """Loading a variant runs none of its vector instructions, so any processor can load any."""
+    monkeypatch.setattr(devices, "kernels_fault", lambda kernels: None)  # It would run them.
     found = {"avx2": False, "avx512_f": False} | dict.fromkeys(capabilities.split(), True)
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: found)
 

@@ -1,14 +1,17 @@
-"""The one policy on where a model runs, in which dtype, and whether on the native kernels."""
+"""The one policy on where a model runs, in which dtype, and whether on the native kernels.
+
+Whatever "auto" picks must first pass `selftest`.
+"""
 
 import logging
 import re
 
 import torch
-from torch.nn.functional import conv1d
 
 from sonorant.engines.interface import Precision
 from sonorant.engines.kernels import Kernels, KernelsUnavailable, load_kernels
-from sonorant.errors import ModelError, first_line
+from sonorant.engines.selftest import device_fault, kernels_fault
+from sonorant.errors import ModelError
 
 logger = logging.getLogger(__name__)
 
@@ -36,8 +39,10 @@ def pick_device(name: str) -> torch.device:
 
 def pick_dtype(device: torch.device, precision: Precision) -> torch.dtype:
     """The type that torch multiplies in: bfloat16 if asked for, or if allowed and fast here."""
-    use_bf16 = precision == "bf16" or (precision != "fp32" and has_fast_bf16(device))
-    return torch.bfloat16 if use_bf16 else torch.float32
+    if precision == "bf16":
+        return torch.bfloat16
+    is_fast = precision != "fp32" and has_fast_bf16(device)
+    return _if_sound(device, torch.bfloat16) if is_fast else torch.float32
 
 
 def pick_lm_dtype(device: torch.device, precision: Precision) -> torch.dtype:
@@ -49,12 +54,11 @@ def pick_lm_dtype(device: torch.device, precision: Precision) -> torch.dtype:
         return torch.float16
     if precision != "auto" or has_fast_bf16(device):
         return pick_dtype(device, precision)
-    if device.type != "cpu":
-        return torch.float16
     capabilities = torch.cpu.get_capabilities()  # These two are Arm's.
-    if capabilities.get("bf16"):
-        return torch.bfloat16
-    return torch.float16 if capabilities.get("fp16_arith") else torch.float32
+    if device.type == "cpu" and capabilities.get("bf16"):
+        return _if_sound(device, torch.bfloat16)
+    has_fp16 = device.type != "cpu" or capabilities.get("fp16_arith")
+    return _if_sound(device, torch.float16) if has_fp16 else torch.float32
 
 
 def pick_kernels(
@@ -71,7 +75,7 @@ def pick_kernels(
             raise ModelError(f"precision {precision} needs the CPU and compiled kernels")
         return None
     try:
-        kernels, problem = load_kernels()
+        kernels, problem = load_kernels(kernels_fault)
     except KernelsUnavailable as error:
         if required:
             raise ModelError(f"precision {precision} is not available: {error}") from error
@@ -101,11 +105,19 @@ def has_fast_bf16(device: torch.device) -> bool:
     return False
 
 
+def _if_sound(device: torch.device, dtype: torch.dtype) -> torch.dtype:
+    if fault := device_fault(device, dtype):
+        logger.warning("Using float32, because %s fails on %s: %s", dtype, device, fault)
+        return torch.float32
+    return dtype
+
+
 def _cuda_device(index: int) -> torch.device:
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if index < count:
         device = torch.device("cuda", index)
-        _check_runs(device)
+        if fault := device_fault(device):
+            raise ModelError(f"torch cannot run on {device}: {fault}")
         _configure_cudnn()
         return device
     if count or torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
@@ -113,15 +125,6 @@ def _cuda_device(index: int) -> torch.device:
     else:
         cause = "this build of torch has no CUDA support"
     raise ModelError(f"device 'cuda:{index}' is not available: {cause}")
-
-
-def _check_runs(device: torch.device) -> None:
-    """torch lists a GPU even if its build has no code for it, so try torch's, cuBLAS and cuDNN."""
-    try:
-        x = torch.ones(1, 4, 4, device=device)
-        conv1d(x @ x, x).cpu()
-    except Exception as error:  # torch raises several kinds as it starts CUDA.
-        raise ModelError(f"torch cannot run on {device}: {first_line(error)}") from error
 
 
 def _configure_cudnn() -> None:

@@ -349,8 +349,10 @@ def runnable_variants() -> list[Variant]:
     return [each for each in variants if all(capabilities.get(need) for need in each.needs)]
 
 
-def load_kernels() -> tuple[Kernels, str | None]:
-    """The fastest variant that loads, and what was wrong if there should be a faster one."""
+def load_kernels(
+    find_fault: Callable[[Kernels], str | None] = lambda kernels: None,
+) -> tuple[Kernels, str | None]:
+    """The fastest variant that loads and has no fault, and what was wrong with a faster one."""
     variants = runnable_variants()
     if not variants:
         raise KernelsUnavailable("they need Linux, on 64-bit Arm or an x86-64 processor with AVX2")
@@ -362,7 +364,9 @@ def load_kernels() -> tuple[Kernels, str | None]:
     problem = None
     for variant in variants:
         try:
-            return variant.load(), problem
+            if not (fault := find_fault(kernels := variant.load())):
+                return kernels, problem
+            problem = problem or f"the {variant.name} variant fails its self-test: {fault}"
         except KernelsUnavailable as error:
             problem = problem or f"{error}. {REBUILD}"
     raise KernelsUnavailable(problem)

@@ -32,7 +32,7 @@ def tune(network: Network, device: torch.device, options: LoadOptions) -> Precis
     """Move the network to the device in the precision asked for, and say which that is."""
     wanted = options.precision
     kernels = None if wanted in ("fp32", "bf16") else pick_kernels(device, wanted, options.compile)
-    use_bf16 = pick_dtype(device, wanted) == torch.bfloat16
+    use_bf16 = kernels is None and pick_dtype(device, wanted) == torch.bfloat16
     precision: Precision = "bf16" if use_bf16 else "fp32"
     if kernels is not None:
         precision = "int8" if kernels.has_int8 and wanted != "int16" else "int16"
