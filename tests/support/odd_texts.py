@@ -32,9 +32,11 @@ MARKS = [*".,;:!?…—-'\"’“”()[]{}<>&*_`#|\\/@=+~^。，、「」।", "
 WRAPPERS = [
     *r"""[%s](/%s/) [%s](https://%s.org/a) [pause:%ss] [pause:%s] [voice:%s] [%s] (%s) **%s** `%s`
     $%s$ \(\frac{%s}{%s}\) <think>%s</think> <speak>%s</speak> <!--%s--> <|%s|> &#%s; &%s; [[%s]]
+    [pitch:%s] [%s][%s] [[%s|%s]] ==%s== %s《%s》 <ruby>%s<rt>%s</rt></ruby>
     %s@%s.com %s's""".split(),  # noqa: SIM905
     *['<phoneme ph="%s">%s</phoneme>', '<sub alias="%s">%s</sub>', '<break time="%ss"/>'],
     *[f'<say-as interpret-as="{kind}">%s</say-as>' for kind in ("digits", "characters", "date")],
+    *['<prosody pitch="%s" rate="%s">', "\n\n1\n00:01,000 --> 00:02,000\n%s", "\n[00:01.00]%s"],
     *["\n# %s\n", "\n- %s\n", "\n```\n%s\n```\n", "\n| %s | %s |\n|-|-|\n", "\x1b[31m%s"],
 ]
 SPOKEN_SCRIPTS = ("LATIN", "DEVANAGARI", "CJK", "HIRAGANA", "KATAKANA", "COMBINING", "MODIFIER")

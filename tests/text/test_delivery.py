@@ -129,6 +129,7 @@ def test_settings_act_inside_a_sentence_without_cutting_it(text, name, expected)
         ("## **The plan**", ""),
         ("- **Speed**: fast", ""),
         ("**Note:** go", ""),
+        ("🎯 **The plan**  \n", ""),
         ("I say **all of these five words** now", ""),
         ("Call my_own_name or 2*3*4 now", ""),
         ("It is 2 * 3 * 4", ""),

@@ -26,6 +26,7 @@ _KINDS = (hidden, captions, ruby, tags, delivery, brackets, directions, formulas
 _CONTEXT = 128
 """How many characters a form may look behind."""
 _LINE_START = regex.compile(r"(?<=[\n>\ufeff][ \t]{0,8})|\]\(data:")
+"""A block that opens here, or an embedded picture, may be of any length."""
 _LONGEST_INLINE_BLOCK = 2000
 """Inside a line a tag may only be mentioned, so live text does not wait long for its end."""
 
@@ -101,7 +102,7 @@ class MarkupFinder:
         offset, end = self._settled - _CONTEXT, len(text)
         text += "\n\n" * flush  # For the forms that look at what comes after them.
         found: list[Markup] = []
-        unclosed: set[regex.Pattern[str]] = set()
+        unclosed: set[regex.Pattern[str]] = set()  # So that no search is made in vain twice.
         position, block, forms = _CONTEXT, None, self._forms
         while opener := forms.opener.search(text, position, end):
             position = opener.start()
@@ -117,12 +118,13 @@ class MarkupFinder:
                 starts_line = _LINE_START.match(text, position)
                 limit = len(text) if starts_line else stop + _LONGEST_INLINE_BLOCK
                 close = None if closer in unclosed else closer.search(text, stop, limit)
-                if starts_line and not close and not final:
-                    block = _OpenBlock(match[0], closer, text[position:end])
+                if not close and (not final if starts_line else not flush and limit > end):
+                    # Its end may be still to come.
+                    if starts_line:
+                        block = _OpenBlock(match[0], closer, text[position:end])
                     break
-                if not close and not flush and limit > end:
-                    break
-                if not close or (not starts_line and match[0] in text[stop : close.start()]):
+                # If the tag opens again before it closes, the first only mentioned it.
+                if not close or (not starts_line and match[0][:6] in text[stop : close.start()]):
                     unclosed |= {closer} if starts_line else set()
                     position += 1
                     continue

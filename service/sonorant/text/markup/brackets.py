@@ -19,8 +19,10 @@ _PLAIN_PHONEMES = regex.compile(r"[a-z]{1,5}|(?![A-Z][a-z]{4})[a-zAIOQWY]*[AIOQW
 _FEATURES = frozenset("ಠ°´^▽◕‿□≧ﾟʖ")
 """The eyes and mouths of faces such as (ಠ_ಠ), which borrow letters from any script."""
 _CITATION = r"\[ [1-9]\d{0,2} (?: [,–-][ ]?\d{1,3} ){0,8} \]"
+_CITED = r"(?: \[\d{1,3}\] ,?[ ]? ){0,8}"
 _BEFORE_NUMBER = """press|dial|type|enter|choose|select|option|key|see|in|of|to|by|from|is|are|be
     |array|list|vector|range|interval|shape|index|returns?|gives?|prints?|get|like|as
+    |issue|version|page|number|step|item|line|chapter|figure|table|and|or|y|o|et|ou|e
     |pulsa|pulse|marque|ver|véase|es|en|de|sur|tapez|voir|est|dans|premi|premere|vedi|è|di
     |pressione|digite|veja|é|em|drücke|siehe|ist"""
 
@@ -62,12 +64,14 @@ FORMS = (
          \(/ (?P<target> [^\n/()]{1,200}+ ) /\)""", _read_pronunciation, always=True),
     # A footnote's number touches its word or follows punctuation. `xs[1]` is an index.
     form("[", rf"""(?<= \p{{L}}{{3}} | \p{{Han}} | \d{{4}} | [.,;:!?)\]"'’”。，%\p{{Hiragana}}]
-         | [.!?][ ] | \d\],?[ ] ) {_CITATION} (?=[^(`])"""),
+         | [.!?][ ] ) {_CITATION} (?=[^()`])"""),
     # After a space it ends a clause, and follows no word that would make it the clause's object.
-    form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”][ ] ) (?<! \b(?i:{_BEFORE_NUMBER})[ ] ) {_CITATION}
+    form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”.][ ]?{_CITED} )
+         (?<! \b(?i:{_BEFORE_NUMBER})[ ]{_CITED} ) (?<=[ ]) {_CITATION}
          (?= [.,;:!?)।。，\r\n] | [ ]?\[\d | [ ](?:and|or|but|y|et|e|und)[ ] )"""),
-    form("[", rf"""(?<=[^\n]) (?: \[{_CITATION}\] | {_CITATION} ) \(http [^\s()]{{1,2000}}+ \)
-         | \[\^ [\w-]{{1,40}}+ \] (?: : | (?=[^:]) )"""),
+    form("[", rf"""(?: \[{_CITATION}\] | (?<=[\w)]|[.!?][ ]?) {_CITATION} )
+         \(http [^\s()]{{1,2000}}+ \)"""),
+    form("[", r"\[\^ [\w-]{1,40}+ \] (?: : | (?=[^:]) )"),
     form("{", rf"{TEXT_START} \{{\\rtf\d", _refuse_rtf, always=True),
     form("［", r"［＃ [^\n［］]{1,100}+ ］"),  # A note of Aozora Bunko's.
     form("[", r"""\[ (?i: (?:pg|page)\.?[ ]?[\divxlc]{1,8} | note[ ]\d{1,3} | citation[ ]needed

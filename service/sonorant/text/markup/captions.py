@@ -9,7 +9,7 @@ _TIME = r"(?:\d{1,3}:)? \d{1,2}:\d\d [.,]\d{1,3}"
 _NEXT = r"(?P<next> [^\n]{24} | [^\n]{0,23}\n )"
 _TIMES = rf"[ ]{{0,4}} {_TIME} [ ]{{0,4}}-->[ ]{{0,4}} {_TIME} [^\n]{{0,200}}+ (?= \n {_NEXT} )"
 _GOES_ON = regex.compile(r"(?:<[^<>]*>|\{[^{}]*\}|\P{L})*+\p{Ll}")
-_AFTER_COMMA = regex.compile(r"(?<=[,，、]\s*)")
+_AFTER_COMMA = regex.compile(r"(?<=[,，、]\s{0,20})")
 
 
 def _read_cue(cue: Match, offset: int) -> list[Token]:
@@ -25,8 +25,8 @@ FORMS = (
     # Without a fraction, [12:30] is more likely a time of day.
     form("[", rf"""\[ (?: \d{{1,3}}:\d\d\.\d{{1,3}} | 00:\d\d | {_TIME} [ ]-->[ ] {_TIME} ) \]
          (?={_NEXT})""", _read_cue, starts_line=True),
-    form("[", r"\[ (?:ar|al|ti|au|by|re|ve|id|la|length|offset|tool) : [^\n\]]{0,200}+ \] (?=\s)",
-         starts_line=True),
+    form("[", r"""\[ (?:ar|al|ti|au|by|re|ve|id|la|length|offset|tool) : [^\n\]]{0,200}+ \]
+         (?= \s{1,8}+ \[ (?:\d\d?|[a-z]{2,6}) : )""", starts_line=True),
 )  # fmt: skip
 """Any of these shows that the text is such a file."""
 

@@ -6,9 +6,12 @@ Each hides what it holds only if it is closed. Otherwise its opening is ordinary
 from sonorant.text.markup.forms import form
 
 REASONING_TAGS = "think thinking thought thoughts reasoning seed:think"
+NAMED = r"(?i:\bthe[ ]) | (?<![\w.])`"
+"""What comes before a tag that is only being talked about."""
 
 FORMS = (
-    form("<", r"(?i) < (?| (?P<name>think)(?:ing)? | (?P<name>thoughts?|reasoning|seed:think) ) >",
+    form("<", rf"""(?i) (?<!{NAMED})
+         < (?| (?P<name>think)(?:ing)? | (?P<name>thoughts?|reasoning|seed:think) ) >""",
          until="</{name}(?:ing)?>", always=True),
     form("[", r"\[THINK\]", until=r"\[/THINK\]", always=True),
     form("◁", r"◁think▷", until="◁/think▷", always=True),
@@ -20,8 +23,9 @@ FORMS = (
          until=r"<\|end\|>|<\|channel\|>final<\|message\|>", always=True),
     form("<", r"""(?:<\|start\|>assistant)? <\|channel\|> final <\|message\|>
          | <\| (?: return | end | (?:begin|end)_of_(?:solution|box) ) \|>""", always=True),
-    form("<", r"(?i) <(?P<name>style|script|svg) (?:\s[^<>]{0,600}+)? >", until="</{name}>"),
-    form("<", r"<!--", until="-->"),
+    form("<", rf"(?i) (?<!{NAMED}) <(?P<name>style|script|svg) (?:\s[^<>]{{0,600}}+)? >",
+         until="</{name}>"),
+    form("<", rf"(?<!{NAMED}) <!--", until="-->"),
     # A picture that is embedded in Markdown.
     form("]", r"\]\(data:", until=r"\)"),
     form("[", r"\[ [\w -]{1,40}+ \]: [ ] <data:", until=">", starts_line=True),

@@ -12,7 +12,7 @@ from sonorant.text.markup.forms import (
     parse_phonemes,
     parse_seconds,
 )
-from sonorant.text.markup.hidden import REASONING_TAGS
+from sonorant.text.markup.hidden import NAMED, REASONING_TAGS
 from sonorant.text.tokens import HEADING_PAUSE, PARAGRAPH_PAUSE, SCENE_PAUSE, Override, Token
 
 _STRENGTHS = {
@@ -27,15 +27,18 @@ _BLOCKS = {
 """The tags that end a sentence, with the pause that each adds."""
 _SETTINGS = ("voice", "prosody", "emphasis", "strong", "em")
 _NOT_FOLLOWED = ("audio", "lang", "lexicon", "lookup")
+_VENDORS = ("amazon:", "google:", "mstts:")
 _SSML = """speak p s paragraph sentence break say-as sub phoneme emphasis prosody voice lang mark
     audio w token desc lexicon lookup meta metadata strong laughter"""
 _HTML = """a b i u em br code pre sup li ul ol div span hr h1 h2 h3 h4 h5 h6 blockquote table thead
-    tbody tr td th small del ins kbd cite details summary center html body"""
+    tbody tr td th small del ins kbd cite details summary center html body head picture font figure
+    figcaption section article header footer nav main dl dt dd"""
 
 _NAME = r"[A-Za-z][A-Za-z\d_:-]{0,30}+"
-_ATTRIBUTE = rf"""\s{{1,40}}+ (?P<key>{_NAME}) \s{{0,4}}=\s{{0,4}}
-    (?| "(?P<value>[^"<]{{0,300}}+)" | '(?P<value>[^'<]{{0,300}}+)'
-      | (?P<value>[^\s"'<>/]{{1,80}}+) )"""
+_ATTRIBUTE = rf"""\s{{1,40}}+ (?: (?P<key>{_NAME}) \s{{0,4}}=\s{{0,4}}
+    (?| "(?P<value>[^"<]{{0,2000}}+)" | '(?P<value>[^'<]{{0,2000}}+)'
+      | (?P<value>(?:[^\s"'<>/]|/(?=[^>])){{1,300}}+) )
+    | open | controls | autoplay | muted | loop | checked | disabled | allowfullscreen )"""
 _END = rf"(?:{_ATTRIBUTE}){{0,12}}+ \s{{0,40}}+ (?P<empty>/)?>"
 
 
@@ -91,18 +94,17 @@ def _read_tag(tag: Match, offset: int) -> list[Token]:
     if name == "laughter" and not tag["empty"]:
         edge = "end" if tag["closing"] else "start"
         return [Token(f"{name} {edge}", start, "direction", needs=(name,))]
-    # With a colon it is a vendor's own, such as `amazon:effect`.
-    is_ignored = (name in _NOT_FOLLOWED or ":" in name) and not tag["closing"]
+    is_ignored = (name in _NOT_FOLLOWED or name.startswith(_VENDORS)) and not tag["closing"]
     return [Token("", start, "setting", needs=(name,))] if is_ignored else []
 
 
 def _read_mention(tag: Match, offset: int) -> list[Token] | None:
     """A tag that stands like a word is one, unless its sentence closes it: "the <table> tag"."""
-    name, before = tag["name"].lower(), tag.string[tag.start() - 4 : tag.start()].lower()
-    # These need no closing tag, and a line of HTML may start with any.
-    may_be_open = name in f"{_SSML} br hr li".split() + _HTML.split() * (before[-1] == "\n")
-    if not before.endswith(("the ", "`")) and (may_be_open or tag["next"] == "</"):
-        return None
+    if not tag["named"]:
+        # These need no closing tag, and a line of HTML may start with any.
+        may_stay_open = f"{_SSML} br hr li {_HTML if tag['line'] else ''}".split()
+        if tag["closing"] or tag["next"] == "</" or tag["name"].lower() in may_stay_open:
+            return None
     return [Token(tag["name"], offset + tag.start("name"))]
 
 
@@ -110,7 +112,7 @@ def _read_unknown_tag(tag: Match, offset: int) -> list[Token] | None:
     """A bare name may be a word: `List<String>`, or a `<think>` that is never closed."""
     if tag["name"].lower() in REASONING_TAGS.split() and not tag["closing"]:
         return None
-    if tag["closing"] or tag["empty"] or tag["key"] or ":" in tag["name"]:
+    if tag["closing"] or tag["empty"] or tag["key"] or tag["name"].startswith(_VENDORS):
         return _read_tag(tag, offset)
     before = tag.string[tag.start() - 1]
     wraps_text = not before.isalnum() and (tag["next"].isalnum() or tag["next"] == "<")
@@ -118,7 +120,8 @@ def _read_unknown_tag(tag: Match, offset: int) -> list[Token] | None:
 
 
 FORMS = (
-    form("<", rf"""(?<=\p{{L}}[ ]|[`\n]) <(?P<name>{_NAME})> (?=[`.,?]|[ ]\p{{Ll}})
+    form("<", rf"""(?<= (?P<named>{NAMED}) | \p{{L}}[ ] | (?P<line>\n) )
+         <(?P<closing>/)? (?P<name>{_NAME})> (?=[`.,?]|[ ]\p{{Ll}})
          (?= [^<\n.!?]{{0,100}}+ (?P<next>[^<]|<(?s:.)) )""", _read_mention),
     form("<", rf"<(?i:break) {_END}", _read_break, always=True),
     form("<", r"<(?i:break) \s{1,20} \w{1,20} \s{0,20} = [^<>\n]{0,80}+ (?s:.)", _refuse_break,
