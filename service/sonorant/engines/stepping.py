@@ -24,6 +24,7 @@ Steps = Generator[list[Event] | Advance[Any], Segment | None, T]
 """Work that can pause, and returns a `T`. A job's whole body is a `Steps[None]`.
 
 Each `yield` ends a step with its events. One that has `NeedsText` evaluates to the segment fed.
+The next step may run on another thread, so no thread-local state (a torch mode) may span a `yield`.
 """
 
 
@@ -38,7 +39,7 @@ def run_to_end(steps: Steps[T]) -> T:
 
 
 class GeneratorJob(Generic[StateT]):
-    """The job of every engine here: a paused `Steps`. Only the worker thread touches it."""
+    """The job of every engine here: a paused `Steps`. One thread at a time may touch it."""
 
     def __init__(self, steps: Steps[None]) -> None:
         self._steps = steps
@@ -72,6 +73,7 @@ class GeneratorEngine(ABC):
     """An engine that steps one job at a time."""
 
     max_batch = 1
+    side_by_side = False
 
     @abstractmethod
     def run(self, spec: Spec) -> Steps[None]:
