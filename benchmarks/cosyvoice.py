@@ -16,7 +16,7 @@ import torch
 
 from benchmarks.cosyvoice_checkpoint import TOKENS, save_real_size_checkpoint
 from benchmarks.server import HEADER, RATE, listen, running_server
-from sonorant.engines.cosyvoice.config import CODES, TOKENS_PER_SECOND
+from sonorant.engines.cosyvoice.flow.encoder import CODES, TOKENS_PER_SECOND
 from sonorant.engines.hub import cache_folder
 from sonorant_client import ServeReferenceAudio
 from tests.support.cosyvoice.cases import REAL_CONFIG, reference_samples

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import torch
 
-from sonorant.engines.cosyvoice.config import BODY, CODES, CosyVoiceConfig
+from sonorant.engines.cosyvoice.flow.encoder import CODES
+from sonorant.engines.cosyvoice.model import BODY
 from tests.support.cosyvoice.cases import REAL_CONFIG
-from tests.support.cosyvoice.small_checkpoint import save_graphs, save_text_folder
+from tests.support.cosyvoice.small_checkpoint import save_graphs, save_text_folder, tensor_shapes
 from tests.support.cosyvoice.small_sound import layout, seeded_weights
 
 TOKENS = 250
@@ -29,7 +30,7 @@ def save_real_size_checkpoint(folder: Path) -> Path:
     generator = torch.Generator().manual_seed(0)
     tensors = {
         name: torch.ones(shape) if "norm" in name else torch.randn(shape, generator=generator) / 50
-        for name, shape in CosyVoiceConfig(**REAL_CONFIG).tensor_shapes().items()
+        for name, shape in tensor_shapes(REAL_CONFIG).items()
     }
     tensors["llm.model.lm_head.weight"] = tensors[f"{BODY}.embed_tokens.weight"]
     codes, head = tensors["speech_embedding.weight"], tensors["llm_decoder.weight"]

@@ -1,6 +1,6 @@
 """Fish Speech 1.5 at its real size, on random weights, beside the publisher's code.
 
-python -m benchmarks.fish [--runs N] [--no-peer] [--no-compile] [none] [int8] [int4]
+python -m benchmarks.fish [--runs N] [--no-peer] [--no-compile] [none] [int8]
 """
 
 import argparse
@@ -153,7 +153,7 @@ def measure(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("quantize", nargs="*", default=["none", "int8", "int4"])
+    parser.add_argument("quantize", nargs="*", default=["none", "int8"])
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("--no-compile", action="store_true")

@@ -6,9 +6,8 @@ from pathlib import Path
 import torch
 
 from sonorant.engines.fish.codec import FILE_NAME
-from sonorant.engines.fish.config import FishConfig
 from tests.support.fish.cases import REAL_CONFIG
-from tests.support.fish.small_checkpoint import save_tiktoken
+from tests.support.fish.small_checkpoint import save_tiktoken, tensor_shapes
 from tests.support.fish.small_codec import layout, seeded_weights
 
 RANKS = 100_000
@@ -26,7 +25,7 @@ def save_real_size_checkpoint(folder: Path) -> Path:
         name: torch.ones(shape)
         if "norm" in name
         else 0.02 * torch.randn(shape, generator=generator)
-        for name, shape in FishConfig(**REAL_CONFIG).tensor_shapes().items()
+        for name, shape in tensor_shapes(REAL_CONFIG).items()
     }
     # The reference crashes on ids that trained weights never pick, and a turn must not end early.
     # With a logit of 0, against the wide spread of the others, they fall outside top-p.

@@ -1,6 +1,6 @@
 """Higgs beside `generate` in transformers: 2 s of speech in the voice of a 5 s reference.
 
-python -m benchmarks.higgs FOLDER [generate none int8 int4]     (see higgs_checkpoint.py)
+python -m benchmarks.higgs FOLDER [generate none int8]     (see higgs_checkpoint.py)
 
 Random weights never end a turn, which a server's warm-up would refuse, so this steps the engine.
 """
@@ -105,7 +105,7 @@ def measure(folder: Path, name: str) -> None:
 
 
 def main() -> None:
-    for name in sys.argv[2:] or ["generate", "none", "int8", "int4"]:
+    for name in sys.argv[2:] or ["generate", "none", "int8"]:
         # A process each, because two copies of the model may not fit.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             pool.submit(measure, Path(sys.argv[1]), name).result()

@@ -27,8 +27,8 @@ TEXTS = ("Nobody in the village could remember the old mill.", "It stood by the 
 # Each is a precision, whether to use the native kernels, and a quantisation.
 KOKORO_MODES = ("auto native none", "fp32 native none", "bf16 native none")
 LANGUAGE_MODEL_MODES = (
-    *(f"auto native {quantize}" for quantize in ("none", "int8", "int4")),
-    *(f"fp32 torch {quantize}" for quantize in ("none", "int8", "int4")),
+    *(f"auto native {quantize}" for quantize in ("none", "int8")),
+    *(f"fp32 torch {quantize}" for quantize in ("none", "int8")),
     "bf16 torch none",
 )
 

@@ -17,7 +17,7 @@ from unittest.mock import MagicMock, patch
 import numpy as np
 import torch
 
-from sonorant.engines.cosyvoice.config import CODES
+from sonorant.engines.cosyvoice.flow.encoder import CODES
 from tests.support.cosyvoice import cases
 from tests.support.cosyvoice.reference import reference_front_end, reference_model
 from tests.support.cosyvoice.small_checkpoint import (

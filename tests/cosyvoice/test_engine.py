@@ -17,7 +17,7 @@ from sonorant.engines.cosyvoice.flow.cfm import Flow
 from sonorant.engines.cosyvoice.model import CosyVoiceLM, CosyVoiceTurn
 from sonorant.engines.cosyvoice.prompt import FIRST_TEXT, TASK, PromptPrefix
 from sonorant.engines.cosyvoice.reference import ReferenceFeatures
-from sonorant.engines.cosyvoice.turns import closed, merged
+from sonorant.engines.cosyvoice.turns import merge_short, with_full_stop
 from sonorant.engines.interface import (
     Audio,
     Decode,
@@ -31,7 +31,6 @@ from sonorant.engines.interface import (
 )
 from sonorant.errors import InvalidInput, TooLarge, Unsupported
 from tests.support.cosyvoice.cases import reference_samples
-from tests.support.cosyvoice.small_sound import finish
 from tests.support.driving import audio_in, load, prepared, run, run_together, segment
 from tests.text.reading import segments_of
 
@@ -67,7 +66,7 @@ def test_every_code_becomes_audio_and_audio_starts_before_the_turn_ends(endless)
     assert events[-1].usage == Usage(5, 75)
 
 
-def test_one_overrun_is_forgiven_and_two_in_a_row_are_not(endless, caplog):
+def test_one_overrun_is_allowed_and_two_in_a_row_are_not(endless, caplog):
     assert run(endless, Speak(BLANK, 1), "Hi")[-1].reason == "stop"
     assert "ran on past the end" in caplog.text
     assert run(endless, Speak(BLANK, 1), "Hi", "Hi")[-1].reason == "length"
@@ -92,7 +91,7 @@ def turns_of(engine, *script, live=False):
     ],
 )
 def test_a_turn_ends_as_a_sentence_does(text, turn):
-    assert closed(segment(text)).text == turn
+    assert with_full_stop(segment(text)).text == turn
 
 
 def test_short_segments_after_the_first_are_merged(cosyvoice):
@@ -103,16 +102,16 @@ def test_short_segments_after_the_first_are_merged(cosyvoice):
 
 def test_long_segments_and_other_languages_are_not_merged():
     long, short = segment("word " * 15), segment("Yes.")
-    assert merged(long, short).text == "word " * 15 + "Yes."
-    assert merged(long, long) is None
-    assert merged(segment("word " * 60), short) is None
-    assert merged(short, replace(short, language="zh")) is None
+    assert merge_short(long, short).text == "word " * 15 + "Yes."
+    assert merge_short(long, long) is None
+    assert merge_short(segment("word " * 60), short) is None
+    assert merge_short(short, replace(short, language="zh")) is None
 
 
 def test_the_budget_bounds_both_caches(cosyvoice_folder):
     engine = load(cosyvoice_folder)
     engine.limit_caches(9000)
-    assert engine.prefiller.max_bytes + engine.flow_prompts.max_bytes == 9000
+    assert engine.prefiller.prefixes.maxsize + engine.flow.voices.maxsize == 9000
 
 
 def test_max_new_tokens_cuts_only_a_turn_that_would_go_on(cosyvoice):
@@ -229,7 +228,8 @@ def test_steps_go_by_while_a_graph_runs_and_closing_stops_it(cosyvoice):
 
 
 def test_silence_has_finite_features(cosyvoice):
-    assert finish(cosyvoice.encoder.speaker_embedding(torch.zeros(16_000))).isfinite().all()
+    voice = prepared(cosyvoice, Reference(Clip(np.zeros(16_000, np.float32), 16_000), ()))
+    assert np.isfinite(voice["speaker"]).all() and np.isfinite(voice["mel"]).all()
 
 
 @settings(derandomize=True, database=None)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from sonorant.engines.cosyvoice.flow import cfm
-from sonorant.engines.cosyvoice.flow.cfm import NOISE_FRAMES, STEPS, Flow, PromptCache
+from sonorant.engines.cosyvoice.flow.cfm import NOISE_FRAMES, STEPS, Flow
 from tests.support.cosyvoice.small_sound import (
     faint_flow,
     finish,
@@ -32,15 +32,17 @@ def flow(path):
 
 
 def opened(flow, reference):
-    return finish(PromptCache(flow).open(*seeded_voice(reference)))
+    """Computed afresh."""
+    flow.voices.clear()
+    return finish(flow.open(*seeded_voice(reference)))
 
 
 def whole(flow, reference, speech):
     return finish(opened(flow, reference).push(seeded_tokens(speech), last=True))
 
 
-def steps_to_open(prompts, voice):
-    return len(list(prompts.open(*voice)))
+def steps_to_open(flow, voice):
+    return len(list(flow.open(*voice)))
 
 
 @pytest.mark.parametrize(("reference", "speech"), UTTERANCES)
@@ -72,31 +74,32 @@ def test_no_speech_makes_no_frames(flow):
 def test_a_mel_that_is_not_twice_its_tokens_is_refused(flow):
     tokens, mel, speaker = seeded_voice(7)
     with pytest.raises(ValueError, match=r"7 tokens cannot have a mel of \(13, 80\)"):
-        finish(PromptCache(flow).open(tokens, mel[1:], speaker))
+        finish(flow.open(tokens, mel[1:], speaker))
 
 
 def test_a_reference_is_computed_once_and_cached_by_its_tokens_mel_and_speaker(flow):
-    prompts, (tokens, mel, speaker) = PromptCache(flow), seeded_voice(32)
-    assert steps_to_open(prompts, (tokens, mel, speaker)) > STEPS
-    assert steps_to_open(prompts, seeded_voice(32)) == 0
+    flow.voices.clear()
+    tokens, mel, speaker = seeded_voice(32)
+    assert steps_to_open(flow, (tokens, mel, speaker)) > STEPS
+    assert steps_to_open(flow, seeded_voice(32)) == 0
     for other in (tokens[::-1], mel, speaker), (tokens, -mel, speaker), (tokens, mel, -speaker):
-        assert steps_to_open(prompts, other) > STEPS
+        assert steps_to_open(flow, other) > STEPS
 
 
-def test_the_voices_used_last_are_kept_within_the_budget(flow):
+def test_the_voices_used_last_are_kept_within_the_budget(path):
+    flow = Flow(path, CPU, torch.float32)
     one, two, three = (seeded_voice(tokens) for tokens in (30, 31, 32))
-    prompts = PromptCache(flow, max_bytes=2 * opened(flow, 30).size)
-    computed = [steps_to_open(prompts, voice) > 0 for voice in (one, two, one, three, one, two)]
+    flow.limit_cache(2 * opened(flow, 30).nbytes)
+    computed = [steps_to_open(flow, voice) > 0 for voice in (one, two, one, three, one, two)]
     assert computed == [True, True, False, True, False, True]
-    tiny = PromptCache(flow, max_bytes=1)
-    assert [steps_to_open(tiny, one) > 0 for _ in range(2)] == [True, False]
+    flow.limit_cache(1)
+    assert [steps_to_open(flow, one) > 0 for _ in range(2)] == [True, False]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_utterances_that_share_a_voice_do_not_disturb_each_other(path, dtype):
     flow = Flow(path, CPU, dtype)
-    prompts = PromptCache(flow)
-    first, second, abandoned = (finish(prompts.open(*seeded_voice(32))) for _ in range(3))
+    first, second, abandoned = (finish(flow.open(*seeded_voice(32))) for _ in range(3))
     tokens, rival = seeded_tokens(40), second.push(seeded_tokens(41), last=True)
     head = finish(first.push(tokens[:30]))
     for work in abandoned.push(seeded_tokens(30)), rival:

@@ -35,7 +35,7 @@ def test_the_published_layout_is_read_to_its_last_tensor(part, tmp_path):
     save_blank(tmp_path / "real.pt", shapes)
     load(part, tmp_path / "real.pt")
     save_blank(tmp_path / "more.pt", layout(part, "small") | {"stray.weight": [3]})
-    assert "1 other tensor(s), as stray.weight" in refusal(part, tmp_path / "more.pt")
+    assert "an unexpected stray.weight" in refusal(part, tmp_path / "more.pt")
 
 
 def test_a_missing_or_misshapen_tensor_is_named(part, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.nn.functional import gelu, layer_norm, linear, scaled_dot_product_attention
 
-from sonorant.engines.cosyvoice.flow.layers import ChunkState, TorchBlock, take_block
+from sonorant.engines.cosyvoice.flow.layers import ChunkState, TorchBlock
 from sonorant.engines.cosyvoice.flow.native import NativeBlocks, native_blocks
 from sonorant.engines.weights import Weights
 from tests.native.variants import each_variant, threads
@@ -20,20 +20,20 @@ kernels = each_variant()
 
 
 @pytest.fixture(scope="module")
-def weights(tmp_path_factory):
+def twin(tmp_path_factory):
     """One block of the real size, with sharply peaked attention."""
     shapes = {name: shape for name, shape in layout("flow", "real").items() if NAME in name}
     tensors, path = seeded_weights(shapes), tmp_path_factory.mktemp("block") / "flow.pt"
     tensors[f"{NAME}.attn1.to_q.weight"] *= 3
     torch.save(tensors, path)
-    return take_block(Weights(path, CPU, "flow"), NAME, WIDTH, HEADS)
+    return TorchBlock(Weights(path, CPU), NAME, WIDTH, HEADS, torch.float32)
 
 
 @pytest.fixture(scope="module")
-def block(kernels, weights):
+def block(kernels, twin):
     if not kernels.has_flow:
         pytest.skip("needs AVX-512 BF16")
-    return NativeBlocks(kernels)(weights)
+    return NativeBlocks(kernels)(twin)
 
 
 def run(block, lengths):
@@ -46,8 +46,8 @@ def run(block, lengths):
 
 
 @pytest.mark.parametrize("lengths", [(2,), (50, 14), (50, 50, 28), (50, 50, 50, 48)])
-def test_it_equals_torchs_block_but_for_rounding(weights, block, lengths):
-    errors = run(block, lengths) - run(TorchBlock(weights, torch.float32), lengths)
+def test_it_equals_torchs_block_but_for_rounding(twin, block, lengths):
+    errors = run(block, lengths) - run(twin, lengths)
     assert errors.std() < 0.008
     assert errors.abs().max() < 0.06
 
@@ -83,12 +83,12 @@ def stand_in_for_sn_flow(context, block, index, address, pages, count):
     return 0
 
 
-def test_weights_and_pages_are_laid_out_as_the_kernel_reads_them(kernels, weights, monkeypatch):
+def test_weights_and_pages_are_laid_out_as_the_kernel_reads_them(kernels, twin, monkeypatch):
     """Unlike the others, this runs on processors that cannot run the kernel."""
     monkeypatch.setattr(kernels, "_flow", stand_in_for_sn_flow)
     blocks, lengths = NativeBlocks(kernels), (50, 50, 14)
-    _, second = blocks(weights), blocks(weights)
-    errors = run(second, lengths) - run(TorchBlock(weights, torch.float32), lengths)
+    _, second = blocks(twin), blocks(twin)
+    errors = run(second, lengths) - run(twin, lengths)
     assert errors.std() < 0.008
     assert errors.abs().max() < 0.06
 

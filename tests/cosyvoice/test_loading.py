@@ -65,8 +65,9 @@ def test_another_file(cosyvoice_folder, without, refusal, name, other, cause):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"model_type": "llama"}, "model_type"),
+        ({"model_type": "llama"}, "a 'llama' model"),
         ({"use_sliding_window": True}, "use_sliding_window"),
+        ({"rope_scaling": {"rope_type": "linear", "factor": 2.0}}, "RoPE is not supported"),
         ({"num_attention_heads": 5}, "heads do not divide"),
         ({"vocab_size": 300}, "allows 300"),
         ({"num_hidden_layers": 1}, "unexpected llm.model.model.layers.1."),

@@ -10,17 +10,23 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from transformers import Qwen2Config
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.cosyvoice import reference
-from sonorant.engines.cosyvoice.config import CODES, CosyVoiceConfig
 from sonorant.engines.cosyvoice.engine import CosyVoiceSpeaker
-from sonorant.engines.cosyvoice.model import CosyVoiceTurn
+from sonorant.engines.cosyvoice.flow.encoder import CODES
+from sonorant.engines.cosyvoice.model import CosyVoiceLM, CosyVoiceTurn
 from sonorant.engines.cosyvoice.prompt import FIRST_TEXT, PromptPrefix
 from sonorant.engines.cosyvoice.reference import ReferenceFeatures
 from sonorant.engines.interface import Reference, Speak
+from sonorant.engines.lm.llama import read_decoder
+from sonorant.engines.weights import Weights
 from sonorant.text.segment import Segment, Word
+from tests.lm.seeded import META
 from tests.support.cosyvoice import cases
+from tests.support.cosyvoice.small_checkpoint import tensor_shapes
+from tests.support.cosyvoice.small_sound import save_blank
 from tests.support.driving import load, prepared, run
 
 RECORDED = dict(np.load(Path(cases.__file__).with_name("recorded_model.npz")))
@@ -99,7 +105,7 @@ def test_bistream_is_laid_out_as_in_training(text_tokens, given):
     assert kinds == RECORDED[f"training_layout_{text_tokens}"].tolist()
 
 
-@pytest.mark.parametrize(("quantize", "error"), [("none", 0.03), ("int8", 0.05), ("int4", 0.4)])
+@pytest.mark.parametrize(("quantize", "error"), [("none", 0.03), ("int8", 0.05)])
 def test_the_fast_paths_stay_close(endless_folder, quantize, error):
     engine = load(endless_folder, "auto", quantize)
     _, logits = generate(engine, "zero_shot", replace(cases.GREEDY, max_new_tokens=1))
@@ -108,10 +114,14 @@ def test_the_fast_paths_stay_close(endless_folder, quantize, error):
     assert error / 20 < np.linalg.norm(ours.numpy() - expected) / np.linalg.norm(expected) < error
 
 
-def test_real_size_names_and_shapes():
-    shapes = CosyVoiceConfig(**cases.REAL_CONFIG).tensor_shapes()
+def test_real_size_names_and_shapes(tmp_path):
+    shapes = tensor_shapes(cases.REAL_CONFIG)
     assert {name: list(shape) for name, shape in shapes.items()} == recorded_json("real_shapes")
     assert len(shapes) == 295
+    save_blank(path := tmp_path / "llm.pt", shapes)
+    weights, config = Weights(path, META.device), Qwen2Config(**cases.REAL_CONFIG)
+    CosyVoiceLM(weights, *read_decoder(path, config, 1), config.vocab_size, META)
+    assert [name for name in shapes if name in weights] == ["llm.model.lm_head.weight"]
     # The published file is 2,023,316,821 bytes of float32, and stores the tied table once.
     del shapes["llm.model.lm_head.weight"]
     assert 4 * sum(map(prod, shapes.values())) == pytest.approx(2_023_316_821, rel=1e-4)

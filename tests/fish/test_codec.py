@@ -9,7 +9,14 @@ import torch
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.devices import has_fast_bf16
-from sonorant.engines.fish.codec import STFT_PADDING, MelSpectrogram, decoding, encoding, load_codec
+from sonorant.engines.fish.codec import (
+    STFT_PADDING,
+    Firefly,
+    check_codes,
+    check_length,
+    decoding,
+    encoding,
+)
 from sonorant.engines.fish.firefly import _NativeConv
 from sonorant.engines.interface import Decode, Encode
 from sonorant.engines.nn.conv import StreamState, conv1d
@@ -39,7 +46,7 @@ def path(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def codec(path):
-    return load_codec(path, CPU, "fp32")
+    return Firefly(path, CPU, "fp32")
 
 
 def assert_is_the_recorded_waveform(samples):
@@ -55,9 +62,9 @@ def test_the_recorded_values_are_neither_silent_nor_saturated():
     assert len(np.unique(EXPECTED["codes_400000"])) > 150
 
 
-def test_the_mel_spectrogram_equals_the_publishers():
+def test_the_mel_spectrogram_equals_the_publishers(codec):
     samples = np.pad(seeded_clip(44_100), STFT_PADDING, mode="reflect")
-    mels = MelSpectrogram(CPU)(torch.from_numpy(samples))
+    mels = codec.mel(torch.from_numpy(samples).unfold(0, 2048, 512))
     np.testing.assert_allclose(mels[::5], EXPECTED["every_fifth_mel_row"], atol=2e-4)
 
 
@@ -76,9 +83,10 @@ def test_an_encoding_job_gives_whole_frames_in_short_steps(codec, length, steps)
     assert working == [[]] * steps
 
 
-def test_less_than_a_frame_is_refused(codec):
+def test_less_than_a_frame_is_refused():
     with pytest.raises(InvalidInput, match="shorter than one frame"):
-        list(codec.encode(seeded_clip(2047)))
+        check_length(2047 / 44_100)
+    check_length(2048 / 44_100)
 
 
 @pytest.mark.parametrize("cuts", [(0, 20), range(21), (0, 1, 1, 4, 17, 20)])
@@ -109,14 +117,14 @@ def test_a_decoding_job_gives_the_waveform_in_short_steps(codec):
     ("codes", "cause"),
     [(CODES[:7], "have 7"), (CODES + 1, "one is 1000"), (CODES - 1, "one is -1")],
 )
-def test_codes_that_the_codec_lacks_are_refused(codec, codes, cause):
+def test_codes_that_the_codec_lacks_are_refused(codes, cause):
     with pytest.raises(InvalidInput, match=cause):
-        next(decoding(codec, Decode(codes)))
+        check_codes(codes)
 
 
 def test_bf16_stays_close(path):
     expected = EXPECTED["every_seventh_sample"]
-    codec, state = load_codec(path, CPU, "bf16"), StreamState()
+    codec, state = Firefly(path, CPU, "bf16"), StreamState()
     samples = np.concatenate([codec.decode(piece, state) for piece in np.split(CODES, 5, axis=1)])
     assert 1e-4 < (samples[::7] - expected).std() / expected.std() < 0.03
     np.testing.assert_array_equal(
@@ -138,7 +146,7 @@ def test_a_layer_on_the_kernels_is_within_rounding_of_torch(kernels, width):
 
 def test_the_default_arithmetic_stays_close(path):
     expected = EXPECTED["every_seventh_sample"]
-    codec, state = load_codec(path, CPU), StreamState()
+    codec, state = Firefly(path, CPU), StreamState()
     samples = np.concatenate([codec.decode(piece, state) for piece in np.split(CODES, 5, axis=1)])
     assert (samples[::7] - expected).std() / expected.std() < (0.03 if has_fast_bf16(CPU) else 1e-3)
 
@@ -148,7 +156,7 @@ def test_the_real_size_loads(tmp_path):
     assert (len(shapes), sum(map(math.prod, shapes.values()))) == (547, 47_065_218)
     tensors = {name: torch.tensor(0.01).expand(shape) for name, shape in shapes.items()}
     torch.save(tensors, tmp_path / "real.pth")
-    samples = load_codec(tmp_path / "real.pth", CPU).decode(CODES[:, :1], StreamState())
+    samples = Firefly(tmp_path / "real.pth", CPU).decode(CODES[:, :1], StreamState())
     assert np.isfinite(samples).sum() == 2048
 
 
@@ -156,13 +164,13 @@ def test_a_training_checkpoint_loads(tmp_path):
     tensors = {f"generator.{name}": tensor for name, tensor in small_weights().items()}
     saved = {"state_dict": tensors | {"discriminator.weight": torch.ones(1)}, "epoch": 3}
     torch.save(saved, tmp_path / "training.ckpt")
-    codec = load_codec(tmp_path / "training.ckpt", CPU, "fp32")
+    codec = Firefly(tmp_path / "training.ckpt", CPU, "fp32")
     assert_is_the_recorded_waveform(codec.decode(CODES, StreamState()))
 
 
 def refusal(path):
     with pytest.raises(ModelError) as caught:
-        load_codec(path, CPU)
+        Firefly(path, CPU)
     (line,) = str(caught.value).splitlines()
     assert str(path) in line
     return line
@@ -187,7 +195,7 @@ BIAS = "head.conv_post.conv.bias"
         (lambda tensors: {"layers.0.wqkv.weight": torch.ones(2)}, "it has no backbone"),
         (lambda tensors: {name: tensors[name] for name in tensors.keys() - {BIAS}}, f"no {BIAS}"),
         (lambda tensors: tensors | {BIAS: torch.ones(2)}, "the shape (2,), not (1,)"),
-        (lambda tensors: tensors | {"head.extra": torch.ones(2)}, "as head.extra"),
+        (lambda tensors: tensors | {"head.extra": torch.ones(2)}, "unexpected head.extra"),
         (lambda tensors: [tensors[BIAS]], "not a table of tensors"),
         (lambda tensors: {"needs code to load": Clip(None, 1)}, "not a file of tensors"),
     ],

@@ -49,7 +49,7 @@ def test_a_batch_gives_each_job_what_it_gets_alone(variant, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("precision", "quantize"), [("fp32", "none"), ("auto", "none"), ("auto", "int4")]
+    ("precision", "quantize"), [("fp32", "none"), ("auto", "none"), ("auto", "int8")]
 )
 def test_a_seed_gives_the_same_bytes_between_other_jobs_and_after_its_prefix_is_evicted(
     precision, quantize
@@ -57,7 +57,7 @@ def test_a_seed_gives_the_same_bytes_between_other_jobs_and_after_its_prefix_is_
     engine = small_engine("1.5", 12, precision, quantize)
     spec = Speak(voice_of(engine, cases.REFERENCES), seed=-3)
     expected = audio_in(run(engine, spec, "Hello."))
-    engine.prefiller._prefix_cache.clear()
+    engine.prefiller.prefixes.clear()
     job, events = engine.start(spec), []
     other = engine.start(Speak(spec.voice))
     texts = iter([segment("Hello."), None])
@@ -155,7 +155,7 @@ def test_control_tokens_in_text_stay_text(variant):
 def test_a_turn_cannot_end_before_its_first_frame(monkeypatch):
     engine = small_engine()
     head = engine.model.speech_head
-    ending = replace(head, project=lambda x: 99.0 * (head.ids == head.ids[-1])[None])
+    ending = replace(head, logits=lambda x: 99.0 * (head.ids == head.ids[-1])[None])
     monkeypatch.setattr(engine.model, "speech_head", ending)
     assert len(audio_in(run(engine, Speak(voice_of(engine, ())), "Hi."))) == FRAME
 

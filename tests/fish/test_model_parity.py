@@ -9,13 +9,16 @@ import pytest
 import torch
 
 from sonorant.engines.fish.config import FishConfig
-from sonorant.engines.fish.model import FishTurn, RowSampler
+from sonorant.engines.fish.model import DualAR, FishTurn, RowSampler
 from sonorant.engines.interface import Chat, Part, Sampling, Speak
 from sonorant.engines.lm.sampling import new_rng
 from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.weights import Weights
+from tests.lm.seeded import META
+from tests.support.cosyvoice.small_sound import save_blank
 from tests.support.driving import audio_in, run
 from tests.support.fish import cases
-from tests.support.fish.small_checkpoint import VARIANTS
+from tests.support.fish.small_checkpoint import VARIANTS, tensor_shapes
 from tests.support.fish.small_engine import Watched, small_engine, voice_of
 
 RECORDED = dict(np.load(Path(cases.__file__).with_name("recorded_model.npz")))
@@ -107,8 +110,12 @@ def test_only_15_penalises_a_repeated_token(variant, penalised):
     assert (RowSampler(model, [turn])(0, logits, head.ids) == model.template.end) == penalised
 
 
-def test_the_real_size_has_the_publishers_names_and_shapes():
-    shapes = FishConfig(**cases.REAL_CONFIG).tensor_shapes()
+def test_the_real_size_has_the_publishers_names_and_shapes(tmp_path):
+    shapes = tensor_shapes(cases.REAL_CONFIG)
     recorded = json.loads(RECORDED["real_shapes"].item())
     assert {name: list(shape) for name, shape in shapes.items()} == recorded
     assert (len(shapes), sum(map(math.prod, shapes.values()))) == (203, 637_921_280)
+    save_blank(tmp_path / "model.pth", recorded)
+    weights, template = Weights(tmp_path / "model.pth", META.device), small_engine().model.template
+    DualAR(FishConfig(**cases.REAL_CONFIG), weights, template, META, chats=False)
+    assert not any(name in weights for name in recorded)

@@ -2,17 +2,18 @@
 
 import torch
 
+from sonorant.engines.higgs import engine as higgs
 from sonorant.engines.higgs.codec import CODEBOOKS
-from sonorant.engines.higgs.model import HiggsLM, read_model_config
 from sonorant.engines.lm.backend import MAX_BATCH, Backend
+from tests.support.driving import load
 from tests.support.tracing import trace_compiles
 
 
 def test_one_graph_copies_no_weights_and_gives_the_eager_logits(folder, engine, monkeypatch):
     traces = trace_compiles(monkeypatch)
     backend = Backend(torch.device("cpu"), torch.float32, 16, graphs=True)
-    config = read_model_config(folder / "config.json")
-    compiled = HiggsLM(config, folder / "model.safetensors", backend)
+    monkeypatch.setattr(higgs, "choose_backend", lambda options: backend)
+    compiled = load(folder).model
 
     @torch.inference_mode()
     def decode(model):
@@ -22,4 +23,4 @@ def test_one_graph_copies_no_weights_and_gives_the_eager_logits(folder, engine, 
         return [model.logits([[code] * CODEBOOKS] * 2, caches) for code in range(3)]
 
     torch.testing.assert_close(decode(compiled), decode(engine.model), atol=1e-4, rtol=1e-4)
-    assert traces.copied_inputs == [[(MAX_BATCH,), (MAX_BATCH, config.hidden_size)]]
+    assert traces.copied_inputs == [[(MAX_BATCH,), (MAX_BATCH, 64)]]

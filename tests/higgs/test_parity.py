@@ -5,12 +5,13 @@ import pytest
 import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from sonorant.engines.higgs.codec import CODEBOOKS, CODES, DecoderStream
+from sonorant.engines.higgs.codec import CODEBOOKS, CODES
 from sonorant.engines.higgs.model import DEFAULTS, TOP_P_RULE
 from sonorant.engines.higgs.prompt import AUDIO as AUDIO_ROW
 from sonorant.engines.higgs.prompt import CHOICES, DEFAULT_SCENE, END, revert_delay
 from sonorant.engines.interface import Sampling, Speak
 from sonorant.engines.lm.sampling import Sampler, with_defaults
+from sonorant.engines.nn.conv import StreamState
 from tests.support.driving import audio_in, load, prepared, run
 from tests.support.higgs.reference import AUDIO, conversation
 
@@ -81,8 +82,7 @@ def test_a_later_turn_continues_the_cache_as_if_it_were_prefilled_afresh(
         ("fp16", "none", True, 0.005),
         ("auto", "none", True, 0.03),
         ("auto", "int8", True, 0.05),
-        ("auto", "int4", True, 0.4),
-        ("auto", "int4", False, 0.4),
+        ("auto", "int8", False, 0.05),
     ],
 )
 def test_logits_of_a_batch(folder, transformers, precision, quantize, compile, tolerance):
@@ -117,8 +117,10 @@ def test_the_distribution_is_that_of_the_warpers(sampling):
 @pytest.mark.parametrize("sizes", [[1], [4, 4, 1], [1] * 14, [4] * 8, [25, 2, 7]])
 def test_streamed_audio_equals_whole_decoding(engine, transformers, sizes):
     frames = torch.from_numpy(np.random.default_rng(0).integers(CODES, size=(sum(sizes), 8)))
-    decode, pieces = DecoderStream(engine.codec), frames.split(sizes)
-    streamed = np.concatenate([decode(piece, piece is pieces[-1]) for piece in pieces])
+    state, pieces, blocks = StreamState(), frames.split(sizes), []
+    for piece in pieces:
+        state.last = piece is pieces[-1]
+        blocks.append(engine.codec.decode(piece, state))
     whole = transformers.codec.decode(frames.T[None]).audio_values[0, 0].numpy()
     assert 0.02 < whole.std() < 0.3
-    np.testing.assert_allclose(streamed, whole, atol=1e-5)
+    np.testing.assert_allclose(np.concatenate(blocks), whole, atol=1e-5)

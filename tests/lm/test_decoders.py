@@ -1,21 +1,18 @@
 """Every way of running the layers, against plain fp32 torch, which tests/fish holds to Fish's."""
 
-from dataclasses import replace
-from unittest.mock import patch
-
 import pytest
 import torch
 from transformers import Qwen2Config, Qwen2Model
 
-from sonorant.engines.lm import native
 from sonorant.engines.lm.backend import Backend
-from sonorant.engines.lm.decoder import LayerWeights, ModelArgs, interleave_halves, precompute_rope
 from sonorant.engines.lm.linear import quantise
+from sonorant.engines.lm.llama import read_decoder, take_layer
 from sonorant.engines.lm.native import NativeLinear
+from sonorant.engines.weights import Weights
 from tests.lm.seeded import CPU, EXACT, SHAPE, build, noise
 from tests.native.variants import each_variant, threads
 
-TOLERANCE = {16: 0.01, 8: 0.025, 4: 0.2}
+TOLERANCE = {16: 0.01, 8: 0.025}
 
 kernels = each_variant()
 
@@ -29,8 +26,7 @@ def error(found, expected):
     return float((found - expected).norm() / expected.norm())
 
 
-def test_a_model_that_rotates_halves_matches_once_its_rows_are_interleaved():
-    shape = ModelArgs(layers=1, dim=32, heads=4, kv_heads=2, head_dim=8, hidden=40, norm_eps=1e-6)
+def test_a_qwen2_in_the_layout_of_transformers_matches_it(tmp_path):
     config = Qwen2Config(
         vocab_size=1,
         hidden_size=32,
@@ -42,24 +38,16 @@ def test_a_model_that_rotates_halves_matches_once_its_rows_are_interleaved():
     qwen = Qwen2Model(config).requires_grad_(False)
     for index, parameter in enumerate(qwen.parameters()):
         parameter.copy_(0.3 * noise(*parameter.shape, seed=index))
-    layer, qwen.norm = qwen.layers[0], torch.nn.Identity()
-    attention, mlp = layer.self_attn, layer.mlp
-
-    def joined(name):
-        q, k, v = (getattr(getattr(attention, f"{part}_proj"), name) for part in "qkv")
-        return torch.cat([interleave_halves(torch.cat([q, k]), shape.head_dim), v])
-
-    weights = LayerWeights(
-        *(layer.input_layernorm.weight, joined("weight"), joined("bias"), attention.o_proj.weight),
-        layer.post_attention_layernorm.weight,
-        *(mlp.gate_proj.weight, mlp.up_proj.weight, mlp.down_proj.weight),
-    )
-    decoder, x = EXACT.decoder(shape, [weights], precompute_rope(9, 8, 10_000.0)), noise(9, 32)
+    qwen.norm = torch.nn.Identity()
+    torch.save(qwen.state_dict(), path := tmp_path / "qwen.pt")
+    args, rope_table = read_decoder(path, config, 9)
+    layer = take_layer(Weights(path, CPU), "layers.0", args, EXACT, qkv_bias=True)
+    decoder, x = EXACT.decoder(args, [layer], rope_table), noise(9, 32)
     expected = qwen(inputs_embeds=x[None]).last_hidden_state[0]
     assert error(read(decoder, x, 5, 1, 3), expected) < 1e-5
 
 
-@pytest.mark.parametrize("bits", [16, 8, 4])
+@pytest.mark.parametrize("bits", [16, 8])
 def test_the_kernels_follow_fp32(kernels, bits):
     x = noise(40, SHAPE.dim)
     found = read(build(Backend(CPU, torch.bfloat16, bits, kernels)), x, 19, 1, 1, 19)
@@ -75,29 +63,18 @@ def test_torchs_narrow_products_follow_fp32(dtype, bits):
     assert error(found, read(build(EXACT), x, 12)) < TOLERANCE[bits]
 
 
-def test_int4_keeps_the_qkv_and_down_projections_in_8_bits(kernels):
-    with patch.object(native, "quantise", wraps=quantise) as on_kernels:
-        build(Backend(CPU, torch.bfloat16, 4, kernels), replace(SHAPE, layers=1))
-    with patch.object(Backend, "linear") as on_torch:
-        build(Backend(CPU, torch.bfloat16, 4), replace(SHAPE, layers=1))
-    # The kernels pack gate and up first, and torch has them third.
-    assert [call.args[1] for call in on_kernels.call_args_list] == [4, 8, 4, 8]
-    assert [call.args[0] for call in on_torch.call_args_list] == [8, 4, 4, 8]
-
-
-@pytest.mark.parametrize("bits", [8, 4])
-def test_integer_products_are_exact_for_their_rounded_weights(kernels, bits):
+def test_integer_products_are_exact_for_their_rounded_weights(kernels):
     weight, bias = noise(37, 128), noise(37)
     weight[0] = 0
     weight[1] = weight[1].sign()  # The extreme levels, which would saturate a careless sum.
     x = (60 * noise(11, 128)).round().clamp(-127, 127)
     x[:, ::64], x[0], x[1] = 127, 127 * weight[1], 0
-    levels, steps, offsets = quantise(weight, bits)
+    levels, steps, offsets = quantise(weight)
     rounded = (levels * steps.float() + offsets).flatten(1)
-    assert error(NativeLinear(kernels, bits, weight, bias)(x), x @ rounded.T + bias) < 1e-5
+    assert error(NativeLinear(kernels, 8, weight, bias)(x), x @ rounded.T + bias) < 1e-5
 
 
-@pytest.mark.parametrize("bits", [16, 8, 4])
+@pytest.mark.parametrize("bits", [16, 8])
 def test_the_kernels_give_a_row_the_same_bits_in_any_batch_or_split(kernels, bits):
     decoder = build(Backend(CPU, torch.bfloat16, bits, kernels))
     sequences = [noise(length, SHAPE.dim) for length in range(3, 14)]
@@ -110,10 +87,10 @@ def test_the_kernels_give_a_row_the_same_bits_in_any_batch_or_split(kernels, bit
 
 
 @pytest.mark.parametrize("count", [2, 3])
-@pytest.mark.parametrize("bits", [16, 8, 4])
+@pytest.mark.parametrize("bits", [16, 8])
 def test_the_kernels_give_the_same_bytes_on_any_number_of_threads(kernels, bits, count):
     backend = Backend(CPU, torch.bfloat16, bits, kernels)
-    decoder, head = build(backend), backend.linear(bits, noise(101, SHAPE.dim), noise(101))
+    decoder, head = build(backend), backend.linear(noise(101, SHAPE.dim), noise(101))
 
     def prefill_and_decode():
         caches = [decoder.new_cache() for _ in range(3)]

@@ -16,7 +16,8 @@ class CountingPrefiller:
 
     def __init__(self, positions_kept=1000):
         self.decoder, self.rows_prefilled = build(EXACT), 0
-        self.prefiller = Prefiller(self.decoder, self.embed, 4, positions_kept * BYTES_A_POSITION)
+        self.prefiller = Prefiller(self.decoder, self.embed, 4)
+        self.prefiller.limit_cache(positions_kept * BYTES_A_POSITION)
 
     def embed(self, rows):
         assert len(rows) <= 4
@@ -60,7 +61,7 @@ def test_a_prefill_that_fails_leaves_no_unfilled_positions_for_the_next_job(monk
         raise MemoryError
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(counter.decoder, "_layers", [out_of_memory])
+        patch.setattr(counter.decoder, "layers", [out_of_memory])
         counter.load_prefix(range(10))
     assert torch.equal(counter.load_prefix(range(10)), CountingPrefiller().load_prefix(range(10)))
 
@@ -73,7 +74,7 @@ def test_the_least_recently_used_prefix_is_evicted_when_memory_is_full():
     counter.load_prefix(range(10, 20))
     assert counter.rows_prefilled == 40
     assert counter.load_prefix(range(5, 35)).shape[3] == 30
-    assert counter.prefiller.bytes_held <= 25 * BYTES_A_POSITION
+    assert counter.prefiller.prefixes.currsize <= 25 * BYTES_A_POSITION
 
 
 class Counting(BatchingEngine):

@@ -1,5 +1,8 @@
 """The decoder that CUDA graphs replay, traced on the CPU."""
 
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -7,6 +10,7 @@ import torch
 
 from sonorant.engines.lm import backend, static
 from tests.lm.seeded import EXACT, SHAPE, build, noise
+from tests.native.variants import threads
 from tests.support.tracing import trace_compiles
 
 GRAPHS = replace(EXACT, graphs=True)
@@ -33,6 +37,25 @@ def test_one_graph_copies_no_weights_and_equals_eager_steps_as_sequences_come_an
         found = compiled(x, [ours[member] for member in members])
         torch.testing.assert_close(found, eager(x, [theirs[member] for member in members]))
     assert traces.copied_inputs == [[(3,), (3, SHAPE.dim)]]
+
+
+def test_one_graph_serves_any_thread_and_does_not_keep_its_model_alive(monkeypatch):
+    @torch.inference_mode()
+    def decode(decoder, count):
+        with threads(count):
+            return decoder(noise(1, 1, SHAPE.dim), [decoder.new_cache()])
+
+    traces, results = trace_compiles(monkeypatch), []
+    decoder = build(GRAPHS, ONE_LAYER)
+    for count in (1, 2):
+        with ThreadPoolExecutor(1) as worker:
+            results.append(worker.submit(decode, decoder, count).result())
+    assert torch.equal(*results)
+    assert len(traces.copied_inputs) == 1
+    weight = weakref.ref(decoder._eager.layers[0].attention_norm)
+    del decoder
+    gc.collect()
+    assert weight() is None
 
 
 def test_a_failed_compile_falls_back_to_eager_steps(monkeypatch, caplog):

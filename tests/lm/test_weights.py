@@ -5,6 +5,7 @@ from torch import nn
 
 from sonorant.engines.weights import SafeTensors
 from sonorant.errors import ModelError
+from tests.lm.seeded import CPU
 
 
 def network():
@@ -16,15 +17,18 @@ def sharded(tmp_path):
     """A network in bfloat16, and one file for each of its layers."""
     state = network().bfloat16().state_dict()
     for layer in "01":
-        save_file({k: v for k, v in state.items() if k.startswith(layer)}, tmp_path / layer)
-    return state, [tmp_path / "0", tmp_path / "1"]
+        save_file(
+            {k: v for k, v in state.items() if k.startswith(layer)},
+            tmp_path / f"{layer}.safetensors",
+        )
+    return state, sorted(tmp_path.iterdir())
 
 
 def test_shards_fill_a_module_in_float32(sharded):
     state, paths = sharded
     with torch.device("meta"):
         module = network()
-    SafeTensors(paths, module).load(torch.device("cpu"))
+    SafeTensors(paths, module).load(CPU)
     torch.testing.assert_close(module.state_dict(), {k: v.float() for k, v in state.items()})
     assert not module.training
     assert not any(each.requires_grad for each in module.parameters())
@@ -33,7 +37,8 @@ def test_shards_fill_a_module_in_float32(sharded):
 def test_a_missing_tensor_is_named_unless_it_is_unused(sharded):
     _, paths = sharded
     with pytest.raises(ModelError, match=r"it has no 1\.weight"):
-        SafeTensors(paths[0], network())
+        SafeTensors(paths[0], network()).load(CPU)
     weights = SafeTensors(paths[0], network(), unused=("1.",))
     assert "0.weight" in weights
     assert "1.weight" not in weights
+    weights.load(CPU)

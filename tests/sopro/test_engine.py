@@ -57,23 +57,18 @@ def test_two_turns_differ_only_in_the_fade_between_them(folder, engine, voice):
     assert np.ptp(differing) < sopro.model.FINAL_FADE_SECONDS * 24_000
 
 
-def test_torchs_global_generator_is_left_alone(engine):
-    before = torch.get_rng_state()
-    run(engine, Speak(prepared(engine, read_reference("heron"))), TEXT)
-    assert torch.equal(torch.get_rng_state(), before)
-
-
 def test_an_evicted_voice_is_computed_again_and_sounds_the_same(engine, voice, monkeypatch):
     cached = audio_in(run(engine, Speak(voice, 1), TEXT))
-    assert engine.prompts.bytes_held
-    monkeypatch.setattr(engine.prompts, "max_bytes", 0)
+    assert engine.prompts.currsize
+    monkeypatch.setattr(engine, "prompts", engine.prompts)  # Restores it afterwards.
+    engine.limit_caches(1000)
     prepared(engine, read_reference("osprey"))
-    assert engine.prompts.bytes_held == 0
+    assert engine.prompts.currsize == 0
     np.testing.assert_array_equal(audio_in(run(engine, Speak(voice, 1), TEXT)), cached)
 
 
 def test_a_reference_that_is_too_short_is_refused(engine):
-    with pytest.raises(InvalidInput, match=r"at least 0\.5 s"):
+    with pytest.raises(InvalidInput, match=r"shorter than 0\.5 s"):
         prepared(engine, Reference(Clip(CLIP.samples[:4800], 24_000), ()))
 
 

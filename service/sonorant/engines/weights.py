@@ -1,21 +1,13 @@
-"""Reading a checkpoint's files strictly. No code in them runs, and a fault is one clear error.
-
-Configs are read by `parse_config` (into a pydantic model) or `read_hf_config` (into one of
-transformers' classes). The reader for tensors depends on what knows their shapes:
-
-    a table of names and shapes      map_tensors     a torch.save file
-    the network, as it is built      Weights         a torch.save file
-    a module on the meta device      SafeTensors     safetensors, whole or in shards
-"""
+"""Reading a checkpoint's files strictly. No code in them runs, and a fault is one clear error."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import torch
-from pydantic import BaseModel, ValidationError
 from safetensors import safe_open
 from torch import Tensor, nn
 
@@ -24,13 +16,11 @@ from sonorant.errors import ModelError
 if TYPE_CHECKING:  # Importing transformers takes seconds, and not every engine needs it.
     from transformers import PreTrainedConfig
 
-ConfigT = TypeVar("ConfigT", bound=BaseModel)
 HfConfigT = TypeVar("HfConfigT", bound="PreTrainedConfig")
-Tensors = Mapping[str, Tensor]
-TensorShapes = dict[str, tuple[int, ...]]
+Readers = dict[str, Callable[[], Tensor]]
 
+MISMATCH = "does not match its config.json"
 _TRAINING_NOTES = ("epoch", "step")
-_TRAINING_PREFIX = "generator."
 _GAIN = ".parametrizations.weight.original0"
 _DIRECTION = ".parametrizations.weight.original1"
 
@@ -43,17 +33,6 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except Exception as error:  # The libraries' errors share no narrower class.
         cause = " ".join(str(error).split())[:200]
         raise ModelError(f"{path} is cut short, damaged or not {kind}: {cause}") from error
-
-
-def parse_config(path: Path, kind: type[ConfigT], model: str) -> ConfigT:
-    try:
-        return kind.model_validate_json(path.read_bytes())
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
-        raise ModelError(f"{path} is not of {model}: {cause}") from None
 
 
 def read_hf_config(path: Path, kind: type[HfConfigT]) -> HfConfigT:
@@ -72,69 +51,64 @@ def require(path: Path, config: object, **values: object) -> None:
             raise ModelError(f"{path} is not supported: its {name} is {found}, not {value}")
 
 
-def map_tensors(path: Path, expected: TensorShapes, complaint: str, prefix: str = "") -> Tensors:
-    """Exactly the expected tensors, mapped from the file. `prefix` is taken off their names."""
-    tensors = {name.removeprefix(prefix): each for name, each in _table(path, mmap=True).items()}
-    if any(name in expected and not each.is_floating_point() for name, each in tensors.items()):
-        cause = "it is already quantised (use the original, with --quantize)"
-        raise ModelError(f"{path} {complaint}: {cause}")
-    found = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
-    check_shapes(path, found, expected, complaint)
-    return tensors
-
-
-def check_shapes(path: Path, found: TensorShapes, expected: TensorShapes, complaint: str) -> None:
-    faults = []
-    for name in expected | found:
-        if name not in found:
-            faults.append(f"it has no {name}")
-        elif name not in expected:
-            faults.append(f"it has an unexpected {name}")
-        elif found[name] != expected[name]:
-            faults.append(f"its {name} has the shape {found[name]}, not {expected[name]}")
-    if faults:
-        more = f", among {len(faults)} differences" if len(faults) > 1 else ""
-        raise ModelError(f"{path} {complaint}: {faults[0]}{more}")
-
-
-def modern_name(name: str) -> str:
-    """Some files have torch's older names for a weight's gain and direction."""
-    return name.replace(".weight_g", _GAIN).replace(".weight_v", _DIRECTION)
-
-
 class Weights:
-    """A file with no config: each tensor is taken once, in its shape, and none may be left."""
+    """A checkpoint's tensors. A network takes each once, in its shape, and none may be left."""
 
-    def __init__(self, path: Path, device: torch.device, part: str) -> None:
-        self._path = path
+    def __init__(
+        self,
+        paths: Path | Sequence[Path],
+        device: torch.device,
+        complaint: str = MISMATCH,
+        *,
+        prefix: str = "generator.",
+        mmap: bool = False,
+    ) -> None:
+        """`paths` is a file from torch.save, a safetensors file, or the shards of one.
+
+        A training run's file keeps the network under `prefix`, beside others such as its
+        discriminators. `complaint` follows the file's name in an error.
+        """
+        shards = [paths] if isinstance(paths, Path) else paths
+        self._path = shards[0] if len(shards) == 1 else shards[0].parent
         self._device = device
-        self._part = part
-        tensors = {modern_name(name): each for name, each in _table(path, mmap=False).items()}
-        # A training checkpoint keeps the network beside its discriminators.
-        generator = {
-            name.removeprefix(_TRAINING_PREFIX): tensor
-            for name, tensor in tensors.items()
-            if name.startswith(_TRAINING_PREFIX)
-        }
-        self._tensors = generator or tensors
+        self._complaint = complaint
+        found: Readers = {}
+        for path in shards:
+            found |= _safetensors(path) if path.suffix == ".safetensors" else _pickled(path, mmap)
+        names = [name for name in found if name.startswith(prefix)] or found
+        self._readers = {_modern_name(name.removeprefix(prefix)): found[name] for name in names}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._readers
+
+    def __getitem__(self, name: str) -> Tensor:
+        """A tensor as it is stored, without taking it."""
+        if name not in self:
+            self._refuse(f"it has no {name}")
+        if not (tensor := self._readers[name]()).is_floating_point():
+            self._refuse("it is already quantised, so use the original")
+        return tensor
 
     def rows(self, name: str) -> int:
         """The length of a tensor's first axis, from which a network learns its widths."""
-        return max((*self._find(name).shape[:1], 1))
+        return max((*self[name].shape[:1], 1))
 
     def numbered(self, prefix: str) -> list[str]:
         """The names of a list of layers. There is at least one."""
         count = 1
-        while any(name.startswith(f"{prefix}.{count}.") for name in self._tensors):
+        while any(name.startswith(f"{prefix}.{count}.") for name in self._readers):
             count += 1
         return [f"{prefix}.{index}" for index in range(count)]
 
-    def take(self, name: str, *shape: int) -> Tensor:
-        tensor = self._find(name)
-        if tensor.shape != shape:
+    def take_stored(self, name: str, *shape: int) -> Tensor:
+        """On the CPU and in the file's dtype. It may be mapped from the file."""
+        if (tensor := self[name]).shape != shape:
             self._refuse(f"its {name} has the shape {tuple(tensor.shape)}, not {shape}")
-        del self._tensors[name]
-        return tensor.to(self._device, torch.float32)
+        del self._readers[name]
+        return tensor
+
+    def take(self, name: str, *shape: int) -> Tensor:
+        return self.take_stored(name, *shape).to(self._device, torch.float32, copy=True)
 
     def take_layer(self, name: str, *shape: int) -> tuple[Tensor, Tensor]:
         return self.take(f"{name}.weight", *shape), self.take(f"{name}.bias", shape[0])
@@ -145,61 +119,33 @@ class Weights:
         direction = self.take(layer + _DIRECTION, *shape)
         return direction * (gain / direction.square().sum((1, 2), keepdim=True).sqrt())
 
-    def check_all_taken(self) -> None:
-        if self._tensors:
-            self._refuse(f"it has {len(self._tensors)} other tensor(s), as {min(self._tensors)}")
-
-    def _find(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            self._refuse(f"it has no {name}")
-        return self._tensors[name]
+    def check_all_taken(self, unused: tuple[str, ...] = ()) -> None:
+        """Names that begin with one of `unused` may be left."""
+        if left := [name for name in self._readers if not name.startswith(unused)]:
+            more = f", among {len(left)}" if len(left) > 1 else ""
+            self._refuse(f"it has an unexpected {min(left)}{more}")
 
     def _refuse(self, cause: str) -> NoReturn:
-        raise ModelError(f"{self._path} is not {self._part}: {cause}")
+        raise ModelError(f"{self._path} {self._complaint}: {cause}")
 
 
-class SafeTensors:
-    """A safetensors file, or its shards, checked to hold exactly the tensors of `module`.
-
-    Names that begin with one of `unused` may be present or absent, in the file and in the module.
-    """
+class SafeTensors(Weights):
+    """The tensors of a module on the meta device. Both may have more, which begin with `unused`."""
 
     def __init__(
         self, paths: Path | Sequence[Path], module: nn.Module, unused: tuple[str, ...] = ()
     ) -> None:
-        shards = [paths] if isinstance(paths, Path) else paths
-        self._module = module
-        self._locations: dict[str, tuple[Path, str]] = {}  # The shard, and the name in it.
-        found: TensorShapes = {}
-        for path in shards:
-            with reading(path, "a safetensors file"), safe_open(path, "pt") as file:
-                for saved in file.keys():  # noqa: SIM118
-                    self._locations[name := modern_name(saved)] = path, saved
-                    if not name.startswith(unused):
-                        found[name] = tuple(file.get_slice(saved).get_shape())
-        self._expected = {
-            name: tuple(tensor.shape)
-            for name, tensor in module.state_dict().items()
-            if not name.startswith(unused)
-        }
-        whole = shards[0] if len(shards) == 1 else shards[0].parent
-        check_shapes(whole, found, self._expected, "does not match its config.json")
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._locations
-
-    def __getitem__(self, name: str) -> Tensor:
-        path, saved = self._locations[name]
-        # Mapped anew each time, so that a tensor's pages are released once it has been converted.
-        with safe_open(path, "pt") as file:
-            tensor: Tensor = file.get_tensor(saved)
-        if not tensor.is_floating_point():
-            raise ModelError(f"{path} is already quantised: use the original")
-        return tensor
+        super().__init__(paths, torch.device("cpu"))
+        self._module, self._unused = module, unused
 
     def load(self, device: torch.device) -> None:
         """Give the module its tensors in float32, all but the unused, and set it for inference."""
-        state = {name: self[name].to(device, torch.float32, copy=True) for name in self._expected}
+        state = {
+            name: self.take(name, *tensor.shape).to(device)
+            for name, tensor in self._module.state_dict().items()
+            if not name.startswith(self._unused)
+        }
+        self.check_all_taken(self._unused)
         self._module.load_state_dict(state, strict=False, assign=True)
         self._module.eval().requires_grad_(False)
 
@@ -212,14 +158,28 @@ def _without_remote_code(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _table(path: Path, *, mmap: bool) -> Tensors:
+def _modern_name(name: str) -> str:
+    """Some files have torch's older names for a weight's gain and direction."""
+    return name.replace(".weight_g", _GAIN).replace(".weight_v", _DIRECTION)
+
+
+def _safetensors(path: Path) -> Readers:
+    def read(name: str) -> Tensor:
+        # Mapped anew each time, so that a tensor's pages are released once it has been converted.
+        with safe_open(path, "pt") as file:
+            tensor: Tensor = file.get_tensor(name)
+        return tensor
+
+    with reading(path, "a safetensors file"), safe_open(path, "pt") as file:
+        return {name: partial(read, name) for name in file.keys()}  # noqa: SIM118
+
+
+def _pickled(path: Path, mmap: bool) -> Readers:
     """A file's tensors, without what a training run wraps them in or saves beside them."""
     try:
-        path.open("rb").close()
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    try:
         saved = torch.load(path, map_location="cpu", mmap=mmap, weights_only=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise ModelError(f"{path} cannot be read: {error.strerror}") from None
     except Exception as error:  # A damaged archive or pickle can raise nearly anything.
         raise ModelError(
             f"{path} is cut short, damaged or not a file of tensors: download it again"
@@ -229,9 +189,5 @@ def _table(path: Path, *, mmap: bool) -> Tensors:
     if isinstance(saved, dict):
         table = {str(name): each for name, each in saved.items() if name not in _TRAINING_NOTES}
         if all(map(torch.is_tensor, table.values())):
-            return {name: tensor.detach() for name, tensor in table.items()}
+            return {name: tensor.detach for name, tensor in table.items()}
     raise ModelError(f"{path} is not a table of tensors")
-
-
-def _unreadable(path: Path, error: OSError) -> ModelError:
-    return ModelError(f"{path} cannot be read: {error.strerror}")

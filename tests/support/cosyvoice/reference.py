@@ -14,7 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
 
-from sonorant.engines.cosyvoice.config import CODES
+from sonorant.engines.cosyvoice.flow.encoder import CODES
 from sonorant.engines.hub import cache_folder
 from tests.support.borrowing import bare_package, run_pip
 from tests.support.cosyvoice.small_checkpoint import TEXT_FOLDER

@@ -16,7 +16,8 @@ import torch
 from onnx import numpy_helper, parser
 from tokenizers import pre_tokenizers
 
-from sonorant.engines.cosyvoice.config import BODY, CODES, CosyVoiceConfig
+from sonorant.engines.cosyvoice.flow.encoder import CODES
+from sonorant.engines.cosyvoice.model import BODY
 from tests.support.cosyvoice.small_sound import save_small_sound
 
 TEXT_FOLDER = "CosyVoice-BlankEN"
@@ -60,11 +61,40 @@ def save_small_checkpoint(folder, turn_tokens=6):
 
 def save_small_language_model(folder, turn_tokens=6):
     save_text_folder(folder, CONFIG)
-    shapes = CosyVoiceConfig(**CONFIG).tensor_shapes()
+    shapes = tensor_shapes(CONFIG)
     tensors = {name: _seeded(name, shape) for name, shape in shapes.items()}
     tensors["llm.model.lm_head.weight"] = tensors[f"{BODY}.embed_tokens.weight"]
     _wire(tensors, turn_tokens)
     torch.save(tensors, folder / "llm.pt")
+
+
+def tensor_shapes(config):
+    """The tensors of the publisher's llm.pt for a config.json."""
+    dim, hidden = config["hidden_size"], config["intermediate_size"]
+    kv_width = dim // config["num_attention_heads"] * config["num_key_value_heads"]
+    layer = {}
+    for part, width in ("q", dim), ("k", kv_width), ("v", kv_width):
+        layer[f"self_attn.{part}_proj.weight"] = (width, dim)
+        layer[f"self_attn.{part}_proj.bias"] = (width,)
+    layer |= {
+        "self_attn.o_proj.weight": (dim, dim),
+        "mlp.gate_proj.weight": (hidden, dim),
+        "mlp.up_proj.weight": (hidden, dim),
+        "mlp.down_proj.weight": (dim, hidden),
+        "input_layernorm.weight": (dim,),
+        "post_attention_layernorm.weight": (dim,),
+    }
+    layers = range(config["num_hidden_layers"])
+    return {
+        "llm_embedding.weight": (2, dim),
+        f"{BODY}.embed_tokens.weight": (config["vocab_size"], dim),
+        **{f"{BODY}.layers.{n}.{name}": size for n in layers for name, size in layer.items()},
+        f"{BODY}.norm.weight": (dim,),
+        "llm.model.lm_head.weight": (config["vocab_size"], dim),
+        "llm_decoder.weight": (CODES + 3, dim),
+        "llm_decoder.bias": (CODES + 3,),
+        "speech_embedding.weight": (CODES + 3, dim),
+    }
 
 
 def save_text_folder(folder, config):

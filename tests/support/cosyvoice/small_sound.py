@@ -82,7 +82,7 @@ def seeded_mel(frames):
 
 
 def seeded_voice(tokens):
-    """What `PromptCache.open` takes, for a reference of so many tokens."""
+    """What `Flow.open` takes, for a reference of so many tokens."""
     speaker = torch.from_numpy(np.random.RandomState(tokens).standard_normal(192)).float()
     return seeded_tokens(tokens), seeded_mel(2 * tokens), speaker
 

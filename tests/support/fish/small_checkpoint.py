@@ -46,12 +46,48 @@ def save_small_checkpoint(folder, variant="1.5", turn_frames=12):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(CONFIGS[variant]))
     controls = save_tiktoken(folder) if variant == "1.5" else _save_tokenizer_json(folder, variant)
-    shapes = FishConfig(**CONFIGS[variant]).tensor_shapes()
+    shapes = tensor_shapes(CONFIGS[variant])
     tensors = {name: _seeded(name, shape) for name, shape in shapes.items()}
     _wire(tensors, controls, turn_frames, variant)
     torch.save({name: tensor.bfloat16() for name, tensor in tensors.items()}, folder / "model.pth")
     save_small_codec(folder)
     return folder
+
+
+def tensor_shapes(fields):
+    """The publisher's tensors for a config.json."""
+    config = FishConfig(**fields)
+    dim, fast_dim, codes = config.dim, config.fast.dim, config.codebook_size
+    shapes = {
+        "embeddings.weight": (config.vocab_size, dim),
+        "codebook_embeddings.weight": (config.num_codebooks * codes, dim),
+        **_layer_shapes("layers", config.slow, config.attention_qkv_bias),
+        "norm.weight": (dim,),
+        "fast_embeddings.weight": (codes, fast_dim),
+        **_layer_shapes("fast_layers", config.fast, config.fast_qkv_bias),
+        "fast_norm.weight": (fast_dim,),
+        "fast_output.weight": (codes, fast_dim),
+    }
+    if not config.tie_word_embeddings:
+        shapes["output.weight"] = (config.vocab_size, dim)
+    if fast_dim != dim:
+        shapes |= {"fast_project_in.weight": (fast_dim, dim), "fast_project_in.bias": (fast_dim,)}
+    return shapes
+
+
+def _layer_shapes(prefix, args, has_bias):
+    one = {
+        "attention_norm.weight": (args.dim,),
+        "attention.wqkv.weight": (args.qkv_width, args.dim),
+        "attention.wo.weight": (args.dim, args.dim),
+        "ffn_norm.weight": (args.dim,),
+        "feed_forward.w1.weight": (args.hidden, args.dim),
+        "feed_forward.w3.weight": (args.hidden, args.dim),
+        "feed_forward.w2.weight": (args.dim, args.hidden),
+    }
+    if has_bias:
+        one["attention.wqkv.bias"] = (args.qkv_width,)
+    return {f"{prefix}.{i}.{name}": size for i in range(args.layers) for name, size in one.items()}
 
 
 def _seeded(name, shape):

@@ -52,7 +52,7 @@ class Hift:
     """The network. It holds only weights, so every job shares it."""
 
     def __init__(self, path: Path, device: torch.device, dtype: torch.dtype) -> None:
-        weights = Weights(path, device, "CosyVoice2's vocoder")
+        weights = Weights(path, device, "is not CosyVoice2's vocoder")
         width, stages = weights.rows("conv_pre.bias"), len(UPSAMPLE_RATES)
         self._device = device
         self._f0_predictor = _F0Predictor(weights)
@@ -91,15 +91,15 @@ class WaveStream:
         self._hift = hift
         self._source = NsfSource(hift.harmonic_mix, rng)
         self._state = StreamState()
-        self._begun = False
+        self._started = False
 
     def push(self, mel: Tensor, last: bool = False) -> Steps[Samples]:
         """The samples that this (frames, 80) mel completes. Nothing may follow the `last`.
 
         They lag the mel by 0.405 s until then, and in all there are 480 for each frame.
         """
-        self._begun |= len(mel) > 0
-        if not (len(mel) or (last and self._begun)):
+        self._started |= len(mel) > 0
+        if not (len(mel) or (last and self._started)):
             return np.empty(0, np.float32)
         chunks = torch.split(mel, STEP_FRAMES)
         blocks: list[Tensor] = []
@@ -121,7 +121,7 @@ class NsfSource:
         self._mix, self._rng = mix, rng
         self._phase = torch.zeros(HARMONICS, dtype=torch.float64)
         """In cycles, at the centre of the latest frame."""
-        self._begun = False
+        self._started = False
 
     def __call__(self, f0: Tensor, state: StreamState) -> Tensor:
         """From (frames, 1) in hertz to (samples, 1)."""
@@ -134,8 +134,8 @@ class NsfSource:
         frequencies = f0.double() * torch.arange(1, HARMONICS + 1) / SAMPLE_RATE % 1
         centres = self._phase + FRAME_SAMPLES * frequencies[:-1].cumsum(0)
         self._phase = centres[-1] % 1
-        if not self._begun:
-            frequencies[0], self._begun = 0, True
+        if not self._started:
+            frequencies[0], self._started = 0, True
         offsets = torch.arange(FRAME_SAMPLES // 2)[:, None] + 0.5
         halves = -offsets.flip(0) * frequencies[:-1, None], offsets * frequencies[1:, None]
         phases = (centres[:, None] + torch.cat(halves, 1)).frac().float()

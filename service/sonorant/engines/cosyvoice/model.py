@@ -6,24 +6,20 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import rms_norm
 
-from sonorant.engines.cosyvoice.config import (
-    BODY,
-    CODES,
-    TOKENS_PER_SECOND,
-    CosyVoiceConfig,
-    layer_weights,
-)
+from sonorant.engines.cosyvoice.flow.encoder import CODES, TOKENS_PER_SECOND
 from sonorant.engines.cosyvoice.prompt import PromptPrefix, as_prompt
 from sonorant.engines.interface import Event, Sampling
 from sonorant.engines.lm.backend import Backend
 from sonorant.engines.lm.batching import Prefiller
-from sonorant.engines.lm.decoder import KVCache, precompute_rope
+from sonorant.engines.lm.decoder import KVCache, ModelArgs
+from sonorant.engines.lm.llama import take_layer
 from sonorant.engines.lm.sampling import Sampler, TopPRule, resample_repeats, with_defaults
 from sonorant.engines.stepping import Advance
-from sonorant.engines.weights import Tensors
+from sonorant.engines.weights import Weights
 
+BODY = "llm.model.model"
+"""The prefix of Qwen2's own tensors in llm.pt."""
 END = CODES
 """The output that ends a turn."""
 POSITIONS = 8192
@@ -43,23 +39,22 @@ MAX_CODES = 60 * TOKENS_PER_SECOND
 class CosyVoiceLM:
     """The language model's weights. All state is in the caches that callers pass."""
 
-    def __init__(self, config: CosyVoiceConfig, tensors: Tensors, backend: Backend) -> None:
-        args, self._device = config.args, backend.device
-        rope_table = precompute_rope(POSITIONS, args.head_dim, config.rope_theta)
-        self.decoder = backend.decoder(args, layer_weights(tensors, args), rope_table)
-        parts = (
-            tensors["speech_embedding.weight"][:CODES],
-            tensors["llm_embedding.weight"],
-            tensors[f"{BODY}.embed_tokens.weight"],
-        )
-        self._table = torch.cat([part.to(self._device, backend.dtype) for part in parts])
-        self._norm = tensors[f"{BODY}.norm.weight"].to(self._device, torch.float32, copy=True)
-        self._eps = args.norm_eps
+    def __init__(
+        self, weights: Weights, args: ModelArgs, rope: Tensor, vocab_size: int, backend: Backend
+    ) -> None:
+        self._device, dim = backend.device, args.dim
+        markers = weights.take_stored("llm_embedding.weight", 2, dim)
+        codes = weights.take_stored("speech_embedding.weight", CODES + 3, dim)[:CODES]
+        text = weights.take_stored(f"{BODY}.embed_tokens.weight", vocab_size, dim)
+        self._table = torch.cat([x.to(self._device, backend.dtype) for x in (codes, markers, text)])
+        names = (f"{BODY}.layers.{index}" for index in range(args.layers))
+        layers = [take_layer(weights, name, args, backend, qkv_bias=True) for name in names]
+        self.decoder = backend.decoder(args, layers, rope)
         # Of the two outputs past END one is unused, and the other asks for bistream's next group
         # of text. A turn knows when that is due by counting, so the head omits both.
-        self._head = backend.projection(
-            tensors["llm_decoder.weight"][: END + 1], tensors["llm_decoder.bias"][: END + 1]
-        )
+        output = (each[: END + 1] for each in weights.take_layer("llm_decoder", CODES + 3, dim))
+        self._head = backend.head(weights.take(f"{BODY}.norm.weight", dim), args.norm_eps, *output)
+        weights.check_all_taken(unused=("llm.model.lm_head.",))
 
     def embed(self, rows: Tensor) -> Tensor:
         """From [positions, 1] to [positions, dim]."""
@@ -68,7 +63,7 @@ class CosyVoiceLM:
     def logits(self, rows: Sequence[int], caches: Sequence[KVCache]) -> Tensor:
         """Feed each sequence its last row. Gives [batch, CODES + 1], on the CPU."""
         hidden = self.decoder(self.embed(as_prompt(rows))[:, None], caches)[:, 0]
-        return self._head(rms_norm(hidden, self._norm.shape, self._norm, self._eps)).cpu()
+        return self._head(hidden).cpu()
 
 
 class CosyVoiceTurn:

@@ -7,13 +7,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import tokenizers
 import torch
-from tokenizers import models, normalizers, pre_tokenizers
+from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor
+from transformers import Qwen2Tokenizer
 
-from sonorant.engines.cosyvoice.config import CODES
+from sonorant.engines.cosyvoice.flow.encoder import CODES
 from sonorant.engines.lm.tokenizer import HfTokenizer
 from sonorant.engines.weights import reading
 from sonorant.text.characters import has_speech
@@ -22,10 +23,6 @@ from sonorant.text.segment import Segment, Word
 START, TASK, FIRST_TEXT = CODES, CODES + 1, CODES + 2
 GROUP_TEXT, GROUP_SPEECH = 5, 15
 """Bistream alternates this many text tokens with this many speech tokens."""
-SPLIT_PATTERN = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
 DIRECTIONS = (
     "breath", "emphasis start", "emphasis end", "noise", "laughter", "cough", "clucking", "accent",
     "quick breath", "laughter start", "laughter end", "hissing", "sigh", "vocalized noise",
@@ -77,7 +74,7 @@ class PromptPrefix:
         return rows[: rows.index(TASK)]
 
 
-class Qwen2Tokenizer(HfTokenizer):
+class CosyVoiceTokenizer(HfTokenizer):
     """Qwen2's byte-level BPE, built from the checkpoint's files without their added tokens."""
 
     def __init__(self, vocabulary_path: Path, merges_path: Path, settings_path: Path) -> None:
@@ -85,18 +82,13 @@ class Qwen2Tokenizer(HfTokenizer):
         with reading(vocabulary_path, kind):
             vocabulary = json.loads(vocabulary_path.read_bytes())
             last = max(vocabulary.values())
-            if not all(byte in vocabulary for byte in pre_tokenizers.ByteLevel.alphabet()):
+            if not all(byte in vocabulary for byte in ByteLevel.alphabet()):
                 raise ValueError("some bytes have no token")
         with reading(merges_path, kind):
-            bpe = tokenizers.Tokenizer(models.BPE(vocabulary, _read_merges(merges_path)))
-        bpe.normalizer = normalizers.NFC()
-        bpe.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(tokenizers.Regex(SPLIT_PATTERN), "isolated"),
-                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-            ]
-        )
-        super().__init__(vocabulary_path, bpe)
+            merges: Any = _read_merges(merges_path)  # transformers takes pairs, despite its types.
+            no_controls: dict[str, Any] = dict.fromkeys(["unk_token", "eos_token", "pad_token"])
+            qwen = Qwen2Tokenizer(vocabulary, merges, **no_controls)
+        super().__init__(vocabulary_path, qwen.backend_tokenizer)
         with reading(settings_path, kind):
             added = json.loads(settings_path.read_bytes())["added_tokens_decoder"]
             numbers = {token["content"]: int(number) for number, token in added.items()}

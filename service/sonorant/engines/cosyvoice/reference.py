@@ -18,18 +18,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from sonorant.engines.cosyvoice.config import CODES
 from sonorant.engines.cosyvoice.flow.cfm import CHUNK_TOKENS, SPEAKER_WIDTH
-from sonorant.engines.cosyvoice.flow.encoder import FRAMES_PER_TOKEN, LOOK_AHEAD, MELS
+from sonorant.engines.cosyvoice.flow.encoder import CODES, FRAMES_PER_TOKEN, LOOK_AHEAD, MELS
 from sonorant.engines.cosyvoice.prompt import PromptPrefix
 from sonorant.engines.interface import Reference, VoiceData
+from sonorant.engines.lm.engine import MAX_SECONDS, check_min_length, join_references
 from sonorant.engines.lm.tokenizer import Tokenizer
 from sonorant.engines.nn.mel import kaldi_filters, log_mel, power_spectrum, slaney_filters
 from sonorant.engines.stepping import Steps
-from sonorant.errors import InvalidInput, ModelError, TooLarge
+from sonorant.errors import ModelError, TooLarge
 from sonorant.text.characters import is_wide
 
-MIN_SECONDS, MAX_SECONDS = 0.5, 30
 MAX_TRANSCRIPT_TOKENS = 750
 """One text token for each speech token of the longest reference."""
 MIN_FLOW_CHUNKS, MAX_FLOW_CHUNKS = 3, 10
@@ -107,8 +106,12 @@ class ReferenceEncoder:
 
     def encode(self, references: Sequence[Reference]) -> Steps[ReferenceFeatures]:
         """Bad references are refused by this call, before the first step."""
-        if references:
-            _check_length(sum(reference.clip.seconds for reference in references))
+        if (seconds := sum(reference.clip.seconds for reference in references)) > MAX_SECONDS:
+            raise TooLarge(
+                f"the reference audio lasts {seconds:.2f} s in all, and this model takes "
+                f"{MAX_SECONDS} s at most: 5 to 10 s is enough"
+            )
+        check_min_length(references)
         # With half a transcript, the model would align the rest of the speech to the wrong words.
         known = references if all(map(_words, references)) else ()
         transcript = self._tokenizer.encode(_joined([_words(each) for each in known]))
@@ -120,27 +123,19 @@ class ReferenceEncoder:
         languages = {_without_region(s.language) for each in known for s in each.transcript}
         return self._encode(references, transcript, sorted(languages))
 
-    def speech_tokens(self, samples: Tensor) -> Steps[Tensor]:
-        """Of samples at 16 kHz."""
-        mel = whisper_mel(samples)  # [frames, mels]
-        length = np.array([len(mel)], np.int32)
-        return self._speech_tokenizer.run(mel.T[None].contiguous().numpy(), length)
-
-    def speaker_embedding(self, samples: Tensor) -> Steps[Tensor]:
-        """Of samples at 16 kHz, by CAM++."""
-        return self._speaker_model.run(kaldi_fbank(samples)[None].numpy())
-
     def _encode(
         self, references: Sequence[Reference], transcript: list[int], languages: list[str]
     ) -> Steps[ReferenceFeatures]:
         if not references:
             return ReferenceFeatures.blank()
-        samples = _joined_samples(references, TOKENIZER_RATE)
-        tokens = (yield from self.speech_tokens(samples)).long().tolist()
-        speaker = (yield from self.speaker_embedding(samples)).float()
+        samples = join_references(references, TOKENIZER_RATE)
+        features = whisper_mel(samples).T[None].contiguous().numpy()  # [1, bands, frames]
+        length = np.array([features.shape[2]], np.int32)
+        tokens = (yield from self._speech_tokenizer.run(features, length)).long().tolist()
+        speaker = (yield from self._speaker_model.run(kaldi_fbank(samples)[None].numpy())).float()
         if not tokens or min(tokens) < 0 or max(tokens) >= CODES or len(speaker) != SPEAKER_WIDTH:
             raise ModelError("the checkpoint's ONNX graphs do not give what CosyVoice2's give")
-        mel = flow_mel(_joined_samples(references, FLOW_RATE))
+        mel = flow_mel(join_references(references, FLOW_RATE))
         count = min(len(tokens), len(mel) // FRAMES_PER_TOKEN)
         mel = mel[: count * FRAMES_PER_TOKEN]
         return ReferenceFeatures(tokens[:count], mel, speaker, transcript, languages)
@@ -203,7 +198,7 @@ def whisper_mel(samples: Tensor) -> Tensor:
 
 
 def kaldi_fbank(samples: Tensor) -> Tensor:
-    """For the speaker model, at 16 kHz, with its mean over time removed."""
+    """For the speaker model (CAM++), at 16 kHz, with its mean over time removed."""
     frames = samples.unfold(0, 400, 160)
     frames = frames - frames.mean(1, keepdim=True)
     emphasised = frames - 0.97 * torch.cat([frames[:, :1], frames[:, :-1]], 1)
@@ -221,23 +216,6 @@ def flow_mel(samples: Tensor) -> Tensor:
 
 def _frames(samples: Tensor, size: int, hop: int, padding: int) -> Tensor:
     return pad(samples[None], (padding, padding), mode="reflect")[0].unfold(0, size, hop)
-
-
-def _joined_samples(references: Sequence[Reference], rate: int) -> Tensor:
-    clips = [reference.clip.resampled(rate) for reference in references]
-    # Resampling can round the total up, and the speech tokenizer takes nothing past its limit.
-    samples = np.concatenate([clip.samples for clip in clips])[: MAX_SECONDS * rate]
-    return torch.from_numpy(samples)
-
-
-def _check_length(seconds: float) -> None:
-    if seconds > MAX_SECONDS:
-        raise TooLarge(
-            f"the reference audio lasts {seconds:.2f} s in all, and this model takes "
-            f"{MAX_SECONDS} s at most: 5 to 10 s is enough"
-        )
-    if seconds < MIN_SECONDS:
-        raise InvalidInput(f"the reference audio is shorter than {MIN_SECONDS} s")
 
 
 def _words(reference: Reference) -> str:

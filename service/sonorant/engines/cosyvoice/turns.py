@@ -16,7 +16,7 @@ _ENDING = regex.compile(r"(?r)[\s,;:，、；：—–-]*(?P<quotes>[\p{Pe}\p{Pf
 _FINAL_MARKS = tuple(".!?…。！？")
 
 
-def closed(segment: Segment) -> Segment:
+def with_full_stop(segment: Segment) -> Segment:
     """With a full stop in place of a final comma, or of no mark at all."""
     if not segment.words:
         return segment
@@ -30,7 +30,7 @@ def closed(segment: Segment) -> Segment:
     return replace(segment, words=(*words, replace(last, spoken=stem + stop + ending["quotes"])))
 
 
-def merged(first: Segment, second: Segment) -> Segment | None:
+def merge_short(first: Segment, second: Segment) -> Segment | None:
     """The two as one turn, if either is short and nothing keeps them apart."""
     sizes = spoken_size(first.text), spoken_size(second.text)
     if first.language != second.language or not first.words or not second.words:

@@ -13,16 +13,8 @@ from torch import Tensor
 
 from sonorant.audio.clip import Samples
 from sonorant.engines.devices import pick_dtype, pick_kernels
-from sonorant.engines.fish.firefly import (
-    FSQ_GROUPS,
-    FSQ_LEVELS,
-    MEL_BANDS,
-    FireflyDecoder,
-    FireflyEncoder,
-    Quantiser,
-)
+from sonorant.engines.fish import firefly
 from sonorant.engines.interface import Audio, Codes, Decode, Encode, Precision, Result
-from sonorant.engines.kernels import Kernels
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.mel import log_mel, slaney_filters
 from sonorant.engines.stepping import Steps
@@ -30,8 +22,8 @@ from sonorant.engines.weights import Weights
 from sonorant.errors import InvalidInput
 
 FILE_NAME = "firefly-gan-vq-fsq-8x1024-21hz-generator.pth"
-CODEBOOKS = FSQ_GROUPS
-CODEBOOK_SIZE = math.prod(FSQ_LEVELS)
+CODEBOOKS = firefly.FSQ_GROUPS
+CODEBOOK_SIZE = math.prod(firefly.FSQ_LEVELS)
 """1000, although the file's name and the language models' heads say 1024."""
 
 SAMPLE_RATE = 44_100
@@ -42,35 +34,31 @@ FRAME_RATE = SAMPLE_RATE / FRAME_SAMPLES
 STFT_PADDING = (FFT_SIZE - HOP) // 2
 """How far an STFT window reaches past its own hop, on each side."""
 
-ENCODE_STEP_FRAMES = 64
-"""About 3 s of audio."""
+ENCODE_STEP_HOPS = 256
+"""About 3 s of audio, and a whole number of frames."""
 DECODE_STEP_FRAMES = 8
-
-
-class MelSpectrogram:
-    """The encoder's input."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._window = torch.hann_window(FFT_SIZE, device=device)
-        self._filters = slaney_filters(SAMPLE_RATE, FFT_SIZE, MEL_BANDS, SAMPLE_RATE / 2).to(device)
-
-    def __call__(self, samples: Tensor) -> Tensor:
-        """(hops, bands), from samples that have `STFT_PADDING` more at each end."""
-        frames = samples.to(self._window.device).unfold(0, FFT_SIZE, HOP) * self._window
-        return log_mel(frames, self._filters, eps=1e-6)
 
 
 class Firefly:
     """The whole codec. It holds only weights, so one serves any number of clips at a time."""
 
     def __init__(
-        self, weights: Weights, device: torch.device, dtype: torch.dtype, kernels: Kernels | None
+        self, path: Path, device: torch.device, precision: Precision = "auto", compile: bool = True
     ) -> None:
+        """`precision` applies to the decoder alone.
+
+        "auto" is the native kernels on a CPU, and bfloat16 for the rest where the hardware has it.
+        """
+        kernels = pick_kernels(device, compile=compile and precision == "auto", log=False)
+        weights = Weights(path, device, "is not the Firefly codec of Fish 1.4 and 1.5")
         self._device = device
-        self._mel = MelSpectrogram(device)
-        self._encoder = FireflyEncoder(weights)
-        self._quantiser = Quantiser(weights, self._encoder.width, device)
-        self._decoder = FireflyDecoder(weights, self._encoder.width, dtype, kernels)
+        self._window = torch.hann_window(FFT_SIZE, device=device)
+        filters = slaney_filters(SAMPLE_RATE, FFT_SIZE, firefly.MEL_BANDS, SAMPLE_RATE / 2)
+        self._filters = filters.to(device)
+        width = weights.rows("backbone.norm.bias")
+        self._encoder = firefly.take_encoder(weights)
+        self._quantiser = firefly.Quantiser(weights, width, device)
+        self._decoder = firefly.take_decoder(weights, width, pick_dtype(device, precision), kernels)
         weights.check_all_taken()
 
     def encode(self, samples: Samples) -> Steps[Codes]:
@@ -78,17 +66,14 @@ class Firefly:
 
         A last partial frame is included, as it is in the publisher's voice prompts.
         """
-        check_length(len(samples) / SAMPLE_RATE)
         state, codes = StreamState(), []
-        end, step = len(samples) // HOP * HOP, ENCODE_STEP_FRAMES * FRAME_SAMPLES
-        for start in range(0, end, step):
-            stop = min(start + step, end)
-            chunk = _reflected_slice(samples, start - STFT_PADDING, stop + STFT_PADDING)
-            codes.append(self._encode_chunk(chunk, state))
+        padded = torch.from_numpy(np.pad(samples, STFT_PADDING, mode="reflect"))
+        for windows in torch.split(padded.unfold(0, FFT_SIZE, HOP), ENCODE_STEP_HOPS):
+            latents = self._encoder(self.mel(windows), state)
+            codes.append(self._quantiser.encode(latents).cpu().numpy())
             yield []
         return np.concatenate(codes, axis=1)
 
-    @torch.inference_mode()
     def decode(self, codes: Codes | Tensor, state: StreamState) -> Samples:
         """The samples of a clip's next (codebooks, frames) codes.
 
@@ -97,28 +82,15 @@ class Firefly:
         frames = torch.as_tensor(codes, device=self._device)
         if frames.shape[1] == 0:
             return np.zeros(0, np.float32)
-        return self._decoder(self._quantiser.decode(frames), state).cpu().numpy()
+        return self._decoder(self._quantiser.decode(frames), state)[:, 0].cpu().numpy()
 
-    @torch.inference_mode()
-    def _encode_chunk(self, samples: Samples, state: StreamState) -> Codes:
-        latents = self._encoder(self._mel(torch.from_numpy(samples)), state)
-        return self._quantiser.encode(latents).cpu().numpy()
-
-
-def load_codec(
-    path: Path, device: torch.device, precision: Precision = "auto", compile: bool = True
-) -> Firefly:
-    """`precision` applies to the decoder alone.
-
-    "auto" is the native kernels on a CPU, and bfloat16 for the rest where the hardware has it.
-    """
-    kernels = pick_kernels(device, compile=compile and precision == "auto", log=False)
-    weights = Weights(path, device, "the Firefly codec of Fish 1.4 and 1.5")
-    return Firefly(weights, device, pick_dtype(device, precision), kernels)
+    def mel(self, windows: Tensor) -> Tensor:
+        """The encoder's input: from (hops, FFT_SIZE) samples to (hops, bands)."""
+        return log_mel(windows.to(self._device) * self._window, self._filters, eps=1e-6)
 
 
 def check_length(seconds: float) -> None:
-    if seconds < (shortest := FRAME_SAMPLES / SAMPLE_RATE):
+    if seconds < (shortest := 1 / FRAME_RATE):
         raise InvalidInput(f"the audio is shorter than one frame of {1000 * shortest:.1f} ms")
 
 
@@ -140,13 +112,6 @@ def encoding(codec: Firefly, spec: Encode) -> Steps[None]:
 
 def decoding(codec: Firefly, spec: Decode) -> Steps[None]:
     """The body of a `Decode` job."""
-    check_codes(spec.codes)
     state = StreamState()
     for start in range(0, spec.codes.shape[1], DECODE_STEP_FRAMES):
         yield [Audio(codec.decode(spec.codes[:, start : start + DECODE_STEP_FRAMES], state))]
-
-
-def _reflected_slice(samples: Samples, start: int, stop: int) -> Samples:
-    """A slice that may reach past either end, where the signal is reflected."""
-    beyond = max(0, -start), max(0, stop - len(samples))
-    return np.pad(samples[max(0, start) : stop], beyond, mode="reflect")

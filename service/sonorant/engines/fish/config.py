@@ -1,13 +1,13 @@
-"""A checkpoint's config.json, and the names and shapes of the tensors that it implies."""
+"""A checkpoint's config.json."""
 
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
 from sonorant.engines.fish.codec import CODEBOOK_SIZE
-from sonorant.engines.lm.decoder import LayerWeights, ModelArgs
-from sonorant.engines.weights import Tensors, TensorShapes
+from sonorant.engines.lm.decoder import ModelArgs
+from sonorant.errors import ModelError
 
 
 class FishConfig(BaseModel):
@@ -64,57 +64,21 @@ class FishConfig(BaseModel):
         layers, head_dim = self.n_fast_layer, dim // heads
         return ModelArgs(layers, dim, heads, kv_heads, head_dim, hidden, self.norm_eps)
 
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        self.slow.check_heads()
-        self.fast.check_heads()
-        return self
+    @property
+    def fast_qkv_bias(self) -> bool:
+        given = self.fast_attention_qkv_bias
+        return self.attention_qkv_bias if given is None else given
 
-    def tensor_shapes(self) -> TensorShapes:
-        fast_dim, fast_bias = self.fast.dim, self.fast_attention_qkv_bias
-        fast_bias = self.attention_qkv_bias if fast_bias is None else fast_bias
-        shapes: TensorShapes = {
-            "embeddings.weight": (self.vocab_size, self.dim),
-            "codebook_embeddings.weight": (self.num_codebooks * self.codebook_size, self.dim),
-            **_layer_shapes("layers", self.slow, self.attention_qkv_bias),
-            "norm.weight": (self.dim,),
-            "fast_embeddings.weight": (self.codebook_size, fast_dim),
-            **_layer_shapes("fast_layers", self.fast, fast_bias),
-            "fast_norm.weight": (fast_dim,),
-            "fast_output.weight": (self.codebook_size, fast_dim),
-        }
-        if not self.tie_word_embeddings:
-            shapes["output.weight"] = (self.vocab_size, self.dim)
-        if fast_dim != self.dim:
-            shapes["fast_project_in.weight"] = (fast_dim, self.dim)
-            shapes["fast_project_in.bias"] = (fast_dim,)
-        return shapes
+    def model_post_init(self, context: object) -> None:
+        _ = self.slow, self.fast  # They check their own sizes.
 
-
-def layer_weights(tensors: Tensors, prefix: str, count: int) -> Iterator[LayerWeights]:
-    for layer in (f"{prefix}.{index}" for index in range(count)):
-        yield LayerWeights(
-            attention_norm=tensors[f"{layer}.attention_norm.weight"],
-            qkv=tensors[f"{layer}.attention.wqkv.weight"],
-            qkv_bias=tensors.get(f"{layer}.attention.wqkv.bias"),
-            out=tensors[f"{layer}.attention.wo.weight"],
-            feed_forward_norm=tensors[f"{layer}.ffn_norm.weight"],
-            gate=tensors[f"{layer}.feed_forward.w1.weight"],
-            up=tensors[f"{layer}.feed_forward.w3.weight"],
-            down=tensors[f"{layer}.feed_forward.w2.weight"],
-        )
-
-
-def _layer_shapes(prefix: str, args: ModelArgs, has_bias: bool) -> TensorShapes:
-    one: TensorShapes = {
-        "attention_norm.weight": (args.dim,),
-        "attention.wqkv.weight": (args.qkv_width, args.dim),
-        "attention.wo.weight": (args.dim, args.dim),
-        "ffn_norm.weight": (args.dim,),
-        "feed_forward.w1.weight": (args.hidden, args.dim),
-        "feed_forward.w3.weight": (args.hidden, args.dim),
-        "feed_forward.w2.weight": (args.dim, args.hidden),
-    }
-    if has_bias:
-        one["attention.wqkv.bias"] = (args.qkv_width,)
-    return {f"{prefix}.{i}.{name}": size for i in range(args.layers) for name, size in one.items()}
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise ModelError(f"{path} cannot be read: {error.strerror}") from None
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = ": ".join([*map(str, first["loc"][:1]), first["msg"]])
+            raise ModelError(f"{path} is not of Fish Speech 1.4, 1.5 or Agent: {cause}") from None

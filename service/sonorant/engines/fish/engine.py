@@ -9,28 +9,11 @@ import torch
 from torch import Tensor
 
 from sonorant.engines.catalogue import find_model
-from sonorant.engines.fish.codec import (
-    CODEBOOKS,
-    FILE_NAME,
-    FRAME_RATE,
-    FRAME_SAMPLES,
-    SAMPLE_RATE,
-    Firefly,
-    check_codes,
-    check_length,
-    decoding,
-    encoding,
-    load_codec,
-)
+from sonorant.engines.fish import codec
+from sonorant.engines.fish.codec import CODEBOOKS, FRAME_RATE, SAMPLE_RATE
 from sonorant.engines.fish.config import FishConfig
 from sonorant.engines.fish.model import DualAR, FishTurn, OutputHead, decode_step
-from sonorant.engines.fish.prompt import (
-    FishTemplate,
-    Template14,
-    Template15,
-    TiktokenTokenizer,
-    new_history,
-)
+from sonorant.engines.fish.prompt import new_history, read_template
 from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import (
     Audio,
@@ -41,7 +24,6 @@ from sonorant.engines.interface import (
     Event,
     LoadOptions,
     Part,
-    Prepare,
     Reference,
     Result,
     Speak,
@@ -49,13 +31,13 @@ from sonorant.engines.interface import (
     Usage,
 )
 from sonorant.engines.lm.backend import choose_backend
-from sonorant.engines.lm.batching import CloningEngine, Prefiller
+from sonorant.engines.lm.batching import BatchingEngine, Prefiller
+from sonorant.engines.lm.engine import CloningEngine
 from sonorant.engines.lm.sampling import new_rng
 from sonorant.engines.lm.speak_loop import ConversationLoop, check_voice_length
-from sonorant.engines.lm.tokenizer import read_tokenizer_json
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.stepping import Advance, Steps
-from sonorant.engines.weights import map_tensors, parse_config
+from sonorant.engines.weights import Weights
 from sonorant.errors import TooLarge
 from sonorant.text.segment import Segment
 
@@ -70,44 +52,54 @@ MAX_CHARACTERS_PER_TOKEN = 32
 BROKEN_CHARACTER = "\ufffd"
 
 
-class FishEngine(CloningEngine[FishTurn]):
+class FishEngine(BatchingEngine[FishTurn], CloningEngine):
     sample_rate = SAMPLE_RATE
 
-    def __init__(self, model: DualAR, codec: Firefly, prefill_rows: int) -> None:
-        self.model = model
-        self.codec = codec
-        self.prefiller = Prefiller(model.slow, model.embed, prefill_rows)
+    def __init__(self, options: LoadOptions) -> None:
+        # What is quick to check comes before what is slow to download.
+        backend = choose_backend(options)
+        config = FishConfig.read(fetch_file(options, "config.json"))
+        template = read_template(options)
+        template.tokenizer.check_fits(config.vocab_size)
+        path = fetch_file(_codec_source(options), codec.FILE_NAME)
+        self.codec = codec.Firefly(path, backend.device, options.precision, options.compile)
+        path = fetch_file(options, "model.pth")
+        weights = Weights(path, backend.device, prefix="model.", mmap=True)
+        is_agent = options.model == "fish-agent"
+        self.model = model = DualAR(config, weights, template, backend, chats=is_agent)
+        self.prefiller = Prefiller(model.slow, model.embed, backend.prefill_rows(config.slow))
+
+    def limit_caches(self, max_bytes: int) -> None:
+        self.prefiller.limit_cache(max_bytes)
 
     def run(self, spec: Spec) -> Steps[None]:
-        model = self.model
         match spec:
-            case Speak():
-                return FishSpeaker(self, spec).run()
-            case Prepare():
-                self._check_references(spec.references)
-                return self._prepare(spec.references)
             case Encode():
-                check_length(spec.clip.seconds)
-                return encoding(self.codec, spec)
+                codec.check_length(spec.clip.seconds)
+                return codec.encoding(self.codec, spec)
             case Decode():
-                check_codes(spec.codes)
-                return decoding(self.codec, spec)
-            case Chat() if model.chat_head is not None:
-                return _chat(self, model.chat_head, _chat_prompt(model, spec), spec)
+                codec.check_codes(spec.codes)
+                return codec.decoding(self.codec, spec)
+            case Chat() if self.model.chat_head is not None:
+                return _chat(self, self.model.chat_head, _chat_prompt(self.model, spec), spec)
         return super().run(spec)
 
     def advance(self, states: Sequence[FishTurn]) -> None:
         decode_step(self.model, states)
 
-    def _check_references(self, references: Sequence[Reference]) -> None:
+    def speak(self, spec: Speak) -> Steps[None]:
+        return FishSpeaker(self, spec).run()
+
+    def prepare(self, references: Sequence[Reference]) -> Steps[None]:
         """A voice may take half of the window. Placeholder codes give its length in advance."""
         placeholders = []
         for reference in references:
-            check_length(reference.clip.seconds)
-            frames = int(reference.clip.seconds * SAMPLE_RATE / FRAME_SAMPLES) + 1
+            codec.check_length(reference.clip.seconds)
+            frames = int(reference.clip.seconds * FRAME_RATE) + 1
             placeholders.append((_transcript(reference), np.zeros((CODEBOOKS, frames), np.int64)))
         voice = self.model.template.voice(placeholders)
         check_voice_length(len(voice), self.model.window // 2, FRAME_RATE)
+        return self._prepare(references)
 
     def _prepare(self, references: Sequence[Reference]) -> Steps[None]:
         encoded = []
@@ -117,8 +109,11 @@ class FishEngine(CloningEngine[FishTurn]):
         prompt = self.model.template.voice(encoded)
         # The voice is only its prompt. The keys and values, a thousand times larger, stay in the
         # prefix cache, which this warms.
-        yield from self.prefiller.load_prefix(prompt, self.model.slow.new_cache())
+        yield from self.prefiller.load_prefix(prompt)
         yield [Result({"prompt": prompt.numpy().astype(np.float32)})]
+
+
+load = FishEngine
 
 
 class FishSpeaker(ConversationLoop[str]):
@@ -177,7 +172,7 @@ def _chat_prompt(model: DualAR, spec: Chat) -> Tensor:
         if isinstance(part, str):
             min_rows += len(part) / MAX_CHARACTERS_PER_TOKEN
         else:
-            check_codes(part)
+            codec.check_codes(part)
             min_rows += part.shape[1]
     window = model.window
     if min_rows >= window or len(prompt := model.template.chat(spec.messages)) >= window:
@@ -209,35 +204,9 @@ def _chat(engine: FishEngine, head: OutputHead, prompt: Tensor, spec: Chat) -> S
     yield [*events, Done("stop" if turn.token == template.end else "length")]
 
 
-def load(options: LoadOptions) -> FishEngine:
-    # What is quick to check comes before what is slow to download.
-    backend, is_agent = choose_backend(options), options.model == "fish-agent"
-    kind = "Fish Speech 1.4, 1.5 or the Agent"
-    config = parse_config(fetch_file(options, "config.json"), FishConfig, kind)
-    template = _read_template(options)
-    template.tokenizer.check_fits(config.vocab_size)
-    codec_path = fetch_file(_codec_source(options), FILE_NAME)
-    codec = load_codec(codec_path, backend.device, options.precision, options.compile)
-    tensors = map_tensors(
-        fetch_file(options, "model.pth"),
-        config.tensor_shapes(),
-        "does not match its config.json",
-        prefix="model.",  # A fine-tuning run adds this to the names.
-    )
-    model = DualAR(config, tensors, template, backend, chats=is_agent)
-    return FishEngine(model, codec, backend.prefill_rows(config.slow))
-
-
-def _read_template(options: LoadOptions) -> FishTemplate:
-    if options.model == "fish-speech-1.5":
-        names = "tokenizer.tiktoken", "special_tokens.json"
-        return Template15(TiktokenTokenizer(*(fetch_file(options, name) for name in names)))
-    return Template14(read_tokenizer_json(fetch_file(options, "tokenizer.json")))
-
-
 def _codec_source(options: LoadOptions) -> LoadOptions:
     """A fine-tuned model is saved without its codec. The Agent is too, and uses 1.4's."""
-    if isinstance(options.source, Path) and (options.source / FILE_NAME).is_file():
+    if isinstance(options.source, Path) and (options.source / codec.FILE_NAME).is_file():
         return options
     owner = find_model("fish-speech-1.4" if options.model == "fish-agent" else options.model)
     return replace(options, source=owner.source, revision=owner.revision)

@@ -3,7 +3,8 @@
 Every layer is causal, so decoding needs no look-ahead. Activations are (time, channels).
 """
 
-from itertools import pairwise
+from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -30,45 +31,62 @@ PRE_POST_TAPS = 13
 FFT_SIZES = {3: 16, 7: 32, 11: 32}
 """For the native kernels, by a layer's taps. They were the fastest on Zen 3."""
 
+Layer = Callable[[Tensor, StreamState], Tensor]
 
-class FireflyEncoder:
+
+def take_encoder(weights: Weights) -> Layer:
     """From log-mel frames to latents, one for every four frames.
 
-    It is always float32, because a small error here flips a code.
+    Every chunk but a clip's last must have a multiple of four. It is always float32, because a
+    small error here flips a code.
     """
 
-    def __init__(self, weights: Weights) -> None:
-        stages = [f"backbone.stages.{stage}" for stage in range(len(ENCODER_DEPTHS))]
-        widths = [weights.rows(f"{stage}.0.gamma") for stage in stages]
-        self.width = widths[-1]
-        prefix = "backbone.downsample_layers"
-        stem = weights.take_layer(f"{prefix}.0.0.conv", widths[0], MEL_BANDS, 7)
-        self._stem = conv1d(*stem, causal=True)
-        self._transitions: list[LayerNorm | _Transition] = [
-            LayerNorm(weights, f"{prefix}.0.1", widths[0], NORM_EPS)
-        ]
-        for stage, (inputs, outputs) in enumerate(pairwise(widths), start=1):
-            self._transitions.append(_Transition(weights, f"{prefix}.{stage}", inputs, outputs))
-        self._stages = [
-            [_ConvNeXtBlock(weights, f"{stage}.{block}", width) for block in range(depth)]
-            for stage, width, depth in zip(stages, widths, ENCODER_DEPTHS, strict=True)
-        ]
-        self._norm = LayerNorm(weights, "backbone.norm", self.width, NORM_EPS)
-        self._downsamples = [
-            _Downsample(weights, f"quantizer.downsample.{stage}", self.width) for stage in range(2)
-        ]
+    def norm(name: str, width: int) -> Layer:
+        return _stateless(LayerNorm(weights, name, width, NORM_EPS))
 
-    def __call__(self, mel: Tensor, state: StreamState) -> Tensor:
-        """Every chunk but a clip's last must have a multiple of four frames."""
-        x = self._stem(mel, state)
-        for transition, blocks in zip(self._transitions, self._stages, strict=True):
-            x = transition(x)
-            for block in blocks:
-                x = block(x, state)
-        x = self._norm(x)
-        for downsample in self._downsamples:
-            x = downsample(x, state)
-        return x
+    def project(name: str, *shape: int) -> Layer:
+        return _stateless(Linear(*weights.take_layer(name, *shape)))
+
+    prefix, width = "backbone.downsample_layers", weights.rows("backbone.stages.0.0.gamma")
+    stem = weights.take_layer(f"{prefix}.0.0.conv", width, MEL_BANDS, 7)
+    layers: list[Layer] = [conv1d(*stem, causal=True), norm(f"{prefix}.0.1", width)]
+    for stage, depth in enumerate(ENCODER_DEPTHS):
+        blocks = f"backbone.stages.{stage}"
+        if stage:  # Each stage is wider than the one before.
+            inputs, width = width, weights.rows(f"{blocks}.0.gamma")
+            layers.append(norm(f"{prefix}.{stage}.0", inputs))
+            layers.append(project(f"{prefix}.{stage}.1", width, inputs, 1))
+        layers += [_ConvNeXtBlock(weights, f"{blocks}.{block}", width) for block in range(depth)]
+    layers.append(norm("backbone.norm", width))
+    # Each halves the frame rate. Its strided convolution has no overlap, so it needs no state.
+    for name in ("quantizer.downsample.0", "quantizer.downsample.1"):
+        layers += [_stateless(_pair_frames), project(f"{name}.0.conv", width, width, 2)]
+        layers.append(_ConvNeXtBlock(weights, f"{name}.1", width))
+    return _sequential(layers)
+
+
+def take_decoder(
+    weights: Weights, width: int, dtype: torch.dtype, kernels: Kernels | None
+) -> Layer:
+    """From latents to (samples, 1), 2048 for each.
+
+    It multiplies in `dtype`. Its sums and its last layer stay float32, because rounding them
+    would add hiss. Given `kernels`, the ResBlocks, which are nearly all of its work, run on those.
+    """
+    layers: list[Layer] = []
+    for name in ("quantizer.upsample.0", "quantizer.upsample.1"):  # Each doubles the frame rate.
+        up = weights.take_layer(f"{name}.0.conv", width, width, 2)
+        layers += [conv_transpose1d(*up, dtype, stride=2, causal=True), _stateless(Tensor.float)]
+        layers.append(_ConvNeXtBlock(weights, f"{name}.1", width, dtype))
+    channels = weights.rows("head.conv_pre.conv.bias")
+    pre = take_normed_conv(weights, "head.conv_pre.conv", channels, width, PRE_POST_TAPS)
+    layers.append(conv1d(*pre, dtype, causal=True))
+    for stage in range(len(UPSAMPLE_RATES)):
+        layers.append(_HifiGanStage(weights, stage, channels, dtype, kernels))
+        channels //= 2
+    post = take_normed_conv(weights, "head.conv_post.conv", 1, channels, PRE_POST_TAPS)
+    layers += [_stateless(silu), conv1d(*post, causal=True), _stateless(torch.tanh)]
+    return _sequential(layers)
 
 
 class Quantiser:
@@ -112,40 +130,6 @@ class Quantiser:
         return (values + (offset / radius).atanh()).tanh() * radius - offset
 
 
-class FireflyDecoder:
-    """From latents to samples, 2048 for each.
-
-    It multiplies in `dtype`. Its sums and its last layer stay float32, because rounding them
-    would add hiss. Given `kernels`, the ResBlocks, which are nearly all of its work, run on those.
-    """
-
-    def __init__(
-        self, weights: Weights, width: int, dtype: torch.dtype, kernels: Kernels | None
-    ) -> None:
-        channels = weights.rows("head.conv_pre.conv.bias")
-        self._upsamples = [
-            _Upsample(weights, f"quantizer.upsample.{stage}", width, dtype) for stage in range(2)
-        ]
-        pre = take_normed_conv(weights, "head.conv_pre.conv", channels, width, PRE_POST_TAPS)
-        self._conv_pre = conv1d(*pre, dtype, causal=True)
-        self._stages = [
-            _HifiGanStage(weights, stage, channels >> stage, dtype, kernels)
-            for stage in range(len(UPSAMPLE_RATES))
-        ]
-        channels >>= len(UPSAMPLE_RATES)
-        post = take_normed_conv(weights, "head.conv_post.conv", 1, channels, PRE_POST_TAPS)
-        self._conv_post = conv1d(*post, causal=True)
-
-    def __call__(self, latents: Tensor, state: StreamState) -> Tensor:
-        x = latents
-        for upsample in self._upsamples:
-            x = upsample(x, state)
-        x = self._conv_pre(x, state)
-        for stage in self._stages:
-            x = stage(x, state)
-        return self._conv_post(silu(x), state)[:, 0].tanh()
-
-
 class _ConvNeXtBlock:
     def __init__(
         self, weights: Weights, name: str, width: int, dtype: torch.dtype = torch.float32
@@ -160,41 +144,6 @@ class _ConvNeXtBlock:
     def __call__(self, x: Tensor, state: StreamState) -> Tensor:
         hidden = gelu(self._up(self._norm(self._depthwise(x, state))))
         return x + self._gamma * self._down(hidden)
-
-
-class _Transition:
-    """Widens the channels between two of the encoder's stages."""
-
-    def __init__(self, weights: Weights, name: str, inputs: int, outputs: int) -> None:
-        self._norm = LayerNorm(weights, f"{name}.0", inputs, NORM_EPS)
-        self._project = Linear(*weights.take_layer(f"{name}.1", outputs, inputs, 1))
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return self._project(self._norm(x))
-
-
-class _Downsample:
-    """Halves the frame rate. Its strided convolution has no overlap, so it needs no state."""
-
-    def __init__(self, weights: Weights, name: str, width: int) -> None:
-        self._conv = Linear(*weights.take_layer(f"{name}.0.conv", width, width, 2))
-        self._block = _ConvNeXtBlock(weights, f"{name}.1", width)
-
-    def __call__(self, x: Tensor, state: StreamState) -> Tensor:
-        pairs = pad(x, (0, 0, 0, len(x) % 2)).reshape(-1, 2 * x.shape[1])
-        return self._block(self._conv(pairs), state)
-
-
-class _Upsample:
-    """Doubles the frame rate."""
-
-    def __init__(self, weights: Weights, name: str, width: int, dtype: torch.dtype) -> None:
-        layer = weights.take_layer(f"{name}.0.conv", width, width, 2)
-        self._conv = conv_transpose1d(*layer, dtype, stride=2, causal=True)
-        self._block = _ConvNeXtBlock(weights, f"{name}.1", width, dtype)
-
-    def __call__(self, x: Tensor, state: StreamState) -> Tensor:
-        return self._block(self._conv(x, state).float(), state)
 
 
 class _HifiGanStage:
@@ -264,3 +213,15 @@ class _NativeConv:
         reach, skips = self._conv.reach, [Signal(each.contiguous()) for each in residuals]
         padding = reach - state.queued(self)
         return self._conv(Signal(x, state.carry(self, x, reach)), None, padding, skips, len(x))
+
+
+def _sequential(layers: list[Layer]) -> Layer:
+    return lambda x, state: reduce(lambda y, layer: layer(y, state), layers, x)
+
+
+def _stateless(function: Callable[[Tensor], Tensor]) -> Layer:
+    return lambda x, state: function(x)
+
+
+def _pair_frames(x: Tensor) -> Tensor:
+    return pad(x, (0, 0, 0, len(x) % 2)).reshape(-1, 2 * x.shape[1])

@@ -10,17 +10,24 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, rms_norm
+from torch.nn.functional import pad
 
 from sonorant.engines.fish.codec import CODEBOOK_SIZE, CODEBOOKS
-from sonorant.engines.fish.config import FishConfig, layer_weights
+from sonorant.engines.fish.config import FishConfig
 from sonorant.engines.fish.prompt import FishTemplate
 from sonorant.engines.interface import Sampling
 from sonorant.engines.lm.backend import Backend
-from sonorant.engines.lm.decoder import Decoder, KVCache, ModelArgs, precompute_rope
+from sonorant.engines.lm.decoder import (
+    Decoder,
+    DecoderLayer,
+    KVCache,
+    ModelArgs,
+    precompute_rope,
+    rope_frequencies,
+)
 from sonorant.engines.lm.linear import LinearFn
 from sonorant.engines.lm.sampling import Sampler, SamplingParams, TopPRule, with_defaults
-from sonorant.engines.weights import Tensors
+from sonorant.engines.weights import Weights
 
 DEFAULTS = Sampling(temperature=0.7, top_p=0.7, repetition_penalty=1.2, max_new_tokens=0, top_k=0)
 TOP_P_RULE = TopPRule(after_temperature=False, keeps_crossing_token=False)
@@ -37,12 +44,7 @@ class OutputHead:
     """An output layer cut down to the ids that can come next."""
 
     ids: Tensor
-    norm_weight: Tensor
-    eps: float
-    project: LinearFn
-
-    def logits(self, hidden: Tensor) -> Tensor:
-        return self.project(rms_norm(hidden, self.norm_weight.shape, self.norm_weight, self.eps))
+    logits: LinearFn
 
 
 class DualAR:
@@ -51,7 +53,7 @@ class DualAR:
     def __init__(
         self,
         config: FishConfig,
-        tensors: Tensors,
+        weights: Weights,
         template: FishTemplate,
         backend: Backend,
         chats: bool,
@@ -59,36 +61,43 @@ class DualAR:
         self.template = template
         self.device = backend.device
         self.window = config.max_seq_len
+        dim, fast_dim, codes = config.dim, config.fast.dim, config.codebook_size
 
-        def table(name: str) -> Tensor:
-            return tensors[f"{name}.weight"].to(self.device, copy=True)
+        def take(name: str, *shape: int) -> Tensor:
+            return weights.take_stored(f"{name}.weight", *shape)
 
-        def decoder(name: str, args: ModelArgs, positions: int) -> Decoder:
+        def decoder(name: str, args: ModelArgs, positions: int, qkv_bias: bool) -> Decoder:
+            names = (f"{name}.{index}" for index in range(args.layers))
+            layers = [_take_layer(weights, each, args, backend, qkv_bias) for each in names]
             # The publisher rounds this table to bf16 at every precision, training included.
-            rope_table = precompute_rope(positions, args.head_dim, config.rope_base).bfloat16()
-            return backend.decoder(args, layer_weights(tensors, name, args.layers), rope_table)
+            table = precompute_rope(positions, rope_frequencies(args.head_dim, config.rope_base))
+            return backend.decoder(args, layers, table.bfloat16())
 
-        def head(norm: str, output: str, ids: Sequence[int]) -> OutputHead:
+        def head(norm: Tensor, output: Tensor, ids: Sequence[int]) -> OutputHead:
             index = torch.tensor(ids)
-            project = backend.projection(tensors[f"{output}.weight"][index])
-            return OutputHead(index.to(self.device), table(norm).float(), config.norm_eps, project)
+            logits = backend.head(norm, config.norm_eps, output[index])
+            return OutputHead(index.to(self.device), logits)
 
-        self._token_table = table("embeddings")
-        self._code_table = table("codebook_embeddings")
-        self._codebook_starts = torch.arange(CODEBOOKS, device=self.device) * config.codebook_size
-        self._fast_table = table("fast_embeddings").float()
-        self.slow = decoder("layers", config.slow, config.max_seq_len)
-        self._fast = decoder("fast_layers", config.fast, CODEBOOKS)
+        tokens = take("embeddings", config.vocab_size, dim)
+        self._token_table = tokens.to(self.device, copy=True)
+        code_table = take("codebook_embeddings", CODEBOOKS * codes, dim)
+        self._code_table = code_table.to(self.device, copy=True)
+        self._codebook_starts = torch.arange(CODEBOOKS, device=self.device) * codes
+        self.slow = decoder("layers", config.slow, self.window, config.attention_qkv_bias)
+        norm = take("norm", dim)
+        output = tokens if config.tie_word_embeddings else take("output", *tokens.shape)
+        self.speech_head = head(norm, output, [*template.frame_tokens, template.end])
+        self.chat_head = head(norm, output, range(template.tokenizer.size)) if chats else None
+
         self._to_fast: LinearFn = lambda hidden: hidden
-        if config.fast.dim != config.dim:
-            self._to_fast = backend.projection(
-                tensors["fast_project_in.weight"], tensors["fast_project_in.bias"]
-            )
-        output = "embeddings" if config.tie_word_embeddings else "output"
-        self.speech_head = head("norm", output, [*template.frame_tokens, template.end])
-        self.chat_head = head("norm", output, range(template.tokenizer.size)) if chats else None
-        codes = range(template.code_offset, template.code_offset + CODEBOOK_SIZE)
-        self._code_head = head("fast_norm", "fast_output", codes)
+        if fast_dim != dim:
+            self._to_fast = backend.linear(*weights.take_layer("fast_project_in", fast_dim, dim))
+        self._fast_table = weights.take("fast_embeddings.weight", codes, fast_dim)
+        self._fast = decoder("fast_layers", config.fast, CODEBOOKS, config.fast_qkv_bias)
+        ids = range(template.code_offset, template.code_offset + CODEBOOK_SIZE)
+        norm, output = take("fast_norm", fast_dim), take("fast_output", codes, fast_dim)
+        self._code_head = head(norm, output, ids)
+        weights.check_all_taken()
 
     def embed(self, rows: Tensor) -> Tensor:
         """From [positions, 1 + CODEBOOKS] to [positions, dim]."""
@@ -194,3 +203,21 @@ def decode_step(model: DualAR, turns: Sequence[FishTurn]) -> None:
         rows = model.decode_rows(last, caches, head, RowSampler(model, batch))
         for turn, row in zip(batch, rows, strict=True):
             turn.append(row)
+
+
+def _take_layer(
+    weights: Weights, layer: str, args: ModelArgs, backend: Backend, qkv_bias: bool
+) -> DecoderLayer:
+    def take(name: str, *shape: int) -> Tensor:
+        return weights.take_stored(f"{layer}.{name}", *shape)
+
+    bias = take("attention.wqkv.bias", args.qkv_width) if qkv_bias else None
+    gate, up = (take(f"feed_forward.{x}.weight", args.hidden, args.dim) for x in ("w1", "w3"))
+    return DecoderLayer(
+        attention_norm=backend.norm(take("attention_norm.weight", args.dim)),
+        qkv=backend.linear(take("attention.wqkv.weight", args.qkv_width, args.dim), bias),
+        out=backend.linear(take("attention.wo.weight", args.dim, args.dim)),
+        feed_forward_norm=backend.norm(take("ffn_norm.weight", args.dim)),
+        gate_and_up=backend.gate_and_up(gate, up),
+        down=backend.linear(take("feed_forward.w2.weight", args.dim, args.hidden)),
+    )

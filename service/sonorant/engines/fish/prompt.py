@@ -16,9 +16,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sonorant.engines.fish.codec import CODEBOOK_SIZE, CODEBOOKS
-from sonorant.engines.interface import Codes, Message
+from sonorant.engines.hub import fetch_file
+from sonorant.engines.interface import Codes, LoadOptions, Message
 from sonorant.engines.lm.speak_loop import History
-from sonorant.engines.lm.tokenizer import Tokenizer
+from sonorant.engines.lm.tokenizer import Tokenizer, read_tokenizer_json
 from sonorant.engines.weights import reading
 from sonorant.errors import ModelError
 
@@ -165,6 +166,13 @@ class TiktokenTokenizer(Tokenizer):
 
     def decode(self, tokens: list[int]) -> str:
         return self._encoding.decode(tokens)
+
+
+def read_template(options: LoadOptions) -> FishTemplate:
+    if options.model == "fish-speech-1.5":
+        names = "tokenizer.tiktoken", "special_tokens.json"
+        return Template15(TiktokenTokenizer(*(fetch_file(options, name) for name in names)))
+    return Template14(read_tokenizer_json(fetch_file(options, "tokenizer.json")))
 
 
 def new_history(voice: Tensor, model_window: int) -> History:

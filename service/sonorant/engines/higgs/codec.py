@@ -1,25 +1,24 @@
 """Higgs's codec, which the publisher calls the audio tokenizer, run in short steps.
 
 A DAC encoder's acoustic features and HuBERT's semantic ones are joined and quantised by a residual
-vector quantiser. A DAC decoder makes the samples. The modules are transformers', and their
-activations are (channels, time).
+vector quantiser. A DAC decoder makes the samples. The modules are transformers'.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial
-from importlib import import_module
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv1d, conv_transpose1d, pad
+from torch.nn.functional import pad
 from transformers import HiggsAudioV2TokenizerConfig
 from transformers.models.dac.modeling_dac import DacResidualUnit
+from transformers.utils.import_utils import is_torchaudio_available
 
 from sonorant.audio.clip import Samples
-from sonorant.engines.nn.conv import StreamingConv, StreamState
+from sonorant.engines.nn.conv import StreamState, conv1d, conv_transpose1d
 from sonorant.engines.stepping import Steps
 from sonorant.engines.torchaudio_shim import import_with_torchaudio, resample
 from sonorant.engines.weights import SafeTensors, read_hf_config, reading, require
@@ -45,6 +44,8 @@ def read_codec_config(path: Path) -> HiggsAudioV2TokenizerConfig:
     require(path, config, num_quantizers=max(config.num_quantizers, CODEBOOKS))
     require(path, config.semantic_model_config, model_type="hubert", do_stable_layer_norm=False)
     require(path, config.acoustic_model_config, model_type="dac")
+    # Masking is for training. If it is on, building HuBERT draws from torch's global generator.
+    vars(config.semantic_model_config).update(mask_time_prob=0.0, mask_feature_prob=0.0)
     return config
 
 
@@ -58,34 +59,44 @@ class Codec:
         with reading(path.with_name("config.json"), "a usable config"), torch.device("meta"):
             network = codec_class(config)
         SafeTensors(path, network, UNUSED).load(device)
+        self._acoustic_encoder = _streaming(network.acoustic_encoder)
+        self._acoustic_decoder = _streaming(network.acoustic_decoder)
+        del network.acoustic_encoder, network.acoustic_decoder  # Their weights have been copied.
         self.network = network
-        self.device = device
+        self._device = device
 
     def encode(self, samples: Samples) -> Steps[Tensor]:
         frames = math.ceil(len(samples) / FRAME_SAMPLES)
         wave = pad(torch.tensor(samples), (0, frames * FRAME_SAMPLES - len(samples)))
         codes = []
         for piece in wave.view(frames, -1).tensor_split(math.ceil(frames / LONGEST_PIECE)):
-            codes.append((yield from self._encode_piece(piece.view(1, -1).to(self.device))))
+            codes.append((yield from self._encode_piece(piece.view(1, -1).to(self._device))))
         return torch.cat(codes)
+
+    def decode(self, frames: Tensor, state: StreamState) -> Samples:
+        """The decoder is not causal, so its samples lag by about ten frames until `state.last`."""
+        latents = self.network.quantizer.decode(frames.T[:, None].to(self._device))
+        wave = self._acoustic_decoder(self.network.fc2(latents[0].T), state)
+        # The decoder has no tanh at its end.
+        return wave[:, 0].clamp(-1, 1).cpu().numpy()
 
     def _encode_piece(self, wave: Tensor) -> Steps[Tensor]:
         network = self.network
         acoustic = yield from self._acoustic_features(wave)
         semantic = network.encoder_semantic((yield from self._semantic_features(wave)))
-        joined = network.fc(torch.cat([acoustic[None], semantic], 1).mT).mT
+        joined = network.fc(torch.cat([acoustic[None], semantic.mT], 2)).mT
         codes: Tensor = network.quantizer.encode(joined)
         yield []
         return codes[:CODEBOOKS, 0].T.cpu()
 
     def _acoustic_features(self, wave: Tensor) -> Steps[Tensor]:
-        encoder, state = _streaming(self.network.acoustic_encoder), StreamState(channels_first=True)
-        chunks, features = torch.split(wave, STEP_FRAMES * FRAME_SAMPLES, 1), []
+        chunks, features = torch.split(wave.T, STEP_FRAMES * FRAME_SAMPLES), []
+        state = StreamState()
         for chunk in chunks:
             state.last = chunk is chunks[-1]
-            features.append(encoder(chunk, state))
+            features.append(self._acoustic_encoder(chunk, state))
             yield []
-        return torch.cat(features, 1)
+        return torch.cat(features)
 
     def _semantic_features(self, wave: Tensor) -> Steps[Tensor]:
         """The mean of HuBERT's hidden states, computed one layer a step."""
@@ -103,74 +114,35 @@ class Codec:
         return torch.stack(states).mean(0)[:, :: config.semantic_downsample_factor].mT
 
 
-class DecoderStream:
-    """The decoder's state for one clip, owned by its job.
-
-    The decoder is not causal, so its samples lag the codes by about ten frames until the last call.
-    """
-
-    def __init__(self, codec: Codec) -> None:
-        self._codec = codec
-        self._decoder = _streaming(codec.network.acoustic_decoder)
-        self._state = StreamState(channels_first=True)
-
-    def __call__(self, frames: Tensor, last: bool) -> Samples:
-        network = self._codec.network
-        latents = network.quantizer.decode(frames.T[:, None].to(self._codec.device))
-        self._state.last = last
-        wave = self._decoder(network.fc2(latents[0].T).T, self._state)
-        # The decoder has no tanh at its end.
-        return wave[0].clamp(-1, 1).cpu().numpy()
-
-
 def import_codec_class() -> Any:
     """`HiggsAudioV2TokenizerModel`, whose module imports torchaudio only to resample.
 
     Without torchaudio, transformers exports a placeholder that raises, so this goes to the module.
     """
-    # Its dependencies come first, so that none takes a stand-in for an installed torchaudio.
-    for name in ("audio_utils", "modeling_utils", "processing_utils", "models.auto"):
-        import_module(f"transformers.{name}")
+    is_torchaudio_available()  # It keeps its first answer, which must not be about a stand-in.
     return import_with_torchaudio(CODEC_MODULE).HiggsAudioV2TokenizerModel
 
 
 def _streaming(module: nn.Module) -> Callable[[Tensor, StreamState], Tensor]:
-    """A part of a DAC encoder or decoder as a streaming layer, which shares its weights.
-
-    It keeps torch's channels-first convolutions: another layout would change seeded audio.
-    """
-    if isinstance(module, nn.Conv1d):
-        return _streaming_conv(module)
-    if isinstance(module, nn.ConvTranspose1d):
-        return partial(_upsample, module)
+    """A part of a DAC encoder or decoder, as a streaming layer over (time, channels)."""
+    if isinstance(module, nn.Conv1d | nn.ConvTranspose1d):
+        assert module.bias is not None
+        tensors = module.weight, module.bias
+        stride, padding = module.stride[0], int(module.padding[0])
+        if isinstance(module, nn.Conv1d):
+            return conv1d(*tensors, stride=stride, dilation=module.dilation[0], padding=padding)
+        upsample = conv_transpose1d(*tensors, stride=stride)
+        return replace(upsample, trim=(padding, padding - module.output_padding[0]))
     # Every container in a DAC applies its children in order.
     layers = [_streaming(child) for child in module.children()]
     if not layers:  # An activation.
-        return lambda x, state: module(x[None])[0] if x.numel() else x
+        return lambda x, state: module(x.T[None])[0].T if len(x) else x
+    is_residual = isinstance(module, DacResidualUnit)
 
     def run(x: Tensor, state: StreamState) -> Tensor:
         y = x
         for layer in layers:
             y = layer(y, state)
-        return state.delay(module, x, y.shape[1]) + y if isinstance(module, DacResidualUnit) else y
+        return state.delay(run, x, len(y)) + y if is_residual else y
 
     return run
-
-
-def _streaming_conv(conv: nn.Conv1d) -> StreamingConv:
-    stride, dilation, padding = conv.stride[0], conv.dilation[0], int(conv.padding[0])
-    convolve = partial(conv1d, weight=conv.weight, bias=conv.bias, stride=stride, dilation=dilation)
-    span = (conv.kernel_size[0] - 1) * dilation + 1
-    return StreamingConv(convolve, conv.out_channels, span, stride, (padding, padding))
-
-
-def _upsample(conv: nn.ConvTranspose1d, x: Tensor, state: StreamState) -> Tensor:
-    """Its kernel is two strides long, so each output depends on two neighbouring inputs."""
-    stride, padding = conv.stride[0], int(conv.padding[0])
-    x = state.window(conv, x, span=2, padding=(1, 0))
-    if not x.numel():
-        return state.zeros(x, 0, conv.out_channels)
-    # The first stride of output left with the chunk before, and the last needs the next input.
-    y = conv_transpose1d(x, conv.weight, conv.bias, stride)
-    y = y[:, stride:] if state.last else y[:, stride:-stride]
-    return state.trim(conv, y, padding, padding - conv.output_padding[0])

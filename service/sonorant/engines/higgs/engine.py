@@ -11,7 +11,6 @@ from sonorant.engines.higgs.codec import (
     FRAME_RATE,
     SAMPLE_RATE,
     Codec,
-    DecoderStream,
     read_codec_config,
 )
 from sonorant.engines.higgs.model import DEFAULTS, WINDOW, HiggsLM, HiggsTurn, read_model_config
@@ -30,19 +29,26 @@ from sonorant.engines.interface import (
     Done,
     Event,
     LoadOptions,
-    Prepare,
     Reference,
     Result,
     Speak,
-    Spec,
     Usage,
 )
 from sonorant.engines.lm.backend import choose_backend
-from sonorant.engines.lm.batching import CloningEngine, Prefiller
+from sonorant.engines.lm.batching import BatchingEngine, Prefiller
+from sonorant.engines.lm.engine import CloningEngine
+from sonorant.engines.lm.llama import read_decoder
 from sonorant.engines.lm.sampling import new_rng, with_defaults
-from sonorant.engines.lm.speak_loop import ConversationLoop, check_voice_length
+from sonorant.engines.lm.speak_loop import (
+    USUAL_SECONDS_PER_CHARACTER,
+    ConversationLoop,
+    check_voice_length,
+    max_turn_seconds,
+)
 from sonorant.engines.lm.tokenizer import read_tokenizer_json
+from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.stepping import Advance, Steps
+from sonorant.engines.weights import Weights
 from sonorant.text.characters import spoken_size
 from sonorant.text.segment import Segment
 
@@ -50,50 +56,48 @@ CODEC_FOLDER = "audio_tokenizer"
 CODEC_REPOSITORY = "bosonai/higgs-audio-v2-tokenizer"
 CODEC_REVISION = "403fbacf2f60caaa102f893fdfabb694619b2417"
 
-PREFIX_CACHE_BYTES = 512 * 2**20
-"""For the keys and values of voices and scenes. The longest voice fits, in bfloat16."""
 MAX_VOICE_ROWS = 3072
 BLOCK_FRAMES = 4
 """The codec decodes this many at once."""
 
-SPARE_SECONDS, MAX_SECONDS_PER_CHARACTER = 5, 0.5
-"""Together, the longest that a turn may last."""
-USUAL_SECONDS_PER_CHARACTER = 0.1
-"""For sizing a turn's KV cache in advance."""
 
-
-class HiggsEngine(CloningEngine[HiggsTurn]):
+class HiggsEngine(BatchingEngine[HiggsTurn], CloningEngine):
     sample_rate = SAMPLE_RATE
 
-    def __init__(
-        self, model: HiggsLM, template: HiggsTemplate, codec: Codec, prefill_rows: int
-    ) -> None:
-        self.model = model
-        self.template = template
-        self.codec = codec
+    def __init__(self, options: LoadOptions) -> None:
+        # What is quick to check comes before what is slow to download.
+        backend, path = choose_backend(options), fetch_file(options, "config.json")
+        config = read_model_config(path)
+        args, rope_table = read_decoder(path, config, WINDOW)
+        tokenizer = read_tokenizer_json(fetch_file(options, "tokenizer.json"))
+        self.template = HiggsTemplate(tokenizer)
+        tokenizer.check_fits(config.vocab_size)
+        source = _codec_source(options)
+        codec_config = read_codec_config(fetch_file(source, "config.json"))
+        self.codec = Codec(codec_config, fetch_file(source, "model.safetensors"), backend.device)
+        weights = Weights(fetch_file(options, "model.safetensors"), backend.device)
+        self.model = HiggsLM(weights, args, rope_table, config.vocab_size, backend)
         # The model embeds the rows itself.
-        self.prefiller = Prefiller(model, lambda rows: rows, prefill_rows, PREFIX_CACHE_BYTES)
+        self.prefiller = Prefiller(self.model, lambda rows: rows, backend.prefill_rows(args))
 
-    def run(self, spec: Spec) -> Steps[None]:
-        match spec:
-            case Speak():
-                return HiggsSpeaker(self, spec).run()
-            case Prepare():
-                self._check_references(spec.references)
-                return self._prepare(spec.references)
-        return super().run(spec)
+    def limit_caches(self, max_bytes: int) -> None:
+        self.prefiller.limit_cache(max_bytes)
+
+    def speak(self, spec: Speak) -> Steps[None]:
+        return HiggsSpeaker(self, spec).run()
 
     def advance(self, states: Sequence[HiggsTurn]) -> None:
         last_rows, caches = [turn.rows[-1] for turn in states], [turn.cache for turn in states]
         for turn, logits in zip(states, self.model.logits(last_rows, caches), strict=True):
             turn.extend(logits)
 
-    def _check_references(self, references: Sequence[Reference]) -> None:
+    def prepare(self, references: Sequence[Reference]) -> Steps[None]:
         """Placeholder codes give the voice's length before anything is encoded."""
         counts = [int(each.clip.seconds * FRAME_RATE) + 1 for each in references]
         placeholders = [torch.zeros(count, CODEBOOKS).long() for count in counts]
         voice = ReferenceRows.build(self.template, references, placeholders)
         check_voice_length(len(voice.samples) + len(voice.turns), MAX_VOICE_ROWS, FRAME_RATE)
+        return self._prepare(references)
 
     def _prepare(self, references: Sequence[Reference]) -> Steps[None]:
         codes = []
@@ -102,9 +106,11 @@ class HiggsEngine(CloningEngine[HiggsTurn]):
             codes.append((yield from self.codec.encode(samples)))
         voice = ReferenceRows.build(self.template, references, codes)
         # The keys and values are far larger than the rows, and stay in the prefix cache.
-        prefix = voice.prefix(self.template, instructions="")
-        yield from self.prefiller.load_prefix(prefix, self.model.new_cache())
+        yield from self.prefiller.load_prefix(voice.prefix(self.template, instructions=""))
         yield [Result(voice.to_data())]
+
+
+load = HiggsEngine
 
 
 class HiggsSpeaker(ConversationLoop[SpeakerLine]):
@@ -138,35 +144,20 @@ class HiggsSpeaker(ConversationLoop[SpeakerLine]):
         return Done("stop" if turn.ended else "length", Usage(len(request), len(frames)))
 
     def _max_frames(self, line: SpeakerLine, prompt_length: int) -> int:
-        seconds = SPARE_SECONDS + MAX_SECONDS_PER_CHARACTER * len(line.text)
         room = WINDOW - prompt_length - CODEBOOKS
-        return self._params.token_limit(min(round(FRAME_RATE * seconds), room))
+        return self._params.token_limit(min(round(FRAME_RATE * max_turn_seconds(line.text)), room))
 
     def _stream(self, turn: HiggsTurn, limit: int) -> Steps[None]:
         """Decode a turn, and yield its audio in blocks."""
-        decode, sent = DecoderStream(self._engine.codec), 0
+        codec, state, sent = self._engine.codec, StreamState(), 0
         events: list[Event] = []
-        last = False
-        while not last:
+        while not state.last:
             yield Advance(turn, events)
-            last, events = turn.ended or turn.frames >= limit, []
-            if last or turn.frames - sent >= BLOCK_FRAMES:
-                samples = decode(revert_delay(turn.rows, sent, turn.frames), last)
+            state.last, events = turn.ended or turn.frames >= limit, []
+            if state.last or turn.frames - sent >= BLOCK_FRAMES:
+                samples = codec.decode(revert_delay(turn.rows, sent, turn.frames), state)
                 sent, events = turn.frames, [Audio(samples)] if len(samples) else []
         yield events
-
-
-def load(options: LoadOptions) -> HiggsEngine:
-    # What is quick to check comes before what is slow to download.
-    backend, codec_source = choose_backend(options), _codec_source(options)
-    config = read_model_config(fetch_file(options, "config.json"))
-    tokenizer = read_tokenizer_json(fetch_file(options, "tokenizer.json"))
-    template = HiggsTemplate(tokenizer)
-    tokenizer.check_fits(config.vocab_size)
-    codec_config = read_codec_config(fetch_file(codec_source, "config.json"))
-    codec = Codec(codec_config, fetch_file(codec_source, "model.safetensors"), backend.device)
-    model = HiggsLM(config, fetch_file(options, "model.safetensors"), backend)
-    return HiggsEngine(model, template, codec, backend.prefill_rows(model.args))
 
 
 def _codec_source(options: LoadOptions) -> LoadOptions:

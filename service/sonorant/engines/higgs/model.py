@@ -1,36 +1,29 @@
 """The language model, and sampling from it as the publisher does.
 
-The layers are those of transformers. Their `nn.Linear`s are replaced by the backend's, which may be
-quantised, and their attention by `CachedAttention`, so that sequences of any lengths can batch.
+It is a Llama whose audio positions have norms and MLPs of their own (DualFFN). So it runs as two
+decoders, one for text and one for audio, that share their attention's weights and one KV cache.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from transformers import (
-    AttentionInterface,
-    HiggsAudioV2Config,
-    HiggsAudioV2ForConditionalGeneration,
-)
+from torch import Tensor
+from transformers import HiggsAudioV2Config
 
 from sonorant.engines.higgs.codec import CODEBOOKS, CODES
 from sonorant.engines.higgs.prompt import AUDIO, BEGIN, CHOICES, END, audio_rows
 from sonorant.engines.interface import Sampling
 from sonorant.engines.lm.backend import Backend
-from sonorant.engines.lm.decoder import Attention, CachedAttention, KVCache, ModelArgs
-from sonorant.engines.lm.linear import LinearFn, constant
+from sonorant.engines.lm.decoder import KVCache, ModelArgs
+from sonorant.engines.lm.llama import take_layer, take_norms_and_mlp
 from sonorant.engines.lm.sampling import Sampler, SamplingParams, TopPRule, resample_repeats
-from sonorant.engines.weights import SafeTensors, read_hf_config, reading, require
+from sonorant.engines.weights import Weights, read_hf_config, require
 
-ATTENTION = "sonorant_cached"
-UNUSED = ("text_lm_head.", "audio_decoder_proj.")
 WINDOW = 8192
 """The positions in the largest cache of the publisher's server."""
-SENSITIVE = ("q_proj", "k_proj", "v_proj", "down_proj")
 
 DEFAULTS = Sampling(
     temperature=0.3, top_p=0.95, top_k=50, ras_win_len=7, ras_win_max_num_repeat=2, max_new_tokens=0
@@ -46,73 +39,47 @@ def read_model_config(path: Path) -> HiggsAudioV2Config:
     return config
 
 
-class HiggsLayers:
-    """A `Decoder` of audio positions. Given a mask it also takes text, which has its own MLPs."""
+class HiggsLM:
+    """A `Decoder` that takes prompt rows, since it must know which of them are audio."""
 
     def __init__(
-        self, network: HiggsAudioV2ForConditionalGeneration, weights: SafeTensors, backend: Backend
+        self, weights: Weights, args: ModelArgs, rope: Tensor, vocab_size: int, backend: Backend
     ) -> None:
-        config = network.config
-        self.args = _model_args(config)
-        self.max_positions = WINDOW
-        self._new_cache = partial(KVCache, self.args, backend.cache_dtype, backend.device)
-        self._rotary = type(network.model.rotary_emb)(config).to(backend.device)
-        self._layers = network.model.layers
-        _load_module(self._layers, "model.layers", weights, backend)
-
-    def new_cache(self) -> KVCache:
-        return self._new_cache()
-
-    def __call__(
-        self, x: Tensor, caches: Sequence[KVCache], is_audio: Tensor | None = None
-    ) -> Tensor:
-        attention = CachedAttention(caches, x.shape[1], x.device)
-        return self.forward(x, attention.positions, attention, is_audio)
-
-    def forward(
-        self, x: Tensor, positions: Tensor, attention: Attention, is_audio: Tensor | None = None
-    ) -> Tensor:
-        rope_table = self._rotary(x, positions)
-        for layer in self._layers:
-            x = layer(x, rope_table, audio_token_mask=is_audio, attention=attention)
-        return x
-
-
-class HiggsLM:
-    """A `Decoder` that takes prompt rows, since its layers must know which of them are audio."""
-
-    def __init__(self, config: HiggsAudioV2Config, path: Path, backend: Backend) -> None:
-        AttentionInterface.register(ATTENTION, _attend)
-        with reading(path.with_name("config.json"), "a usable config"), torch.device("meta"):
-            network = HiggsAudioV2ForConditionalGeneration(config)
-        config._attn_implementation = ATTENTION
-        weights = SafeTensors(path, network, UNUSED)
-        self._device = backend.device
+        self._device, dim = backend.device, args.dim
         # This stays mapped from the file, since a request reads only a few of its rows.
-        self._token_table = weights["model.embed_tokens.weight"]
-        self._code_table = weights["model.embed_audio_tokens.embed_audio_tokens.weight"].clone()
-        self._head = backend.projection(weights["audio_lm_head.weight"])
-        self._norm = network.model.norm
-        _load_module(self._norm, "model.norm", weights, backend)
-        self._layers = HiggsLayers(network, weights, backend)
-        self._audio_decoder = backend.compiled(self._layers)
-        self.args = self._layers.args
+        self._token_table = weights.take_stored("model.embed_tokens.weight", vocab_size, dim)
+        name = "model.embed_audio_tokens.embed_audio_tokens.weight"
+        self._code_table = weights.take_stored(name, CODEBOOKS * CHOICES, dim).clone()
+        output = weights.take_stored("audio_lm_head.weight", CODEBOOKS * CHOICES, dim)
+        self._head = backend.head(weights.take("model.norm.weight", dim), args.norm_eps, output)
+        text, audio = [], []
+        for name in (f"model.layers.{index}" for index in range(args.layers)):
+            text.append(take_layer(weights, name, args, backend))
+            own = take_norms_and_mlp(weights, f"{name}.audio_", args, backend)
+            audio.append(replace(text[-1], **own))
+        weights.check_all_taken(unused=("text_lm_head.", "audio_decoder_proj."))
+        # Text is only ever prefilled, which needs no CUDA graph.
+        self._text_decoder = replace(backend, graphs=False).decoder(args, text, rope)
+        self._audio_decoder = backend.decoder(args, audio, rope)
 
     def new_cache(self) -> KVCache:
-        return self._layers.new_cache()
+        return self._audio_decoder.new_cache()
 
     def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
-        """Continue each cache's sequence with [batch, steps, 1 + CODEBOOKS] rows."""
+        """Continue each cache's sequence with [batch, steps, 1 + CODEBOOKS] rows.
+
+        All sequences must have their audio at the same steps.
+        """
         is_audio = x[..., 0] == AUDIO
-        hidden = self._embed(x, is_audio).to(self._device)
-        if is_audio.all():
-            return self._audio_decoder(hidden, caches)
-        return self._layers(hidden, caches, is_audio.to(self._device))
+        kinds, lengths = torch.unique_consecutive(is_audio[0], return_counts=True)
+        decoders = (self._audio_decoder if kind else self._text_decoder for kind in kinds)
+        runs = torch.split(self._embed(x, is_audio).to(self._device), lengths.tolist(), 1)
+        return torch.cat([each(run, caches) for each, run in zip(decoders, runs, strict=True)], 1)
 
     def logits(self, last_rows: Sequence[Sequence[int]], caches: Sequence[KVCache]) -> Tensor:
         """Feed each sequence a row of codes. Gives [batch, CODEBOOKS, CHOICES], on the CPU."""
         hidden = self(audio_rows(torch.tensor(last_rows))[:, None], caches)
-        return self._head(self._norm(hidden[:, 0])).reshape(-1, CODEBOOKS, CHOICES).cpu()
+        return self._head(hidden[:, 0]).reshape(-1, CODEBOOKS, CHOICES).cpu()
 
     def _embed(self, rows: Tensor, is_audio: Tensor) -> Tensor:
         codes = self._code_table[rows[..., 1:] + CHOICES * torch.arange(CODEBOOKS)].float().sum(-2)
@@ -172,60 +139,6 @@ class HiggsTurn:
         self.rows.append(row)
 
 
-class _BackendLinear(nn.Module):
-    """Takes the place of an `nn.Linear`."""
-
-    def __init__(self, linear: LinearFn, outputs: int) -> None:
-        super().__init__()
-        self._linear = linear
-        self._outputs = outputs
-
-    def forward(self, x: Tensor) -> Tensor:
-        shape = (*x.shape[:-1], self._outputs)
-        return self._linear(x.flatten(0, -2)).reshape(shape) if x.numel() else x.new_empty(shape)
-
-
-def _load_module(module: nn.Module, prefix: str, weights: SafeTensors, backend: Backend) -> None:
-    """Give a module on the meta device its weights. All but the linear layers' stay float32."""
-    for name, _ in list(module.named_parameters(recurse=False)):
-        setattr(module, name, constant(weights[f"{prefix}.{name}"], backend.device, torch.float32))
-    for name, child in list(module.named_children()):
-        if isinstance(child, nn.Linear):
-            weight = weights[f"{prefix}.{name}.weight"]
-            linear = backend.layer_linear(weight, None, sensitive=name in SENSITIVE)
-            setattr(module, name, _BackendLinear(linear, child.out_features))
-        else:
-            _load_module(child, f"{prefix}.{name}", weights, backend)
-    module.eval()
-
-
-def _attend(
-    module: nn.Module,
-    queries: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    mask: None,
-    *,
-    attention: Attention,
-    **unused: object,
-) -> tuple[Tensor, None]:
-    """Adapts our `Attention` to the signature of transformers' `AttentionInterface`."""
-    layer: int = module.layer_idx  # type: ignore[assignment]
-    return attention(layer, queries, keys, values).transpose(1, 2), None
-
-
 def _only(code: int) -> Tensor:
     """Logits that allow one code."""
     return torch.where(torch.arange(CHOICES) == code, 0.0, -torch.inf)
-
-
-def _model_args(config: HiggsAudioV2Config) -> ModelArgs:
-    return ModelArgs(
-        layers=config.num_hidden_layers,
-        dim=config.hidden_size,
-        heads=config.num_attention_heads,
-        kv_heads=config.num_key_value_heads,
-        head_dim=config.head_dim or config.hidden_size // config.num_attention_heads,
-        hidden=config.intermediate_size,
-        norm_eps=config.rms_norm_eps,
-    )

@@ -2,28 +2,24 @@
 
 import time
 from abc import abstractmethod
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Generic
 
 import torch
 from torch import Tensor
 
-from sonorant.engines.interface import Event, NamedVoice, Skipped, Spec, VoiceData
+from sonorant.engines.interface import Event, Skipped
 from sonorant.engines.lm.backend import MAX_BATCH
 from sonorant.engines.lm.decoder import Decoder, KVCache
-from sonorant.engines.reference_voices import reference_voices
+from sonorant.engines.lm.prompt_cache import DEFAULT_BYTES, PromptCache, prompt_key
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, StateT, Steps
-from sonorant.errors import Unsupported
 
 STEP_SECONDS = 0.1
 """Once a step has spent this long resuming jobs (prefill, codec), it skips the rest."""
 
-PREFIX_CACHE_BYTES = 256 * 2**20
-
 
 class BatchingEngine(GeneratorEngine, Generic[StateT]):
-    """An engine whose jobs yield `Advance(state)` for each token. The worker thread owns it.
+    """An engine whose jobs yield `Advance(state)` for each token.
 
     A step decodes one token for all jobs that wait for one, in one pass, then resumes each in turn.
 
@@ -58,49 +54,24 @@ class BatchingEngine(GeneratorEngine, Generic[StateT]):
             job.advanced, job.waiting = job.waiting is not None, None
 
 
-class CloningEngine(BatchingEngine[StateT]):
-    """A speech engine that clones even its built-in voices, from their shipped recordings.
-
-    A subclass's `run` passes on the specs that it lacks.
-    """
-
-    voices: Sequence[NamedVoice] = reference_voices()
-    prefiller: "Prefiller"
-
-    def limit_caches(self, max_bytes: int) -> None:
-        """Keep the prompt caches to their share of the memory budget."""
-        self.prefiller.max_bytes = max_bytes
-
-    def find_style(self, name: str) -> VoiceData | None:
-        return None
-
-    def run(self, spec: Spec) -> Steps[None]:
-        raise Unsupported(f"this model has no {type(spec).__name__.lower()} job")
-
-
 class Prefiller:
-    """Fills KV caches from prompts, a chunk in each step. All jobs share it, on the worker thread.
+    """Fills KV caches from prompts, a chunk in each step. All of an engine's jobs share it.
 
-    A prompt is an integer tensor on the CPU, with a row for each position. The prefix cache evicts
-    the least recently used prefixes when they pass `max_bytes`.
+    A prompt is an integer tensor on the CPU, with a row for each position.
     """
 
     def __init__(
-        self,
-        decoder: Decoder,
-        embed: Callable[[Tensor], Tensor],
-        chunk_rows: int,
-        max_bytes: int = PREFIX_CACHE_BYTES,
+        self, decoder: Decoder, embed: Callable[[Tensor], Tensor], chunk_rows: int
     ) -> None:
         self.decoder = decoder
         self._embed = embed
         self._chunk_rows = chunk_rows
-        self.max_bytes = max_bytes
-        self._prefix_cache: OrderedDict[bytes, tuple[Tensor, KVCache]] = OrderedDict()
+        self.limit_cache(DEFAULT_BYTES)
 
-    @property
-    def bytes_held(self) -> int:
-        return sum(cache.data.nbytes for _, cache in self._prefix_cache.values())
+    def limit_cache(self, max_bytes: int) -> None:
+        self.prefixes: PromptCache[tuple[Tensor, KVCache]] = PromptCache(
+            max_bytes, lambda entry: entry[1].data.nbytes
+        )
 
     def prefill(self, prompt: Tensor, cache: KVCache) -> Steps[None]:
         """Bring a cache that holds the start of the prompt up to its end."""
@@ -114,31 +85,25 @@ class Prefiller:
                 raise
             yield []
 
-    def load_prefix(self, prefix: Tensor, cache: KVCache) -> Steps[None]:
-        """Fill an empty cache from the prefix cache, after prefilling what that lacks.
+    def load_prefix(self, prefix: Tensor, cache: KVCache | None = None) -> Steps[None]:
+        """Prefill what the prefix cache lacks, then copy the prefix into `cache`, if one is given.
 
         Jobs that want one prefix at the same time share the work: each step does the next chunk.
         """
-        if len(prefix):
-            shared = self._shared_cache(prefix)
-            yield from self.prefill(prefix, shared)
-            cache.copy_from(shared, len(prefix))
-
-    def _shared_cache(self, prefix: Tensor) -> KVCache:
-        key = prefix.numpy().tobytes()
-        if key not in self._prefix_cache:
-            self._prefix_cache[key] = prefix, self._longest_match(prefix)
-        self._prefix_cache.move_to_end(key)
-        _, cache = self._prefix_cache[key]
-        while self.bytes_held > self.max_bytes:
-            self._prefix_cache.popitem(last=False)
-        return cache
+        if not len(prefix):
+            return
+        key = prompt_key(prefix)
+        if (entry := self.prefixes.get(key)) is None:
+            entry = self.prefixes[key] = prefix, self._longest_match(prefix)
+        yield from self.prefill(prefix, entry[1])
+        if cache is not None:
+            cache.copy_from(entry[1], len(prefix))
 
     def _longest_match(self, prefix: Tensor) -> KVCache:
         """A new cache with what `prefix` shares with a cached one, such as a chat's first turns."""
         cache = self.decoder.new_cache()
         cache.reserve(len(prefix))
-        for cached, source in self._prefix_cache.values():
+        for cached, source in self.prefixes.peek_all():
             # Whole chunks only, so that a hit and a miss round alike, and a seed's audio is stable.
             length = min(common_length(cached, prefix), source.length)
             length -= length % self._chunk_rows

@@ -1,10 +1,10 @@
-"""A Llama-style decoder: its sizes, its weights, its KV cache, and its layers in plain torch.
+"""A Llama-style decoder: its sizes, its KV cache, and its layers in plain torch.
 
 The names are the same whatever a checkpoint calls them. `TorchDecoder` runs anywhere, and tests
 hold the other `Decoder`s to it.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
 
-from sonorant.engines.lm.linear import LinearFn, constant
+from sonorant.engines.lm.linear import LinearFn
 
 CACHE_GROWTH = 1.5
 
@@ -21,11 +21,6 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From queries, keys and values to attention's output. All are [batch, heads, steps, head_dim]."""
 Attention = Callable[[int, Tensor, Tensor, Tensor], Tensor]
 """An `Attend` for a whole decoder, which first takes the index of the layer."""
-
-
-class MakeLinear(Protocol):
-    def __call__(self, weight: Tensor, bias: Tensor | None, /, *, sensitive: bool) -> LinearFn:
-        """A `sensitive` matrix keeps `SENSITIVE_BITS`, or more."""
 
 
 @dataclass(frozen=True)
@@ -41,36 +36,22 @@ class ModelArgs:
     """The width of the feed-forward block."""
     norm_eps: float
 
+    def __post_init__(self) -> None:
+        # The native kernels take a head's channels eight at a time.
+        if self.head_dim % 8 or self.heads % self.kv_heads:
+            raise ValueError("the heads do not divide the width")
+
+    @property
+    def query_width(self) -> int:
+        return self.heads * self.head_dim
+
     @property
     def qkv_width(self) -> int:
-        return (self.heads + 2 * self.kv_heads) * self.head_dim
+        return self.query_width + 2 * self.kv_heads * self.head_dim
 
     @property
     def weight_count(self) -> int:
-        widths = self.qkv_width + self.heads * self.head_dim + 3 * self.hidden
-        return self.layers * self.dim * widths
-
-    def check_heads(self) -> None:
-        if self.dim % (2 * self.heads) or self.heads % self.kv_heads:
-            raise ValueError("the heads do not divide the width")
-
-
-@dataclass(frozen=True)
-class LayerWeights:
-    """One decoder layer's tensors. Matrices are [outputs, inputs].
-
-    RoPE here rotates adjacent pairs of channels. For a model that rotates a head's first half
-    against its second, pass the queries' and keys' rows through `interleave_halves`.
-    """
-
-    attention_norm: Tensor
-    qkv: Tensor
-    qkv_bias: Tensor | None
-    out: Tensor
-    feed_forward_norm: Tensor
-    gate: Tensor
-    up: Tensor
-    down: Tensor
+        return self.layers * self.dim * (self.qkv_width + self.query_width + 3 * self.hidden)
 
 
 class KVCache:
@@ -113,32 +94,6 @@ class KVCache:
         self.data[:, :, :, :length] = other.data[:, :, :, :length]
 
 
-class CachedAttention:
-    """Causal attention for one forward pass, in which each sequence has its own cache and length.
-
-    Creating it adds `steps` positions to every cache, and each layer's call fills its share.
-    """
-
-    def __init__(self, caches: Sequence[KVCache], steps: int, device: torch.device) -> None:
-        self._caches = caches
-        starts = [cache.extend(steps) for cache in caches]
-        self.positions = (torch.tensor(starts)[:, None] + torch.arange(steps)).to(device)
-        """Those of the new steps: [batch, steps]."""
-        self._masks = [_causal_mask(start, steps, device) for start in starts]
-
-    def __call__(self, layer: int, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """All are [batch, heads, steps, head_dim], with fewer heads for the keys and values."""
-        steps, outputs = keys.shape[2], []
-        for index, (cache, mask) in enumerate(zip(self._caches, self._masks, strict=True)):
-            stored = cache.data[layer, :, :, : cache.length]
-            stored[0, :, -steps:], stored[1, :, -steps:] = keys[index], values[index]
-            query = queries[index, None].to(stored.dtype)
-            outputs.append(
-                scaled_dot_product_attention(query, stored[:1], stored[1:], mask, enable_gqa=True)
-            )
-        return torch.cat(outputs).float()
-
-
 class Decoder(Protocol):
     """A decoder's layers, without its embeddings, final norm and output head."""
 
@@ -148,64 +103,73 @@ class Decoder(Protocol):
         """Continue each cache's sequence. In and out: fp32 [batch, steps, dim]."""
 
 
+@dataclass(frozen=True, eq=False)
 class DecoderLayer:
-    """A pre-norm block: grouped-query attention with RoPE, then a SwiGLU feed-forward."""
+    """A pre-norm block: grouped-query attention with RoPE, then a SwiGLU feed-forward.
 
-    def __init__(
-        self, args: ModelArgs, weights: LayerWeights, linear: MakeLinear, device: torch.device
-    ) -> None:
-        self._args = args
-        self._attention_norm = constant(weights.attention_norm, device, torch.float32)
-        self._feed_forward_norm = constant(weights.feed_forward_norm, device, torch.float32)
-        self._qkv = linear(weights.qkv, weights.qkv_bias, sensitive=True)
-        self._out = linear(weights.out, None, sensitive=False)
-        self._gate_and_up = linear(torch.cat([weights.gate, weights.up]), None, sensitive=False)
-        self._down = linear(weights.down, None, sensitive=True)
+    A `Backend` makes its parts. RoPE here rotates adjacent pairs of channels.
+    """
 
-    def __call__(self, x: Tensor, rope_table: Tensor, attend: Attend) -> Tensor:
+    attention_norm: Tensor
+    qkv: LinearFn
+    out: LinearFn
+    feed_forward_norm: Tensor
+    gate_and_up: LinearFn
+    down: LinearFn
+
+    def __call__(self, x: Tensor, args: ModelArgs, rope_table: Tensor, attend: Attend) -> Tensor:
         """`x` is [batch * steps, dim], and `rope_table` is [batch, steps, head_dim / 2, 2]."""
-        args = self._args
-        qkv = self._qkv(rms_norm(x, [args.dim], self._attention_norm, args.norm_eps))
+        qkv = self.qkv(rms_norm(x, [args.dim], self.attention_norm, args.norm_eps))
         heads = qkv.reshape(*rope_table.shape[:2], -1, args.head_dim).transpose(1, 2)
         rotated = _apply_rope(heads[:, : -args.kv_heads], rope_table[:, None])
         queries, keys = rotated[:, : args.heads], rotated[:, args.heads :]
         attended = attend(queries, keys, heads[:, -args.kv_heads :])
-        x = x + self._out(attended.transpose(1, 2).reshape(len(x), -1))
-        normed = rms_norm(x, [args.dim], self._feed_forward_norm, args.norm_eps)
-        gate, up = self._gate_and_up(normed).chunk(2, -1)
-        return x + self._down(silu(gate) * up)
+        x = x + self.out(attended.transpose(1, 2).reshape(len(x), -1))
+        normed = rms_norm(x, [args.dim], self.feed_forward_norm, args.norm_eps)
+        gate, up = self.gate_and_up(normed).chunk(2, -1)
+        return x + self.down(silu(gate) * up)
 
 
+@dataclass(eq=False)
 class TorchDecoder:
-    """The eager `Decoder`. Activations are fp32, and `linear` decides how weights are stored."""
+    """The eager `Decoder`. Activations are fp32."""
 
-    def __init__(
-        self,
-        args: ModelArgs,
-        layers: Iterable[LayerWeights],
-        rope_table: Tensor,
-        linear: MakeLinear,
-        cache_dtype: torch.dtype,
-        device: torch.device,
-    ) -> None:
-        self.args = args
-        self.max_positions = len(rope_table)
-        self._layers = [DecoderLayer(args, weights, linear, device) for weights in layers]
-        self._rope_table = constant(rope_table, device, torch.float32)
-        self._new_cache = partial(KVCache, args, cache_dtype, device)
+    args: ModelArgs
+    layers: Sequence[DecoderLayer]
+    rope_table: Tensor
+    cache_dtype: torch.dtype
 
     def new_cache(self) -> KVCache:
-        return self._new_cache()
+        return KVCache(self.args, self.cache_dtype, self.rope_table.device)
 
     def __call__(self, x: Tensor, caches: Sequence[KVCache]) -> Tensor:
-        attention = CachedAttention(caches, x.shape[1], x.device)
-        return self.forward(x, attention.positions, attention)
+        steps = x.shape[1]
+        starts = [cache.extend(steps) for cache in caches]
+        positions = (torch.tensor(starts)[:, None] + torch.arange(steps)).to(x.device)
+        masks = [_causal_mask(start, steps, x.device) for start in starts]
+        return self.forward(x, positions, partial(_attend, caches, masks))
 
     def forward(self, x: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        rows, rope_table = x.flatten(0, 1), self._rope_table[positions]
-        for index, layer in enumerate(self._layers):
-            rows = layer(rows, rope_table, partial(attention, index))
+        """`x` is [batch, steps, dim], and `positions` is [batch, steps]."""
+        rows, rope_table = x.flatten(0, 1), self.rope_table[positions]
+        for index, layer in enumerate(self.layers):
+            rows = layer(rows, self.args, rope_table, partial(attention, index))
         return rows.view(x.shape)
+
+
+def _attend(
+    caches: Sequence[KVCache], masks: Sequence[Tensor | None], layer: int, *qkv: Tensor
+) -> Tensor:
+    """An `Attention` for sequences of any lengths. It fills the last positions of their caches."""
+    outputs = []
+    for cache, mask, queries, keys, values in zip(caches, masks, *qkv, strict=True):
+        stored, steps = cache.data[layer, :, :, : cache.length], keys.shape[1]
+        stored[0, :, -steps:], stored[1, :, -steps:] = keys, values
+        query = queries[None].to(stored.dtype)
+        outputs.append(
+            scaled_dot_product_attention(query, stored[:1], stored[1:], mask, enable_gqa=True)
+        )
+    return torch.cat(outputs).float()
 
 
 def _causal_mask(start: int, steps: int, device: torch.device) -> Tensor | None:
@@ -214,16 +178,14 @@ def _causal_mask(start: int, steps: int, device: torch.device) -> Tensor | None:
     return torch.ones(steps, start + steps, dtype=torch.bool, device=device).tril(start)
 
 
-def precompute_rope(positions: int, head_dim: int, base: float) -> Tensor:
+def rope_frequencies(head_dim: int, base: float) -> Tensor:
+    return 1.0 / base ** (torch.arange(0, head_dim, 2).float() / head_dim)
+
+
+def precompute_rope(positions: int, frequencies: Tensor) -> Tensor:
     """The cosine and sine for each position and pair of channels: [positions, head_dim / 2, 2]."""
-    frequencies = 1.0 / base ** (torch.arange(0, head_dim, 2).float() / head_dim)
     angles = torch.outer(torch.arange(positions), frequencies)
     return torch.view_as_real(torch.polar(torch.ones_like(angles), angles))
-
-
-def interleave_halves(rows: Tensor, head_dim: int) -> Tensor:
-    """Reorder the rows of query and key heads whose RoPE pairs a head's two halves, for ours."""
-    return torch.unflatten(rows, 0, (-1, 2, head_dim // 2)).transpose(1, 2).flatten(0, 2)
 
 
 def _apply_rope(x: Tensor, rope_table: Tensor) -> Tensor:

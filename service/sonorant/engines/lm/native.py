@@ -1,48 +1,43 @@
 """The decoder on the native kernels: packing its weights in the layouts of native/api.h."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from sonorant.engines.kernels import Kernels, PackedDecoder, PackedLayer, PackedMatrix
-from sonorant.engines.lm.decoder import KVCache, LayerWeights, ModelArgs
-from sonorant.engines.lm.linear import GROUP, SENSITIVE_BITS, quantise
+from sonorant.engines.lm.decoder import DecoderLayer, KVCache, ModelArgs
+from sonorant.engines.lm.linear import GROUP, LinearFn, quantise
 
 SLICE = 512
 """Outputs that are packed at a time, so that the intermediate copies stay in the CPU's cache."""
 
 
 class NativeLinear:
-    """A `LinearFn` with weights of 16, 8 or 4 bits."""
+    """A `LinearFn` with weights of 16 or 8 bits."""
 
     def __init__(
         self, kernels: Kernels, bits: int, weight: Tensor, bias: Tensor | None = None
     ) -> None:
         self._kernels = kernels
-        self._matrix = _pack_matrix(weight, bits, kernels.matrix_panel, bias)
+        self.matrix = _pack_matrix(weight, bits, kernels.matrix_panel, bias)
 
     def __call__(self, x: Tensor) -> Tensor:
-        x = x.float().contiguous().view(len(x), self._matrix.inputs)
-        return self._kernels.linear(self._matrix, x)
+        x = x.float().contiguous().view(len(x), self.matrix.inputs)
+        return self._kernels.linear(self.matrix, x)
 
 
 class NativeDecoder:
-    """A `Decoder` that runs all of its layers in one native call."""
+    """A `Decoder` that runs all of its layers in one native call. They hold `NativeLinear`s."""
 
     def __init__(
-        self,
-        kernels: Kernels,
-        bits: int,
-        args: ModelArgs,
-        layers: Iterable[LayerWeights],
-        rope_table: Tensor,
+        self, kernels: Kernels, args: ModelArgs, layers: Sequence[DecoderLayer], rope_table: Tensor
     ) -> None:
         self._kernels = kernels
         self._args = args
         self._packed = PackedDecoder(
-            [_pack_layer(layer, bits, kernels.matrix_panel) for layer in layers],
+            [_pack_layer(layer) for layer in layers],
             _fp32_copy(rope_table),
             dim=args.dim,
             heads=args.heads,
@@ -66,17 +61,20 @@ class NativeDecoder:
         return x
 
 
-def _pack_layer(weights: LayerWeights, bits: int, panel: int) -> PackedLayer:
-    gate_and_up = _pack_matrix(_interleave(weights.gate, weights.up, panel // 2), bits, panel)
-    gate_and_up.outputs = len(weights.gate)  # The kernel joins each gate with its up.
-    return PackedLayer(
-        attention_norm=_fp32_copy(weights.attention_norm),
-        feed_forward_norm=_fp32_copy(weights.feed_forward_norm),
-        qkv=_pack_matrix(weights.qkv, max(bits, SENSITIVE_BITS), panel, weights.qkv_bias),
-        out=_pack_matrix(weights.out, bits, panel),
-        gate_and_up=gate_and_up,
-        down=_pack_matrix(weights.down, max(bits, SENSITIVE_BITS), panel),
-    )
+def native_gate_and_up(kernels: Kernels, bits: int, gate: Tensor, up: Tensor) -> NativeLinear:
+    """Only for a `NativeDecoder`, whose kernel joins each gate with its up in the same panel."""
+    rows = kernels.matrix_panel // 2
+    halves = [pad(x, (0, 0, 0, -len(x) % rows)).reshape(-1, rows, x.shape[1]) for x in (gate, up)]
+    linear = NativeLinear(kernels, bits, torch.stack(halves, 1).flatten(0, 2))
+    linear.matrix.outputs = len(gate)
+    return linear
+
+
+def _pack_layer(layer: DecoderLayer) -> PackedLayer:
+    def packed(part: Tensor | LinearFn) -> object:
+        return part.matrix if isinstance(part, NativeLinear) else part
+
+    return PackedLayer(**{name: packed(part) for name, part in vars(layer).items()})
 
 
 def _pack_matrix(weight: Tensor, bits: int, panel: int, bias: Tensor | None = None) -> PackedMatrix:
@@ -97,20 +95,9 @@ def _words(weight: Tensor, bits: int) -> Tensor:
     """Each output's weights as 32-bit words. A group of integers follows its scale and offset."""
     if bits == 16:
         return weight.bfloat16().view(torch.int32)
-    levels, scales, offsets = quantise(weight, bits)
-    words = levels.view(torch.int32)
-    if bits == 4:
-        words = words[..., 0::2] | words[..., 1::2] << 4
-    return torch.cat([torch.cat([scales, offsets], -1).view(torch.int32), words], -1)
-
-
-def _interleave(gate: Tensor, up: Tensor, rows: int) -> Tensor:
-    """One matrix that takes `rows` rows from each in turn."""
-    both = [
-        pad(half, (0, 0, 0, -len(half) % rows)).reshape(-1, rows, half.shape[1])
-        for half in (gate, up)
-    ]
-    return torch.stack(both, 1).flatten(0, 2)
+    levels, scales, offsets = quantise(weight)
+    header = torch.cat([scales, offsets], -1)
+    return torch.cat([header.view(torch.int32), levels.view(torch.int32)], -1)
 
 
 def _fp32_copy(tensor: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ Nothing here draws random numbers. Callers pass uniform samples from each job's 
 that a job's tokens do not depend on what else is in its batch.
 """
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -37,9 +36,6 @@ def with_defaults(request: Sampling, defaults: Sampling) -> SamplingParams:
     """Merge a request with a model's defaults. The model ignores fields that have no default."""
     honoured = {name: value for name, value in vars(defaults).items() if value is not None}
     given = {name: value for name in honoured if (value := getattr(request, name)) is not None}
-    if defaults.top_k and request.top_k == 0:
-        # No limit, but still ranked by `topk`: a seed's audio depends on how ties are ordered.
-        given["top_k"] = sys.maxsize
     return SamplingParams(**honoured | given)
 
 

@@ -25,11 +25,14 @@ logger = logging.getLogger(__name__)
 ANCHOR_ROWS = 160
 """A speaker's turns are anchors until they reach this length: about five seconds and their text."""
 
+USUAL_SECONDS_PER_CHARACTER = 0.1
+"""For sizing a turn's KV cache in advance. It grows if the speech is slower."""
+
 TextT = TypeVar("TextT")
 
 
 class SpeakLoop(ABC, Generic[TextT]):
-    """The state of one `Speak` job, whose body is `run()`. Only the worker thread touches it.
+    """The state of one `Speak` job, whose body is `run()`.
 
     The loop asks for segments, adds their pauses, totals the usage, and ends the job at the first
     turn that is cut short. A subclass supplies the model, with `split` and `say`.
@@ -53,15 +56,15 @@ class SpeakLoop(ABC, Generic[TextT]):
         """None at the end of the text."""
         return (yield [NeedsText()])
 
-    def forgiving_one_overrun(self, outcome: Done, max_new_tokens: int | None) -> Done:
+    def allow_one_overrun(self, outcome: Done, max_new_tokens: int | None) -> Done:
         """For a model whose own limit on a turn is several times what the text needs.
 
         A turn that reaches it has said its text and failed to stop. So the job goes on, unless the
         turn before did the same, or the limit was the client's.
         """
         overran = outcome.reason == "length" and outcome.usage.output_tokens != max_new_tokens
-        forgiven, self._overran = overran and not self._overran, overran
-        if not forgiven:
+        allowed, self._overran = overran and not self._overran, overran
+        if not allowed:
             return outcome
         logger.warning("The model ran on past the end of a segment, and was cut off")
         return Done("stop", outcome.usage)
@@ -149,6 +152,11 @@ class ConversationLoop(SpeakLoop[TextT]):
         self.cache.truncate(common_length(self.cached_rows, prompt))
         self.cache.reserve(capacity)
         yield from self._prefiller.prefill(prompt, self.cache)
+
+
+def max_turn_seconds(text: str) -> float:
+    """Several times what the text needs."""
+    return 5 + 0.5 * len(text)
 
 
 def check_voice_length(length: int, limit: int, frame_rate: float) -> None:

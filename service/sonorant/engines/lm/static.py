@@ -1,14 +1,14 @@
 """Decoding steps of one fixed shape, which torch.compile can turn into a CUDA graph."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from sonorant.engines.lm.decoder import Attention, Decoder, KVCache, ModelArgs
+from sonorant.engines.lm.decoder import KVCache, TorchDecoder
 
 Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -21,16 +21,6 @@ WARM_UP_STEPS = 3
 """torch compiles at the first step, records the graph at the second, and replays it after that."""
 
 
-class Traceable(Decoder, Protocol):
-    """A `Decoder` in plain torch, whose layers can run with another attention."""
-
-    args: ModelArgs
-    max_positions: int
-
-    def forward(self, x: Tensor, positions: Tensor, attention: Attention) -> Tensor:
-        """`x` is [batch, steps, dim], and `positions` is [batch, steps]."""
-
-
 class StaticDecoder:
     """A `Decoder` that decodes through a static KV cache with a fixed number of slots.
 
@@ -38,9 +28,9 @@ class StaticDecoder:
     number of jobs can wait, and a cache is copied in only when no slot has its current version.
     """
 
-    def __init__(self, eager: Traceable, slots: int, compile: Callable[[Step], Step]) -> None:
+    def __init__(self, eager: TorchDecoder, slots: int, compile: Callable[[Step], Step]) -> None:
         self._eager = eager
-        self._length = min(MAX_POSITIONS, eager.max_positions)
+        self._length = min(MAX_POSITIONS, len(eager.rope_table))
         like = eager.new_cache().data
         layers, _, heads, _, head_dim = like.shape
         slot_bytes = layers * 2 * heads * self._length * head_dim * like.element_size()
@@ -52,7 +42,10 @@ class StaticDecoder:
             for buffer in pair:
                 torch._dynamo.mark_static_address(buffer)
         self._versions: list[object] = [None] * slots
-        self._step = compile(self._uncompiled_step)
+        self._step = torch.inference_mode()(compile(self._uncompiled_step))
+        # torch keeps CUDA graphs for each thread, and compiles again for each thread count. So one
+        # thread runs the step, whichever worker calls.
+        self._thread = ThreadPoolExecutor(1, "sonorant-graph")
 
     def new_cache(self) -> KVCache:
         return self._eager.new_cache()
@@ -80,7 +73,8 @@ class StaticDecoder:
             positions[slot] = cache.extend(1)
         rows = x.new_zeros(len(positions), x.shape[1])
         rows[slots] = x
-        rows, written = self._step(rows, torch.tensor(positions, device=x.device))
+        inputs = rows, torch.tensor(positions, device=x.device)
+        rows, written = self._thread.submit(self._step, *inputs).result()
         for slot, cache in zip(slots, caches, strict=True):
             cache.data[:, :, :, cache.length - 1] = written[:, :, slot]
             self._versions[slot] = cache.version

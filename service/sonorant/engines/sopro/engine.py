@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import torch
 from sopro import SoproTTS
@@ -22,67 +21,57 @@ from sonorant.engines.interface import (
     Done,
     Event,
     LoadOptions,
-    Prepare,
     Reference,
     Result,
     Sampling,
     Speak,
-    Spec,
     Usage,
-    VoiceData,
 )
+from sonorant.engines.lm.engine import CloningEngine, check_min_length
+from sonorant.engines.lm.prompt_cache import DEFAULT_BYTES, PromptCache
 from sonorant.engines.lm.sampling import with_defaults
-from sonorant.engines.lm.speak_loop import SpeakLoop
-from sonorant.engines.reference_voices import read_reference, reference_voices
-from sonorant.engines.sopro.edges import Edges
+from sonorant.engines.lm.speak_loop import USUAL_SECONDS_PER_CHARACTER, SpeakLoop, max_turn_seconds
+from sonorant.engines.reference_voices import read_reference
 from sonorant.engines.sopro.rng import Rng
-from sonorant.engines.sopro.voice import PromptCache, Voice
-from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, Steps
+from sonorant.engines.sopro.trimming import Trimmer
+from sonorant.engines.sopro.voice import Voice, prompt_bytes, solve_prompt
+from sonorant.engines.stepping import Steps
 from sonorant.engines.weights import reading
-from sonorant.errors import Unsupported
 from sonorant.text.characters import has_speech
 from sonorant.text.segment import Segment
 
 STEP_TOKENS = 4
-SPARE_SECONDS, MAX_SECONDS_PER_CHARACTER = 5, 0.5
-"""Together, the longest that a turn may last, within the checkpoint's own limit."""
-USUAL_SECONDS_PER_CHARACTER = 0.1
-"""For sizing the acoustic model's cache in advance. It grows if a turn is slower."""
 
 Line = tuple[str, str]
 """The text of a turn, and its language."""
 
 
-class SoproEngine(GeneratorEngine):
-    def __init__(self, tts: SoproTTS) -> None:
-        self.tts = tts
-        self.sample_rate: int = tts.sample_rate
-        self.voices = reference_voices()
-        self.prompts = PromptCache(tts)
-
-    def find_style(self, name: str) -> VoiceData | None:
-        return None
+class SoproEngine(CloningEngine):
+    def __init__(self, options: LoadOptions) -> None:
+        device = pick_device(options.device)
+        (folder,) = {fetch_file(options, name).parent for name in ARTIFACT_FILES}
+        # The package builds its networks on the CPU with random weights, then replaces those.
+        with reading(folder, "a checkpoint of Sopro V2"), Rng(None, torch.device("cpu")):
+            self.tts = SoproTTS.from_pretrained(folder, device)
+        self.sample_rate: int = self.tts.sample_rate
+        self.limit_caches(DEFAULT_BYTES)
 
     def limit_caches(self, max_bytes: int) -> None:
-        self.prompts.max_bytes = max_bytes
+        self.prompts = PromptCache(max_bytes, prompt_bytes)
 
-    def run(self, spec: Spec) -> Steps[None]:
-        match spec:
-            case Speak():
-                return SoproSpeaker(self, spec).run()
-            case Prepare():  # The model has no voice without a reference.
-                return self._prepare(spec.references or [read_reference(self.voices[0].name)])
-        raise Unsupported(f"this model has no {type(spec).__name__.lower()} job")
+    def speak(self, spec: Speak) -> Steps[None]:
+        return SoproSpeaker(self, spec).run()
 
-    @torch.inference_mode()
-    def step(self, jobs: Sequence[GeneratorJob[Any]]) -> list[list[Event]]:
-        return super().step(jobs)
-
-    def _prepare(self, references: Sequence[Reference]) -> Steps[None]:
-        data = Voice.encode(self.tts, references).to_data()
+    def prepare(self, references: Sequence[Reference]) -> Steps[None]:
+        check_min_length(references)
+        # The model has no voice without a reference.
+        data = Voice.encode(self.tts, references or [read_reference(self.voices[0].name)]).to_data()
         yield []
-        yield from self.prompts.open(Voice.from_data(data, self.tts.device))
+        yield from solve_prompt(self.tts, Voice.from_data(data, self.tts.device), self.prompts)
         yield [Result(data)]
+
+
+load = SoproEngine
 
 
 class SoproSpeaker(SpeakLoop[Line]):
@@ -106,29 +95,29 @@ class SoproSpeaker(SpeakLoop[Line]):
 
     def say(self, line: Line) -> Steps[Done]:
         tts, (text, _) = self._tts, line
-        seconds = SPARE_SECONDS + MAX_SECONDS_PER_CHARACTER * len(text)
-        limit = self._params.token_limit(self._tokens_in(min(seconds, tts.generation.max_seconds)))
+        seconds = min(max_turn_seconds(text), tts.generation.max_seconds)
+        limit = self._params.token_limit(self._tokens_in(seconds))
         usual = self._tokens_in(1 + USUAL_SECONDS_PER_CHARACTER * len(text))
-        prompt = yield from self._prompts.open(self._voice)
-        sound = _Sound(tts, self._voice, prompt, min(usual, limit), self._rng)
-        edges = Edges(tts.sample_rate, float(self._voice.level_db), self._previous_turn is None)
+        prompt = yield from solve_prompt(tts, self._voice, self._prompts)
+        synthesis = _Synthesis(tts, self._voice, prompt, min(usual, limit), self._rng)
+        trimmer = Trimmer(tts.sample_rate, float(self._voice.level_db), self._previous_turn is None)
         prefix = self._prefix(line)
         yield []
         pending: list[Tensor] = []
         for count, token in enumerate(self._generate(prefix, limit)):
             pending.append(token)
-            if len(pending) * tts.hop_ratio == sound.chunk_frames:
-                yield _events(edges.push(sound.extend(pending)))
+            if len(pending) * tts.hop_ratio == synthesis.chunk_frames:
+                yield _events(trimmer.push(synthesis.extend(pending)))
                 pending = []
             elif count % STEP_TOKENS == 0:
                 yield []
         if pending:
-            yield _events(edges.push(sound.extend(pending)))
-        yield _events(edges.finish(sound.rest()))
-        self._previous_turn = sound.tokens
-        count = sound.tokens.shape[1]
+            yield _events(trimmer.push(synthesis.extend(pending)))
+        yield _events(trimmer.finish(synthesis.finish()))
+        self._previous_turn = synthesis.tokens
+        count = synthesis.tokens.shape[1]
         outcome = Done("stop" if count < limit else "length", Usage(prefix.shape[1], count))
-        return self.forgiving_one_overrun(outcome, self._params.max_new_tokens)
+        return self.allow_one_overrun(outcome, self._params.max_new_tokens)
 
     def _prefix(self, line: Line) -> Tensor:
         """The voice's style, the text, and the speech to continue, as (1, positions, width)."""
@@ -162,7 +151,7 @@ class SoproSpeaker(SpeakLoop[Line]):
         return math.ceil(seconds * self._sample_rate / token_samples)
 
 
-class _Sound(StreamSession):  # type: ignore[misc]
+class _Synthesis(StreamSession):  # type: ignore[misc]
     """One turn's acoustic model and vocoder, with the job's own noise."""
 
     def __init__(
@@ -182,10 +171,6 @@ class _Sound(StreamSession):  # type: ignore[misc]
         wave: Tensor | None = self.push(torch.stack(list(tokens), 1))
         return torch.zeros(0) if wave is None else wave
 
-    def rest(self) -> Tensor:
-        wave: Tensor = self.finish()
-        return wave
-
     def _noise(self, frames: int) -> Tensor:
         with self._rng:
             noise: Tensor = super()._noise(frames)
@@ -194,11 +179,3 @@ class _Sound(StreamSession):  # type: ignore[misc]
 
 def _events(samples: Samples) -> list[Event]:
     return [Audio(samples)] if len(samples) else []
-
-
-def load(options: LoadOptions) -> SoproEngine:
-    device = pick_device(options.device)
-    (folder,) = {fetch_file(options, name).parent for name in ARTIFACT_FILES}
-    with reading(folder, "a checkpoint of Sopro V2"):
-        tts = SoproTTS.from_pretrained(folder, device)
-    return SoproEngine(tts)

@@ -4,7 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import init
 from torch.overrides import TorchFunctionMode
+
+_DRAWS = (torch.randn, torch.multinomial)
+_INITIALISERS = (
+    init.uniform_,
+    init.normal_,
+    init.kaiming_uniform_,
+    Tensor.uniform_,
+    Tensor.normal_,
+)
 
 
 class Rng(TorchFunctionMode):
@@ -28,6 +39,6 @@ class Rng(TorchFunctionMode):
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if func in (torch.randn, torch.multinomial):
+        if func in _DRAWS or func in _INITIALISERS:
             kwargs = {**(kwargs or {}), "generator": self._generator}
         return func(*args, **kwargs or {})

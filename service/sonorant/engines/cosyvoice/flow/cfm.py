@@ -3,18 +3,15 @@
 Each chunk is solved by Euler steps with classifier-free guidance, after a reference whose KV cache
 is shared.
 
-    prompts = PromptCache(Flow(path, device, dtype, compile))     # one for the engine
-    stream = yield from prompts.open(tokens, mel, speaker)        # one for each utterance
+    flow = Flow(path, device, dtype, compile)              # one for the engine
+    stream = yield from flow.open(tokens, mel, speaker)    # one for each utterance
     frames = yield from stream.push(new_tokens, last=False)
 """
 
-import hashlib
 import math
-from collections import OrderedDict
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -29,6 +26,7 @@ from sonorant.engines.cosyvoice.flow.encoder import (
 )
 from sonorant.engines.cosyvoice.flow.estimator import Estimator
 from sonorant.engines.cosyvoice.flow.layers import ChunkState, LayerCache
+from sonorant.engines.lm.prompt_cache import DEFAULT_BYTES, PromptCache, prompt_key
 from sonorant.engines.nn.layers import Linear
 from sonorant.engines.stepping import Steps
 from sonorant.engines.weights import Weights
@@ -43,7 +41,6 @@ CHUNK_TOKENS = 25
 RECENT_CHUNKS = 15
 """A chunk attends to the reference and to this many seconds of its own speech. The publisher's
 attends to all of it, but each second's KV cache takes 115 MB, or twice that in float32."""
-PROMPT_BYTES = 2 * 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +50,14 @@ class ChunkCache:
     encoder: LayerCache
     steps: tuple[LayerCache, ...]
 
-    @cached_property
-    def size(self) -> int:
-        """In bytes."""
-        return sum(kept.nbytes for cache in (self.encoder, *self.steps) for kept in cache.values())
-
 
 class Flow:
-    """The encoder and the estimator. It holds only weights, so every job shares it."""
+    """The encoder and the estimator, and the KV caches of recent voices. Every job shares it."""
 
     def __init__(
         self, path: Path, device: torch.device, dtype: torch.dtype, compile: bool = True
     ) -> None:
-        weights = Weights(path, device, "CosyVoice2's flow")
+        weights = Weights(path, device, "is not CosyVoice2's flow")
         times = 1 - torch.cos(torch.linspace(0, 1, STEPS + 1) * math.pi / 2)
         self._dts: list[float] = times.diff().tolist()
         self._encoder = ConformerEncoder(weights, dtype)
@@ -76,6 +68,23 @@ class Flow:
         # The publisher starts every utterance from this same noise, which is not in the file.
         noise = torch.randn(MELS, NOISE_FRAMES, generator=torch.Generator().manual_seed(0))
         self._noise = noise.T.to(device)
+        self.limit_cache(DEFAULT_BYTES)
+
+    def limit_cache(self, max_bytes: int) -> None:
+        """The latest voice stays even if it is larger, or each turn would solve it again."""
+        self.voices: PromptCache[MelStream] = PromptCache(
+            max_bytes, lambda stream: min(stream.nbytes, max_bytes)
+        )
+
+    def open(self, tokens: Sequence[int], mel: Tensor, speaker: Tensor) -> Steps["MelStream"]:
+        """A new utterance in a voice: its tokens, their (frames, 80) mel and CAM++'s vector."""
+        key = prompt_key(torch.tensor(tokens), mel, speaker)
+        if (stream := self.voices.get(key)) is None:
+            stream = MelStream(self, tokens, mel, speaker)
+            yield from stream.push(())
+            stream = self.voices.setdefault(key, stream)
+        # A stream rebinds its fields and never mutates them, so a shallow copy is independent.
+        return copy(stream)
 
     def solve(
         self,
@@ -123,9 +132,10 @@ class MelStream:
         self._frames_done = 0
 
     @property
-    def size(self) -> int:
-        """Of its KV cache, in bytes."""
-        return sum(cache.size for cache in self._past)
+    def nbytes(self) -> int:
+        """The size of its KV cache."""
+        caches = (cache for chunk in self._past for cache in (chunk.encoder, *chunk.steps))
+        return sum(kept.nbytes for cache in caches for kept in cache.values())
 
     @property
     def wanted(self) -> int:
@@ -154,29 +164,3 @@ class MelStream:
         self._pending = self._pending[count:]
         self._frames_done += len(mel)
         return mel[max(len(self._reference) - start, 0) :].cpu()
-
-
-class PromptCache:
-    """An LRU cache of streams that have run through a voice's reference. The worker owns it.
-
-    A voice's keys and values are far too large for its `VoiceData`, so they are kept here, within
-    a budget of bytes. The latest voice always stays.
-    """
-
-    def __init__(self, flow: Flow, max_bytes: int = PROMPT_BYTES) -> None:
-        self._flow, self.max_bytes = flow, max_bytes
-        self._ready: OrderedDict[bytes, MelStream] = OrderedDict()
-
-    def open(self, tokens: Sequence[int], mel: Tensor, speaker: Tensor) -> Steps[MelStream]:
-        """A new utterance in a voice: its tokens, their (frames, 80) mel and CAM++'s vector."""
-        parts = torch.tensor(tokens), mel, speaker
-        key = hashlib.sha256(b"".join(part.numpy().tobytes() for part in parts)).digest()
-        if (stream := self._ready.get(key)) is None:
-            stream = MelStream(self._flow, tokens, mel, speaker)
-            yield from stream.push(())
-            stream = self._ready.setdefault(key, stream)
-        self._ready.move_to_end(key)
-        while len(self._ready) > 1 and sum(x.size for x in self._ready.values()) > self.max_bytes:
-            self._ready.popitem(last=False)
-        # A stream rebinds its fields and never mutates them, so a shallow copy is independent.
-        return copy(stream)

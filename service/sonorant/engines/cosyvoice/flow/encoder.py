@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu, pad, scaled_dot_product_attention, silu
 
-from sonorant.engines.cosyvoice.config import CODES
 from sonorant.engines.cosyvoice.flow.layers import ChunkState, causal_conv, im2col, split_heads
 from sonorant.engines.nn.layers import LayerNorm, Linear
 from sonorant.engines.weights import Weights
 
+CODES = 6561
+"""The size of the speech tokens' vocabulary."""
+TOKENS_PER_SECOND = 25
 MELS = 80
 FRAMES_PER_TOKEN = 2
 LOOK_AHEAD = 3
@@ -28,12 +30,15 @@ class ConformerEncoder:
         def take_conv(name: str, taps: int) -> tuple[Tensor, Tensor]:
             return weights.take_layer(f"encoder.{name}", width, width, taps)
 
+        def take_layers(prefix: str) -> list[_ConformerLayer]:
+            return [_ConformerLayer(weights, x, width, dtype) for x in weights.numbered(prefix)]
+
         self._look_ahead = Linear(*take_conv("pre_lookahead_layer.conv1", LOOK_AHEAD + 1), dtype)
         self._look_back = causal_conv(*take_conv("pre_lookahead_layer.conv2", 3), dtype)
-        self._token_layers = _take_layers(weights, "encoder.encoders", width, dtype)
+        self._token_layers = take_layers("encoder.encoders")
         self._upsample = causal_conv(*take_conv("up_layer.conv", 5), dtype)
         self._embed_frames = _Embedding(weights, "encoder.up_embed", width, dtype)
-        self._frame_layers = _take_layers(weights, "encoder.up_encoders", width, dtype)
+        self._frame_layers = take_layers("encoder.up_encoders")
         self._norm = LayerNorm(weights, "encoder.after_norm", width)
         self._project = Linear(*weights.take_layer("encoder_proj", MELS, width))
 
@@ -94,12 +99,6 @@ class _ConformerLayer:
         bias = scores.gather(2, windows.expand(self._heads, -1, -1))
         attended = scaled_dot_product_attention(queries + self._content_bias, keys, values, bias)
         return self._out(attended.transpose(0, 1).flatten(1))
-
-
-def _take_layers(
-    weights: Weights, prefix: str, width: int, dtype: torch.dtype
-) -> list[_ConformerLayer]:
-    return [_ConformerLayer(weights, name, width, dtype) for name in weights.numbered(prefix)]
 
 
 def _run_layers(layers: list[_ConformerLayer], x: Tensor, chunk: ChunkState) -> Tensor:

@@ -1,7 +1,6 @@
 """The flow's velocity estimator: a causal 1-D U-Net, all at one resolution."""
 
 import math
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,7 +13,6 @@ from sonorant.engines.cosyvoice.flow.layers import (
     ChunkState,
     TorchBlock,
     causal_conv,
-    take_block,
 )
 from sonorant.engines.cosyvoice.flow.native import native_blocks
 from sonorant.engines.nn.conv import StreamingConv
@@ -34,11 +32,13 @@ class Estimator:
         heads = weights.rows(f"{PREFIX}.down_blocks.0.1.0.attn1.to_q.weight") // HEAD_WIDTH
         time_embedding = _timestep_embedding(weights, times, 4 * width)
         native = native_blocks(width, times.device, dtype) if compile else None
-        make_block = native or partial(TorchBlock, dtype=dtype)
+
+        def block(name: str) -> Block:
+            plain = TorchBlock(weights, name, width, heads, torch.float32 if native else dtype)
+            return native(plain) if native else plain
 
         def stage(name: str, inputs: int) -> _UNetStage:
-            names = weights.numbered(f"{name}.1")
-            blocks = [make_block(take_block(weights, each, width, heads)) for each in names]
+            blocks = [block(each) for each in weights.numbered(f"{name}.1")]
             return _UNetStage(weights, f"{name}.0", (width, inputs), time_embedding, dtype, blocks)
 
         def conv(name: str) -> StreamingConv:

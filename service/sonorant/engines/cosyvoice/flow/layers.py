@@ -6,11 +6,10 @@ That block holds nine tenths of the flow's arithmetic. Activations are float32
 
 from collections import ChainMap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.nn.functional import gelu, linear, scaled_dot_product_attention
 
 from sonorant.engines.nn.conv import StreamingConv, StreamState
 from sonorant.engines.nn.layers import LayerNorm, Linear
@@ -64,51 +63,33 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     return torch.unflatten(x, -1, (heads, -1)).transpose(-2, -3)
 
 
-@dataclass(frozen=True)
-class BlockWeights:
-    """One block's tensors, from which a `TorchBlock` or its native twin is made."""
-
-    attention_norm: LayerNorm
-    query: Tensor
-    key_value: Tensor
-    out: tuple[Tensor, Tensor]
-    ffn_norm: LayerNorm
-    up: tuple[Tensor, Tensor]
-    down: tuple[Tensor, Tensor]
-
-
-def take_block(weights: Weights, name: str, width: int, heads: int) -> BlockWeights:
-    inner = heads * HEAD_WIDTH
-    query, key, value = (weights.take(f"{name}.attn1.to_{x}.weight", inner, width) for x in "qkv")
-    return BlockWeights(
-        attention_norm=LayerNorm(weights, f"{name}.norm1", width),
-        query=query,
-        key_value=torch.cat([key, value]),
-        out=weights.take_layer(f"{name}.attn1.to_out.0", width, inner),
-        ffn_norm=LayerNorm(weights, f"{name}.norm3", width),
-        up=weights.take_layer(f"{name}.ff.net.0.proj", 4 * width, width),
-        down=weights.take_layer(f"{name}.ff.net.2", width, 4 * width),
-    )
-
-
 class TorchBlock:
-    """A pre-norm block. Each frame attends to its whole chunk and to the cached ones before."""
+    """A pre-norm block. Each frame attends to its whole chunk and to the cached ones before.
 
-    def __init__(self, weights: BlockWeights, dtype: torch.dtype) -> None:
-        self._dtype = dtype
-        self._heads = len(weights.query) // HEAD_WIDTH
-        self._attention_norm, self._ffn_norm = weights.attention_norm, weights.ffn_norm
-        self._query = Linear(weights.query, None, dtype)
-        self._key_value = Linear(weights.key_value, None, dtype)
-        self._out = Linear(*weights.out, dtype)
-        self._up = Linear(*weights.up, dtype)
-        self._down = Linear(*weights.down, dtype)
+    Its native twin is packed from its tensors.
+    """
+
+    def __init__(
+        self, weights: Weights, name: str, width: int, heads: int, dtype: torch.dtype
+    ) -> None:
+        def take_layer(part: str, *shape: int) -> list[Tensor]:
+            return [each.to(dtype) for each in weights.take_layer(f"{name}.{part}", *shape)]
+
+        inner, self._heads, self._dtype = heads * HEAD_WIDTH, heads, dtype
+        qkv = [weights.take(f"{name}.attn1.to_{x}.weight", inner, width).to(dtype) for x in "qkv"]
+        self.query, self.key_value = qkv[0], torch.cat(qkv[1:])
+        self.out = take_layer("attn1.to_out.0", width, inner)
+        self.up = take_layer("ff.net.0.proj", 4 * width, width)
+        self.down = take_layer("ff.net.2", width, 4 * width)
+        self.attention_norm = LayerNorm(weights, f"{name}.norm1", width)
+        self.ffn_norm = LayerNorm(weights, f"{name}.norm3", width)
 
     def __call__(self, x: Tensor, chunk: ChunkState) -> Tensor:
-        normed = self._attention_norm(x).to(self._dtype)
-        kv = chunk.extend_kv(self, self._key_value(normed))
+        normed = self.attention_norm(x).to(self._dtype)
+        kv = chunk.extend_kv(self, linear(normed, self.key_value))
         keys, values = split_heads(kv, 2 * self._heads).chunk(2, 1)  # (2, heads, time, width)
-        queries = split_heads(self._query(normed), self._heads)
+        queries = split_heads(linear(normed, self.query), self._heads)
         attended = scaled_dot_product_attention(queries, keys, values)
-        x = x + self._out(attended.transpose(1, 2).flatten(2))
-        return x + self._down(gelu(self._up(self._ffn_norm(x))))
+        x = x + linear(attended.transpose(1, 2).flatten(2), *self.out)
+        hidden = gelu(linear(self.ffn_norm(x).to(self._dtype), *self.up))
+        return x + linear(hidden, *self.down)

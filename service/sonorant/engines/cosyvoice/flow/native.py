@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sonorant.engines.cosyvoice.flow.layers import HEAD_WIDTH, Block, BlockWeights, ChunkState
+from sonorant.engines.cosyvoice.flow.layers import HEAD_WIDTH, Block, ChunkState, TorchBlock
 from sonorant.engines.devices import pick_kernels
 from sonorant.engines.kernels import FLOW_BRANCHES, Kernels, PackedFlowBlock, PackedFlowMatrix
 
@@ -29,7 +29,8 @@ class NativeBlocks:
         self._blocks: list[PackedFlowBlock] = []
         self._spare: deque[NDArray[np.int32]] = deque(maxlen=SPARE_PAGES)
 
-    def __call__(self, weights: BlockWeights) -> Block:
+    def __call__(self, weights: TorchBlock) -> Block:
+        """The twin of a float32 block."""
         self._blocks.append(_pack_block(weights))
         return partial(self._run_block, len(self._blocks) - 1)
 
@@ -64,7 +65,7 @@ def native_blocks(width: int, device: torch.device, dtype: torch.dtype) -> Nativ
     return NativeBlocks(kernels) if kernels is not None and kernels.has_flow else None
 
 
-def _pack_block(weights: BlockWeights) -> PackedFlowBlock:
+def _pack_block(weights: TorchBlock) -> PackedFlowBlock:
     width = weights.query.shape[1]
     qkv = torch.cat([weights.query, weights.key_value]).view(3, -1, HEAD_WIDTH, width)
     return PackedFlowBlock(

@@ -13,7 +13,7 @@ SOFT_START_DENSITY = 0.35
 """Quiet sound before the onset is speech if it is that near, or fills this much of the gap."""
 
 
-class Edges:
+class Trimmer:
     """Holds a turn's audio back until speech begins, and drops the silence before and after it."""
 
     def __init__(self, sample_rate: int, reference_db: float, is_first_turn: bool) -> None:
