@@ -28,10 +28,6 @@ def read(text, **options):
         ("pl", "Mam 3 psy i kota."),
         ("pl", "Pociąg odjeżdża o 9."),
         ("pl", "Kup np. 2 jabłka."),
-        ("de", "Am 3. Oktober 1990 war es kalt."),
-        ("de", "Das kostet z.B. 3,50 €."),
-        ("de", "Ich habe 1 Katze."),
-        ("de", "Es sind 1 500 Meter."),
         ("nl", "De trein vertrekt om 9:05."),
     ],
 )

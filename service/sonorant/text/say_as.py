@@ -11,7 +11,9 @@ from sonorant.text.normalise import read_aloud
 _SPELT = ("characters", "spell-out", "verbatim", "letters", "digits", "number_digit")
 _WHOLE_NUMBER = regex.compile(r"[0-9]{1,12}")
 _DATE_FIELDS = ("mdy", "dmy", "ymd", "md", "dm", "ym", "my")
-_NUMBER_LOCALES = {"en-gb": "en", "pt": "pt_BR"}
+_NUMBER_LOCALES = {"en-gb": "en", "pt": "pt_BR", "pt-pt": "pt"}
+_ORDINALS = {"zh": "第{}", "ja": "第{}", "es": "{}.º", "fr": "{}e"}
+"""As they are written, in the languages that num2words lacks or misspells."""
 
 
 def say_as(kind: str, text: str, language: str) -> str:
@@ -50,8 +52,8 @@ def _spell(text: str, language: str) -> str:
 
 
 def _say_ordinal(number: int, language: str) -> str:
-    if language in ("zh", "ja"):
-        return _say_text(f"第{number}", language)
+    if language in _ORDINALS:
+        return _say_text(_ORDINALS[language].format(number), language)
     try:
         said: str = num2words(number, lang=_NUMBER_LOCALES.get(language, language), to="ordinal")
     except (NotImplementedError, LookupError, OverflowError):  # Not for this language or size.

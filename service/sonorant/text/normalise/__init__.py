@@ -4,13 +4,15 @@ Each language is a list of rules. At each place in a token, the first rule that 
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 import regex
 
-from sonorant.text.normalise import english, mandarin, others
-from sonorant.text.normalise.rules import apply_rules
+from sonorant.text.normalise import as_written, english, mandarin
+from sonorant.text.normalise.rules import Rule, apply_rules
+from sonorant.text.normalise.tables import TABLES
 
-_RULES = {**english.RULES, "zh": mandarin.RULES, **others.RULES, **others.AS_WRITTEN_RULES}
+_RULES = {**english.RULES, "zh": mandarin.RULES, **as_written.RULES}
 _PLAIN = regex.compile(r"""[\p{Pi}"(]*[\p{L}\p{M}'’]+[\p{Pf}"),;:!?]*|[，、；：,;]""")
 
 
@@ -21,7 +23,7 @@ def needs_context(token: str, behind: str = "") -> bool:
 
 def keeps_stops(language: str) -> bool:
     """Whether abbreviations and ordinals stay as written, with their full stops."""
-    return language in others.AS_WRITTEN_RULES
+    return language in as_written.RULES
 
 
 def read_aloud(behind: str, pieces: Sequence[str], language: str) -> tuple[str, int]:
@@ -29,6 +31,13 @@ def read_aloud(behind: str, pieces: Sequence[str], language: str) -> tuple[str, 
 
     `behind` is the text before it, and the other pieces are the tokens after it.
     """
-    if language not in _RULES:
-        return pieces[0], 1
-    return apply_rules(_RULES[language], behind, pieces)
+    rules = _rules_from_table(language) if language in TABLES else _RULES.get(language)
+    return apply_rules(rules, behind, pieces) if rules else (pieces[0], 1)
+
+
+@cache
+def _rules_from_table(language: str) -> list[Rule]:
+    """Made at first use, so that English never waits for them or for CLDR."""
+    from sonorant.text.normalise import others
+
+    return others.rules(TABLES[language])

@@ -3,7 +3,7 @@
 The digits stay. Their sound depends on the counter after them, which the engine knows better.
 """
 
-from sonorant.text.normalise.rules import MINUS, Match, any_of, rule
+from sonorant.text.normalise.rules import MINUS, STOPWATCH, Match, any_of, rule
 
 _NUMBER = r"\d++(?:[.,]\d++)*+"
 _CURRENCIES = {"¥": "円", "$": "ドル", "€": "ユーロ", "£": "ポンド"}
@@ -21,11 +21,18 @@ def _say_time(match: Match) -> str:
     return f"{int(match[1])}時" + (f"{int(match[2])}分" if int(match[2]) else "")
 
 
+def _say_stopwatch(match: Match) -> str:
+    parts = ((int(match["hour"] or 0), "時間"), (int(match["minute"]), "分"))
+    said = "".join(f"{value}{unit}" for value, unit in parts if value)
+    return f"{said}{int(match['second'])}.{match['decimals']}秒"
+
+
 RULES = [
     rule(
         r"(\d{4}) ([-/.]) (1[0-2]|0?[1-9]) \2 (3[01]|[12]\d|0?[1-9]) (?!\d)",
         lambda m: f"{m[1]}年{int(m[3])}月{int(m[4])}日",
     ),
+    rule(STOPWATCH, _say_stopwatch),
     rule(r"(2[0-4]|[01]?\d) [:：] ([0-5]\d) (?![\d:])", _say_time),
     rule(r"\d++ (?:-\d++)+", lambda m: m[0]),
     rule(r"(?<=\d\D{0,2}) [~〜–] (?=\p{Sc}?\d)", "から"),

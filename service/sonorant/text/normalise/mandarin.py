@@ -9,6 +9,7 @@ from sonorant.text.normalise.rules import (
     MINUS,
     PHONE,
     RANGE,
+    STOPWATCH,
     SUBTRACTION,
     TIMES,
     Match,
@@ -106,6 +107,12 @@ def _say_time(match: Match) -> str:
     return said + (_cardinal(second) + "秒" if second else "")
 
 
+def _say_stopwatch(match: Match) -> str:
+    parts = ((int(match["hour"] or 0), "小时"), (int(match["minute"]), "分"))
+    said = "".join(_count(str(value)) + unit for value, unit in parts if value)
+    return said + _number(f"{int(match['second'])}.{match['decimals']}") + "秒"
+
+
 def _say_money(match: Match) -> str:
     amount = regex.sub(r"\.0+$|(?<=\.\d)0$", "", match["amount"]) or "0"
     return _count(amount) + (match["scale"] or "") + _CURRENCIES[match["currency"]]
@@ -146,6 +153,7 @@ RULES = [
     ),
     rule(r"(?:1\d|20)\d\d (?=(?:[-–—~至到]\d{4})?[ ]?[年届屆])", lambda m: _digits(m[0])),
     rule(r"0(\d) (?=[月日号点时號點時])", lambda m: _digits(m[1])),
+    rule(STOPWATCH, _say_stopwatch),
     rule(r"(2[0-4]|[01]?\d) [:：] ([0-5]\d) (?:[:：]([0-5]\d))? (?!\d) 分?", _say_time),
     rule(r"(?<=\d) [:：] (?=\d)", "比"),
     rule(

@@ -30,7 +30,7 @@ def rule(pattern: str, say: str | Callable[[Match], str]) -> Rule:
 
 def any_of(texts: Iterable[str]) -> str:
     """A pattern for the longest of the texts that fits."""
-    return f"(?:{'|'.join(map(regex.escape, sorted(texts, key=len, reverse=True)))})"
+    return f"(?:{'|'.join(map(regex.escape, sorted(texts, key=len, reverse=True))) or '(?!)'})"
 
 
 def any_word(words: str) -> str:
@@ -69,6 +69,10 @@ MINUS = r"(?<![\p{Latin}\d%°)\]/-]) - (?=\p{Sc}?\.?\d)"
 RANGE = r"(?<=\d[%°]?[ ]?) (?:[–~]|(?<![ ])[—-]|-(?=[ ])) (?=[ ]?\p{Sc}?\d)"
 SUBTRACTION = r"(?<=\d[ ]?) - (?=[ ]?[\d.]{1,20}[ ]?=)"
 TIMES = r"(?<=\d[ ]?) [x*] (?=[ ]?\d)"
+STOPWATCH = r"""(?<![\d:]) (?:(?P<hour>0?\d):)? (?P<minute>[0-5]?\d) : (?P<second>[0-5]\d)
+                [.,] (?!000) (?P<decimals>\d{1,3}) (?![.:]?\d)"""
+"""A length of time with parts of a second: 01:23.456."""
+_ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}
 
 _SUFFIXES = """com org net edu gov io ai co dev app info me tv xyz uk us ca au cn de fr es it br in
     eu jp txt md pdf py js ts json yaml yml toml html css csv png jpg wav mp3 zip exe docx sh"""
@@ -107,6 +111,7 @@ def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
     """The last resort for what is not a letter or a digit."""
     return [
         *markup_rules(symbols),
+        rule(rf"(?>{any_of(symbols)}) (?=[.,;:!?)](?!\w))", lambda m: f" {symbols[m[0]]}"),
         rule(any_of(symbols), lambda m: f" {symbols[m[0]]} "),
         rule(r"\.{3,}", "..."),
         rule(r"([!?,;:])\1+", lambda m: m[1]),
@@ -120,6 +125,13 @@ def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
 def is_code(digits: str) -> bool:
     """Whether digits are read one by one, because they are very many or start with a zero."""
     return len(digits) > _LONGEST_NUMBER or (len(digits) > 1 and int(digits[0]) == 0)
+
+
+def roman_value(numeral: str) -> int:
+    letters = unicodedata.normalize("NFKC", numeral).upper()
+    values = [_ROMAN_VALUES.get(letter, 0) for letter in letters]
+    following = [*values[1:], 0]
+    return sum(-v if v < after else v for v, after in zip(values, following, strict=True))
 
 
 def say_groups(text: str, say_digits: Callable[[str], str], separator: str = ", ") -> str:

@@ -1,8 +1,10 @@
 """Where a segment may end: at the end of a sentence, or at the best gap in one that is too long."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import accumulate
+from typing import NamedTuple
 
 import regex
 
@@ -13,6 +15,8 @@ from sonorant.text.characters import (
     has_speech,
     spoken_size,
 )
+from sonorant.text.normalise.rules import any_of
+from sonorant.text.normalise.tables import TABLES, spellings
 from sonorant.text.segment import Word
 from sonorant.text.tokens import Token, TokenQueue
 
@@ -23,22 +27,21 @@ def _words(text: str) -> frozenset[str]:
 
 _NEVER_LAST = _words(
     """Mr Mrs Ms Mx Prof Rev Hon Gen Gov Sen Rep Capt Lt Col Sgt Mt Messrs Msgr Maj Cpl Pvt Adm
-    Cmdr MR MRS Pres Supt Insp Fr vs cf viz incl esp e.g i.e E.g I.e approx Approx Mme Mlle MM Sra
-    Srta Dra Dña Sig Dott Avv Ing डॉ т т.е т.к т.н ул напр проф"""
+    Cmdr MR MRS Pres Supt Insp Fr vs cf viz incl esp e.g i.e E.g I.e approx Approx Mme Mlle
+    т т.е т.к т.н ул напр проф"""
 )
 _BEFORE_NUMBERS = _words(
     """No Nos Fig Figs fig Vol Vols vol Ch ch Chap Sec Eq Eqs Art Op Pt p pp pg para ca c ext Ext
-    Tel tel Apt Ste Rm Rs Est est Sat Sun Bldg Cor Rom Ps Isa Eph Heb Deut Exod Prov Thess
-    pág núm"""
+    Tel tel Apt Ste Rm Rs Est est Sat Sun Bldg Cor Rom Ps Isa Eph Heb Deut Exod Prov Thess"""
 )
 _ALSO_WORDS = _words("No Art Sat Sun fig")
 """After these, "I" is the pronoun."""
 _BEFORE_NAMES = _words("Dr DR St ST Sr Ft v Mon Tue Tues Wed Thu Thur Thurs Fri")
 _MAY_BE_LAST = _words(
-    """etc ecc al Inc Ltd Corp Co Bros Jr Esq Univ Assn Dept dept govt misc Ph.D avg max
+    """etc al Inc Ltd Corp Co Bros Jr Esq Univ Assn Dept dept govt misc Ph.D avg max
     Ave Blvd Rd Hwy Pkwy Ln Ct Pl Sq Ter Cir Fl ed Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec
     ft lb lbs oz qt pt gal doz pkg sq tsp tbsp tbs Tsp Tbsp Tbs sec min mins hr hrs wk wks mo mos
-    yr yrs Ud Uds г гг вв д п т.д т.п др стр руб коп тыс млн млрд"""
+    yr yrs г гг вв д п т.д т.п др стр руб коп тыс млн млрд"""
 )
 _AFTER_TIMES = _words(
     """Eastern Central Mountain Pacific Monday Tuesday Wednesday Thursday Friday Saturday Sunday"""
@@ -61,13 +64,61 @@ _OLD_MONEY = regex.compile(r"£?\d+[sd]\.")
 _QUOTED_CRY = regex.compile(r"""(?r)[!?…][*_]*[”’"'»)][”’"'»)*_]*""")
 _ARABIC_END = regex.compile(f"(?r)[؟۔]{CLOSERS}")
 _NEVER_LAST_IN = {
-    # A German ordinal is a number and a full stop: am 3. Oktober.
-    "de": r"""z | z\.B | d\.h | u\.a | bzw | evtl | ggf | inkl | sog | vgl | Nr
-        | (?i: (?<!\bI[ ])am | im | vom | beim | zu[mr] | bis | ab | de[mnrs] | die | das
-             | (?:[msd]ein|ihr|jede)e?[mnrs]? | \w{3,7}tag, | mittwoch, ) [ ] \d{1,3}""",
     "nl": r"bijv | bv | dhr | mevr | nr | o\.a | d\.w\.z",
     "pl": r"np | tzn | tzw | tj | ul | m\.in | godz | prof",
 }
+_LISTED = _NEVER_LAST | _BEFORE_NUMBERS | _BEFORE_NAMES | _MAY_BE_LAST
+"""These are judged as above, whatever a language's table says of them."""
+
+
+class _Stop(NamedTuple):
+    """A kind of full stop, outside English, that may be inside its sentence."""
+
+    ending: regex.Pattern[str]
+    """The text up to the stop."""
+    goes_on: regex.Pattern[str]
+    """The start of the next word, if the sentence has not ended."""
+    is_sure: bool
+    """Whether it ends the sentence otherwise, even if it looks like an initial: `a. C.`"""
+
+
+def _stop(ending: str, goes_on: str, *, is_sure: bool = False) -> _Stop:
+    ending = rf"(?rx) (?<![\w.]) (?:{ending}) (?<=\.)"
+    return _Stop(regex.compile(ending), regex.compile(goes_on, regex.VERBOSE), is_sure)
+
+
+@cache
+def _stops_in(language: str) -> list[_Stop]:
+    if language in _NEVER_LAST_IN:
+        return [_stop(rf"(?:{_NEVER_LAST_IN[language]}) \.", ".")]
+    if not (table := TABLES.get(language)):
+        return []
+
+    def unlisted(forms: Iterable[str]) -> str:
+        names = (form[:-1] for form in forms if form.endswith("."))
+        return any_of(f"{name}." for name in names if name not in _LISTED and not _is_time(name))
+
+    titles, last = spellings(table.titles), spellings(table.short_forms)
+    before_numbers = unlisted(spellings(table.before_numbers))
+    units = [*table.units, *table.scales]
+    months = [f"{month}." for month in table.short_months.split()]
+    # `z. B.` is two tokens, and the first is a short form only if the second follows.
+    inner = {
+        (form[: gap.start()], form[gap.end() :].split()[0])
+        for form in (*titles, *last, *units)
+        for gap in regex.finditer(r"(?<=\.) ", form)
+    }
+    goes_on = table.expand(table.goes_on)
+    return [
+        *(_stop(rf"\d* {any_of([head])}", any_of([rest])) for head, rest in inner),
+        *(_stop(*map(table.expand, pair)) for pair in table.dotted_ordinals.items()),
+        _stop(unlisted(titles), "."),
+        _stop(rf"(?:{table.prefix})? {before_numbers}", r"\d|[IVXL]+\b(?<!\bI)"),
+        _stop(rf"\d+ \S{{0,2}} (?:[ ]de)? [ ] (?i:{any_of(months)})", r"\d{4}|\p{Ll}"),
+        _stop(r"\p{L}{2,3} \. [-–] \p{L}{2,3} \.", r"[\d\p{Ll}]"),  # Weekdays: lun.-ven.
+        _stop(rf"{unlisted(last)} | [\d.,¼-¾]+ [ ]? {unlisted(units)}", goes_on, is_sure=True),
+        _stop(rf"{table.lists['centuries']} [ ] [IVX] \.", goes_on, is_sure=True),
+    ]
 
 
 class SentenceEnds:
@@ -80,21 +131,21 @@ class SentenceEnds:
     def __init__(self, tokens: TokenQueue, languages: Sequence[str]) -> None:
         self._tokens = tokens
         self._arabic = "ar" in languages
-        self._never_last = [
-            regex.compile(rf"(?rx) (?<![\w.'’]) (?:{_NEVER_LAST_IN[language]}) \.")
-            for language in languages
-            if language in _NEVER_LAST_IN
-        ]
+        self._stops = [stop for language in languages for stop in _stops_in(language)]
 
     def at(self, index: int, behind: str) -> bool:
         """Whether the token ends its sentence. `behind` is the text before the first token."""
         token = self._tokens.peek(index)
         if self._arabic and _ARABIC_END.match(token.text):
             return True
-        if self._never_last and token.text.endswith("."):
+        if token.text.endswith(".") and token.kind != "label":
             text = behind + "".join(self._tokens.peek(i).with_space for i in range(index + 1))
-            if any(pattern.match(text) for pattern in self._never_last):
-                return False
+            if stops := [stop for stop in self._stops if stop.ending.match(text)]:
+                following = self._tokens.peek(index + 1)
+                if any(stop.goes_on.match(following.text) for stop in stops):
+                    return _opens_sentence(following)
+                if any(stop.is_sure for stop in stops):
+                    return True
         before = self._tokens.peek(index - 1).text if index else behind
         if token.text == "in." and before[-1:].isnumeric():  # Inches.
             return not _goes_on(self._tokens.peek(index + 1))

@@ -13,7 +13,7 @@ from sonorant.text.normalise.english.numbers import (
     plural,
     year,
 )
-from sonorant.text.normalise.rules import Match, Rule, any_of, any_word, rule
+from sonorant.text.normalise.rules import STOPWATCH, Match, Rule, any_of, any_word, rule
 
 _MONTHS = (
     "January", "February", "March", "April", "May", "June",
@@ -42,7 +42,7 @@ _DAY_AND_MONTH = rf"""(?={_MONTH_NUMBER}\D | \d\d\D{_MONTH_NUMBER}\b)
                       (?P<first>{_DAY_NUMBER}) (?P<mark>[-/.]) (?P<second>{_DAY_NUMBER})"""
 """In either order."""
 _LISTED = r"(?: [ ]?[-–/&][ ]? | ,[ ] | ,?[ ](?:to|through|thru|and|or)[ ] )"
-_HALF_DAY = r"(?:[ ]? (?P<half>[AaPp]) (?:\.[Mm]\.?|[Mm]) (?!\w))"
+_HALF_DAY = r"(?:[ ]? (?P<half>[AaPp]) (?:\.[ ]?[Mm]\.?|[Mm]) (?!\w))"
 
 _BEFORE_A_DATE = any_word(
     """on due until till since dated date starting ends effective born today_is date_is deadline_is
@@ -140,22 +140,27 @@ def _say_day(match: Match) -> str:
 
 def _say_time(match: Match) -> str:
     hour, minute = int(match["hour"]), int(match["minute"] or 0)
-    second = int(match.groupdict().get("second") or 0)
+    second = match.groupdict().get("second") or "0"
     parts = [cardinal(hour)]
     if minute:
         parts.append(pair(minute))
     elif not match["half"]:
         parts.append("o'clock" if 1 <= hour <= 12 else "hundred")
-    if second:
-        parts.append(f"and {number(str(second))} second{'s' * (second != 1)}")
+    if float(second):
+        parts.append(f"and {_count(second, 'second')}")
     if match["half"]:
         parts.append(f"{match['half'].upper()} M")
     return " ".join(parts)
 
 
-def _say_minutes_and_seconds(match: Match) -> str:
-    parts = ((int(match[1]), "minute"), (int(match[2]), "second"))
-    return " ".join(f"{cardinal(value)} {unit}{'s' * (value != 1)}" for value, unit in parts)
+def _count(amount: str, unit: str) -> str:
+    amount = amount.removeprefix("0") if amount[1:2].isdigit() else amount
+    return f"{number(amount)} {unit}{'s' * (amount != '1')}"
+
+
+def _say_stopwatch(match: Match) -> str:
+    parts = [_count(match[unit], unit) for unit in ("hour", "minute") if int(match[unit] or 0)]
+    return " ".join([*parts, _count(f"{match['second']}.{match['decimals']}", "second")])
 
 
 def _short_name(pattern: str) -> Rule:
@@ -180,11 +185,16 @@ _NAME_RULES = [
 _TIME_RULES = [
     rule(r"T (?<=\d-\d\dT) (?=\d\d:)", " at "),
     rule(r"0(\d)00 (?=[ ]?(?:hours|hrs)\b)", lambda m: f"oh {number(m[1])} hundred"),
-    rule(r"(?<![T\d][ ]?) 00: (\d\d) : (\d\d) (?![\dZ])", _say_minutes_and_seconds),
-    rule(r"Z\b (?<=:\d\dZ)", " UTC"),
+    rule(rf"(?<!\d-\d\d[T ]) (?![\d:]+,) {STOPWATCH}", _say_stopwatch),
     rule(
-        rf"""(?P<hour>2[0-4]|[01]?\d) : (?P<minute>[0-5]\d) (?::(?P<second>[0-5]\d))? (?!\d)
-             (?<!\bratio[ ]of[ ][\d:]+) (?![ ](?:ratio|scale|odds|dilution)\b) {_HALF_DAY}?""",
+        r"(?<![T\d][ ]?) 00: (\d\d) : (\d\d) (?![\dZ])",
+        lambda m: f"{_count(m[1], 'minute')} {_count(m[2], 'second')}",
+    ),
+    rule(r"Z\b (?<=:[\d.]+Z)", " UTC"),
+    rule(
+        rf"""(?P<hour>2[0-4]|[01]?\d) : (?P<minute>[0-5]\d) (?::(?P<second>[0-5]\d(?:\.\d+)?))?
+             (?!\d) (?<!\bratio[ ]of[ ][\d:]+) (?![ ](?:ratio|scale|odds|dilution)\b)
+             {_HALF_DAY}?""",
         _say_time,
     ),
     rule(rf"(?P<hour>1[0-2]|0?[1-9]) (?:\.(?P<minute>[0-5]\d))? {_HALF_DAY}", _say_time),

@@ -1,13 +1,9 @@
 """Roman numerals. Most are also letters or words, so the words around one decide."""
 
-import unicodedata
-
 import regex
 
 from sonorant.text.normalise.english.numbers import cardinal, ordinal
-from sonorant.text.normalise.rules import Match, any_word, rule
-
-_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100, "D": 500, "M": 1000}
+from sonorant.text.normalise.rules import Match, any_word, roman_value, rule
 
 _DIVISION = any_word(
     """chapter chap. ch. part pt. book volume vol. vols. act scene section article art. canto psalm
@@ -60,18 +56,12 @@ def looks_ahead(word: str, behind: str) -> bool:
     return _NUMERAL.fullmatch(word) is not None
 
 
-def _value(numeral: str) -> int:
-    values = [_VALUES.get(letter, 0) for letter in unicodedata.normalize("NFKC", numeral).upper()]
-    following = [*values[1:], 0]
-    return sum(-v if v < after else v for v, after in zip(values, following, strict=True))
-
-
 def _say_cardinal(match: Match) -> str:
-    return cardinal(_value(match[0]))
+    return cardinal(roman_value(match[0]))
 
 
 def _say_ordinal(match: Match) -> str:
-    return f"the {ordinal(_value(match[0]))}"
+    return f"the {ordinal(roman_value(match[0]))}"
 
 
 def _after(words: str, numeral: str) -> str:
