@@ -11,7 +11,8 @@ from kui.wsgi import Path as InPath
 from sonorant.api import app
 from sonorant.api.http import context
 from sonorant.api.http.routing import Route
-from sonorant.server.zibai_adapter import connection, listener
+from sonorant.server import sockets
+from sonorant.server.zibai_adapter import listener
 from sonorant.server.zibai_adapter.connection import Connection
 from tests.support import raw
 from tests.support.fakes import wait_until
@@ -99,7 +100,7 @@ def test_with_every_connection_busy_a_new_one_gets_503(synthesizer, monkeypatch)
 
 
 def test_a_client_that_does_not_read_gives_way(synthesizer, monkeypatch):
-    monkeypatch.setattr(connection, "READ_STALL_SECONDS", 0.1)
+    monkeypatch.setattr(sockets, "READ_STALL_SECONDS", 0.1)
     with serving(synthesizer, max_connections=1) as url, raw.connect(url) as deaf:
         deaf.sendall(raw.tts(text=LONG, streaming=True))
         assert raw.reply_on(deaf).status == 200

@@ -357,11 +357,12 @@ async def test_a_stop_closes_idle_connections_and_lets_a_stream_finish(synthesiz
             assert (await read_until(busy, "none"))[-1].type == "synthesize-stopped"
 
 
-def test_a_stream_that_outlasts_the_shutdown_timeout_is_cut(synthesizer):
+def test_a_stream_that_outlasts_the_shutdown_timeout_is_cut_after_an_error(synthesizer):
     with make_server(synthesizer) as server, raw_connection(server.url) as (client, file):
         client.sendall(b'{"type": "synthesize-start"}\n')
         assert read_event(file).type == "audio-start"
         server.begin_stop()
+        assert Error.from_event(read_event(file)) == Error("the server is shutting down", "503")
         assert file.read() == b""
 
 

@@ -6,7 +6,6 @@ An event is a line of JSON, which may announce more JSON and then a binary paylo
 import io
 import json
 import selectors
-import socket
 import threading
 import time
 from collections.abc import Callable
@@ -20,13 +19,8 @@ from wyoming.event import Event, Eventable, write_event
 
 from sonorant.api.http.bodies import check_json
 from sonorant.errors import InvalidInput, TooLarge
+from sonorant.server.sockets import LINGER_SECONDS, POLL_SECONDS, ClientSocket
 from sonorant.settings import Settings
-
-POLL_SECONDS = 0.1
-_SLICE_BYTES = 64 * 1024
-_LINGER_SECONDS = 1.0
-# `poll` has no limit on the numbers of its descriptors. Windows lacks it.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
 class HungUp(Exception):
@@ -41,9 +35,9 @@ class _Header(BaseModel):
 
 
 class Connection:
-    """One thread at a time may read or ask whether the client has gone. Any may write or cut."""
+    """One thread at a time may read or ask whether the client has gone. Any may write."""
 
-    def __init__(self, accepted: socket.socket, client: str, settings: Settings) -> None:
+    def __init__(self, accepted: ClientSocket, client: str, settings: Settings) -> None:
         self.client = client
         self.bytes_sent = 0
         self.count_received: Callable[[int], None] = lambda size: None
@@ -51,17 +45,14 @@ class Connection:
         self._socket = accepted
         self._settings = settings
         self._unread = bytearray()
-        self._write_lock = threading.Lock()
-        self._is_cut = False
-        with suppress(OSError):
-            accepted.settimeout(settings.write_timeout)
-            accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._write_lock = threading.RLock()
+        accepted.before_shutdown_cut = self._announce_shutdown
 
     def wait_for_event(self, timeout: float, give_up: Callable[[], bool]) -> bool:
         """Whether an event, or the end of the stream, comes before the time is up."""
         deadline = time.monotonic() + timeout
         while not give_up() and time.monotonic() < deadline:
-            if self._unread or self._readable(POLL_SECONDS):
+            if self._unread or self._socket.ready(POLL_SECONDS):
                 return True
         return False
 
@@ -80,44 +71,35 @@ class Connection:
     def write(self, event: Eventable) -> None:
         encoded = io.BytesIO()
         write_event(event.event(), encoded)
-        encoded.seek(0)
         with self._write_lock:
             try:
-                # In slices, so that the write timeout is for each of them.
-                while piece := encoded.read(_SLICE_BYTES):
-                    self._socket.sendall(piece)
-                    self.bytes_sent += len(piece)
+                self._socket.write(encoded.getvalue())
             except OSError:
                 raise HungUp from None
+            self.bytes_sent += encoded.tell()
 
     def gone(self) -> bool:
-        try:
-            return self._is_cut or (self._readable(0) and not self._socket.recv(1, socket.MSG_PEEK))
-        except OSError:
-            return True
+        return self._socket.gone()
 
-    def fail(self, status: int, cause: str, *, linger: float = _LINGER_SECONDS) -> None:
-        """Send `error` and end the stream, since a client may ignore the event and go on waiting.
-
-        Input is then discarded for a moment, because closing with some unread sends a reset, which
-        can make the client lose the error.
-        """
-        deadline = time.monotonic() + linger
-        with suppress(HungUp, OSError):
+    def fail(self, status: int, cause: str, *, linger: float = LINGER_SECONDS) -> None:
+        """Send `error` and end the stream, since a client may ignore it and go on waiting."""
+        with suppress(HungUp):
             self.write(Error(cause.encode(errors="replace").decode(), code=str(status)))
-            self._socket.shutdown(socket.SHUT_WR)
-            while self._readable(deadline - time.monotonic()) and self._socket.recv(_SLICE_BYTES):
-                if time.monotonic() > deadline:
-                    break
-
-    def cut(self) -> None:
-        """End the connection, waking any thread that is blocked on it."""
-        self._is_cut = True
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
+            self._socket.linger(linger)
 
     def close(self) -> None:
         self._socket.close()
+
+    def _announce_shutdown(self) -> None:
+        """Make `error` the last event, unless the client has stopped reading."""
+        with suppress(HungUp, ValueError):  # the session may have just closed the socket
+            has_room = self._socket.ready(0, selectors.EVENT_WRITE)
+            if has_room and self._write_lock.acquire(timeout=POLL_SECONDS):
+                try:
+                    self.write(Error("the server is shutting down", code="503"))
+                    self._socket.cut()
+                finally:
+                    self._write_lock.release()
 
     def _read_line(self, deadline: float) -> bytes:
         searched = 0
@@ -135,21 +117,17 @@ class Connection:
         return data
 
     def _receive(self, deadline: float) -> None:
-        if (left := deadline - time.monotonic()) <= 0 or not self._readable(left):
-            raise HTTPException(408, content="an event did not arrive in time")
+        left = deadline - time.monotonic()
         try:
-            data = self._socket.recv(_SLICE_BYTES)
+            data = self._socket.read(left) if left > 0 else None
         except OSError:
             raise HungUp from None
+        if data is None:
+            raise HTTPException(408, content="an event did not arrive in time")
         if not data:
             raise HungUp
         self.count_received(len(data))
         self._unread += data
-
-    def _readable(self, timeout: float) -> bool:
-        with _Selector() as selector:
-            selector.register(self._socket, selectors.EVENT_READ)
-            return bool(selector.select(timeout))
 
     def _parse(self, encoded: bytes) -> dict[str, Any]:
         with suppress(ValueError):

@@ -3,18 +3,18 @@
 import json
 import logging
 import math
-import selectors
 import socket
 import struct
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from sonorant.api.http.errors import error_body
+from sonorant.server.sockets import ClientSocket
 from sonorant.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,25 +22,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# On a full server, a client that takes longer than this to send or to read one slice is evicted.
-# A reader gets longer, because cutting it wastes the model's work.
-SEND_STALL_SECONDS, READ_STALL_SECONDS = 0.5, 3.0
-_SLICE_BYTES = 64 * 1024
-_LINGER_SECONDS = 1.0
-# `poll` opens no descriptor of its own and has no limit on their numbers. Windows lacks it.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-
-
-class RawStream(Protocol):
-    """A connection that has left HTTP. One thread may read while another writes."""
-
-    def read(self, timeout: float) -> bytes | None:
-        """The next bytes: empty at the end of the stream, and None if none come in time."""
-
-    def write(self, data: bytes) -> None: ...
-
-    def cut(self) -> None:
-        """End the connection, waking any thread that is blocked on it."""
+RawStream = ClientSocket
+"""A connection that has left HTTP."""
 
 
 class ReadTimeout(ConnectionAbortedError):
@@ -71,7 +54,7 @@ class State(Enum):
 _AWAITING_REQUEST = (State.QUEUED, State.IDLE, State.READING_HEAD)
 
 
-class Connection(socket.socket):
+class Connection(ClientSocket):
     """An accepted socket that enforces deadlines and knows where it is in the HTTP cycle.
 
     The zibai thread that serves it owns it and makes every change of state but one: any thread may
@@ -87,13 +70,8 @@ class Connection(socket.socket):
         stopping: threading.Event,
         on_recv: Callable[["Connection"], None],
     ) -> None:
-        super().__init__(fileno=accepted.detach())
+        super().__init__(accepted, settings.write_timeout)
         self.accepted_at = time.monotonic()
-        self.stalled_at = math.inf
-        """When the wait for the client that is in progress, if any, will count as a stall."""
-        self.bytes_sent = 0
-        """Since the latest request began."""
-        self.cut_by_shutdown = False
         self._settings = settings
         self._stopping = stopping
         self._on_recv = on_recv
@@ -101,13 +79,6 @@ class Connection(socket.socket):
         self._state = State.QUEUED
         self._idle_since = self.accepted_at
         self._read_deadline = math.inf
-        with suppress(OSError):
-            # Nagle's algorithm would hold the first audio behind the headers for 40 ms.
-            self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            # Limit unsent data. Otherwise the kernel buffers megabytes, and a client that reads at
-            # the pace of speech takes minutes to make room for the next write.
-            if hasattr(socket, "TCP_NOTSENT_LOWAT"):
-                self.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2 * _SLICE_BYTES)
 
     @property
     def idle_since(self) -> float:
@@ -144,7 +115,7 @@ class Connection(socket.socket):
         if not self._stopping.is_set() and self._move(State.READING_HEAD, to=State.CLOSING):
             self._send_error(400, "the request is not plain HTTP, or its head is too long")
         if self._state in (State.UPGRADED, State.CLOSING):
-            self._linger()
+            self.linger()
         with self._lock:
             self._state = State.ENDED
             super().close()
@@ -169,46 +140,18 @@ class Connection(socket.socket):
         with suppress(OSError):
             self.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
-    # I/O that bypasses zibai. After an upgrade, one thread may read while another writes.
-
-    def read(self, timeout: float, size: int = _SLICE_BYTES) -> bytes | None:
-        return super().recv(size) if self._readable(timeout) else None
-
-    def write(self, data: "ReadableBuffer") -> None:
-        # The socket's timeout covers a whole `sendall`. Slices keep a slow reader within it.
-        view = memoryview(data)
-        for start in range(0, len(view), _SLICE_BYTES):
-            with self.stalls_after(READ_STALL_SECONDS):
-                super().sendall(piece := view[start : start + _SLICE_BYTES])
-            self.bytes_sent += len(piece)
-
-    @contextmanager
-    def stalls_after(self, seconds: float) -> Iterator[None]:
-        """Mark a wait for the client, after `seconds` of which a full server may evict it."""
-        self.stalled_at = time.monotonic() + seconds
-        try:
-            yield
-        finally:
-            self.stalled_at = math.inf
-
     # Called from any thread.
-
-    def client_gone(self) -> bool:
-        try:
-            return self._readable(0) and not super().recv(1, socket.MSG_PEEK)
-        except (OSError, ValueError):
-            return True
 
     def cut(self) -> None:
         """Wake the serving thread, which then closes the connection."""
-        with self._lock, suppress(OSError):
+        with self._lock:
             self._state = State.ENDED
-            self.shutdown(socket.SHUT_RDWR)
+            super().cut()
 
     def close_if_idle(self) -> bool:
         """End the connection if it is waiting for a request and has no unread input."""
         with self._lock:
-            if self._state not in _AWAITING_REQUEST or self._readable(0):
+            if self._state not in _AWAITING_REQUEST or self.ready(0):
                 return False
             has_thread = self._state is not State.QUEUED
             self.cut()
@@ -223,8 +166,7 @@ class Connection(socket.socket):
                 return False
             limit = self._settings.max_connections
             self._send_error(503, f"too many connections: the limit is {limit}", "Retry-After: 1")
-            with suppress(OSError):
-                self.read(timeout=0)  # see `_linger`
+            self.linger(0)
             super().close()
             return True
 
@@ -252,19 +194,3 @@ class Connection(socket.socket):
         with suppress(OSError):
             logger.info("%s %d: %s", self.getpeername()[0], status, cause)
             self.write("\r\n".join(lines).encode())
-
-    def _readable(self, timeout: float) -> bool:
-        with _Selector() as selector:
-            selector.register(self, selectors.EVENT_READ)
-            return bool(selector.select(timeout))
-
-    def _linger(self) -> None:
-        """Discard input for a moment before closing.
-
-        Closing with unread input sends a reset, which can make the client lose the reply.
-        """
-        deadline = time.monotonic() + _LINGER_SECONDS
-        with suppress(OSError):
-            self.shutdown(socket.SHUT_WR)
-            while (left := deadline - time.monotonic()) > 0 and self.read(left):
-                pass

@@ -14,19 +14,12 @@ from zibai.core import serve  # type: ignore[import-untyped]
 
 from sonorant.errors import InvalidInput, TooLarge
 from sonorant.server.metrics import Metrics
-from sonorant.server.zibai_adapter.connection import (
-    SEND_STALL_SECONDS,
-    Connection,
-    RawStream,
-    ReadTimeout,
-)
+from sonorant.server.sockets import SEND_STALL_SECONDS, UNWIND_SECONDS
+from sonorant.server.zibai_adapter.connection import Connection, RawStream, ReadTimeout
 from sonorant.server.zibai_adapter.listener import ListeningSocket
 from sonorant.settings import Settings
 
-logger = logging.getLogger(__name__)
-
 _ACCEPT_LOOP_SECONDS = 0.25  # long enough for zibai to see its exit event
-_UNWIND_SECONDS = 1.0  # for a thread to return once its connection is cut
 
 
 class HttpServer:
@@ -65,10 +58,7 @@ class HttpServer:
         self._thread.join(_ACCEPT_LOOP_SECONDS)
         self._listener.close()
         self._listener.close_idle()  # any that were accepted meanwhile
-        self._thread.join(self._settings.shutdown_timeout)
-        if count := self._listener.cut_all():
-            logger.warning("Cut %d connection(s) that outlasted the shutdown timeout", count)
-        self._thread.join(_UNWIND_SECONDS)
+        self._listener.drain(self._settings.shutdown_timeout, self._thread.join)
 
     def _serve(self) -> None:
         serve(
@@ -76,7 +66,7 @@ class HttpServer:
             bind_sockets=[self._listener],
             max_workers=self._settings.max_connections,
             graceful_exit=self._stopping,
-            graceful_exit_timeout=self._settings.shutdown_timeout + 2 * _UNWIND_SECONDS,
+            graceful_exit_timeout=self._settings.shutdown_timeout + 2 * UNWIND_SECONDS,
             script_name="",
             socket_timeout=self._settings.write_timeout,
         )
@@ -117,14 +107,10 @@ class Exchange:
         return self._connection.cut_by_shutdown
 
     def client_gone(self) -> bool:
-        return self._connection.client_gone()
+        return self._connection.gone()
 
     def server_stopping(self) -> bool:
         return self._stopping.is_set()
-
-    def cut_at_shutdown(self) -> bool:
-        """Whether the server ended the connection because it is stopping."""
-        return self._stopping.is_set() and self._connection.ended
 
     def upgrade(self) -> RawStream:
         """Take the connection over from HTTP. The app's own response is then discarded."""
