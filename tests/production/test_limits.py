@@ -87,15 +87,18 @@ def test_a_body_that_would_grow_when_parsed(http, media_type, start, repeated, c
     assert cause in refusal(reply)
 
 
-@pytest.mark.parametrize("start", [b"", b"--b\r\nContent-Disposition: "])
-def test_a_form_whose_part_never_starts(http, start):
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [(b"", "Unexpected end"), (b"--b\r\nContent-Disposition: ", "header length")],
+)
+def test_a_form_whose_part_never_starts(http, start, cause):
     reply = http.post("/v1/tts", content=start + b"a" * 10**6, headers={"Content-Type": MULTIPART})
-    assert "headers do not end" in refusal(reply, 400)
+    assert cause in refusal(reply, 400)
 
 
 @pytest.mark.parametrize(
     ("headers", "content", "cause"),
-    [(b"X: y\r\n" * 64, b"", "header count"), (b"", b"\r\n--b-x" * 10**5, "inside a part")],
+    [(b"X: y\r\n" * 64, b"", "header count"), (b"", b"\r\n--b-x" * 10**5, "after boundary")],
     ids=["headers", "false boundaries"],
 )
 def test_a_part_that_would_be_slow_to_parse(http, headers, content, cause):

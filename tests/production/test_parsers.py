@@ -72,24 +72,40 @@ def test_an_upload_arrives_unchanged(pieces, size):
 @pytest.mark.parametrize("size", [1, 7, 65_536])
 def test_fields_are_read_however_the_form_is_cut(size):
     body = (
-        'a preamble\r\n--b\r\ncontent-disposition: form-data; name="声"\r\n\r\n你好\r\n'
+        'a preamble\r\n--b\r\ncontent-disposition: form-data; name="text"\r\n\r\n你好\r\n'
         "--b\r\nContent-Disposition: form-data; name=empty\r\n\r\n\r\n--b--\r\nan epilogue"
     ).encode()
     chunks = (body[start : start + size] for start in range(0, len(body), size))
     with ExitStack() as files:
         form = read_multipart(chunks, "b", "utf-8", files)
-    assert form.multi_items() == [("声", "你好"), ("empty", "")]
+    assert form.multi_items() == [("text", "你好"), ("empty", "")]
 
 
-def test_a_form_with_bare_line_feeds_is_read_and_its_file_is_not_touched():
-    content = b"one\n\ntwo\r\nthree\n"
-    body = HEAD.replace(b"\r", b"") + content
-    body += b"\n--b\nContent-Disposition: form-data; name=id\n\nanna\n--b--\n"
+def read_part(head, content, charset="utf-8"):
+    body = b"--b\r\nContent-Disposition: form-data; name=text" + head + b"\r\n\r\n" + content
     with ExitStack() as files:
-        form = read_multipart([body[:20], body[20:]], "b", "utf-8", files)
-        assert (form["f"].read(), form["id"]) == (content, "anna")
+        value = read_multipart(iter([body, b"\r\n--b--"]), "b", charset, files)["text"]
+        return value if isinstance(value, str) else value.read()
 
 
-def test_a_form_that_is_cut_short_is_an_error():
-    with ExitStack() as files, pytest.raises(ValueError, match="closing boundary"):
-        read_multipart([HEAD + b"half of a fi"], "b", "utf-8", files)
+def test_a_field_is_read_in_the_charset_that_is_named_or_refused():
+    gbk = "你好世界".encode("gbk")
+    assert read_part(b"", gbk, "gbk") == "你好世界"
+    assert read_part(b"\r\nContent-Type: text/plain; charset=GBK", gbk) == "你好世界"
+    with pytest.raises(ValueError, match="the field 'text' is not text in utf-8"):
+        read_part(b"", gbk)
+    with pytest.raises(LookupError, match="not a character set"):
+        read_part(b"\r\nContent-Type: text/plain; charset=punycode", b"a")
+
+
+def test_a_files_name_may_be_in_any_encoding():
+    assert read_part('; filename="小明.wav"'.encode("gbk"), b"RIFF") == b"RIFF"
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [(HEAD + b"half of a fi", "Unexpected end"), (HEAD.replace(b"\r", b""), "line break")],
+)
+def test_a_form_that_is_cut_short_or_has_bare_line_feeds_is_an_error(body, cause):
+    with ExitStack() as files, pytest.raises(ValueError, match=cause):
+        read_multipart(iter([body]), "b", "utf-8", files)

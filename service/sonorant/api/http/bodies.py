@@ -5,7 +5,6 @@ GIL and make up to 70 bytes of objects from a byte of input. The checks let malf
 so that the parser reports it.
 """
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ from baize.utils import cached_property
 from kui.wsgi import HTTPException, HttpRequest, HttpView
 
 from sonorant.api.http import context
-from sonorant.api.http.forms import read_multipart, read_urlencoded
+from sonorant.api.http.forms import decode, read_multipart, read_urlencoded
 from sonorant.api.http.metering import BodyMeter
 from sonorant.errors import InvalidInput, TooLarge
 from sonorant.settings import Settings
@@ -31,7 +30,6 @@ MULTIPART = "multipart/form-data"
 _FORM = "application/x-www-form-urlencoded"
 _ACCEPTED = ", ".join((MSGPACK, JSON, MULTIPART, _FORM))
 _METHODS = frozenset(map(str.upper, HttpView.HTTP_METHOD_NAMES))
-_NOT_CHARSETS = ("idna", "punycode")  # Python has codecs for these, which take quadratic time
 
 _JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[][{},:]', re.DOTALL)
 
@@ -113,20 +111,15 @@ class Request(HttpRequest):
         if kind == MSGPACK:
             check_msgpack(self.body, context.settings())
             return ormsgpack.unpackb(self.body)
+        charset = self.content_type.options.get("charset", "utf-8")
         if kind == MULTIPART:
             boundary = self.content_type.options.get("boundary", "")
-            return read_multipart(self.stream(), boundary, self._charset(), self._upload)
-        text = self.body.decode(self._charset())
+            return read_multipart(self.stream(), boundary, charset, self._upload)
+        text = decode(self.body, charset)
         if kind == JSON:
             check_json(text, context.settings())
             return json.loads(text.removeprefix("\ufeff"))
         return read_urlencoded(text)
-
-    def _charset(self) -> str:
-        name = codecs.lookup(self.content_type.options.get("charset", "utf-8")).name
-        if name in _NOT_CHARSETS:
-            raise LookupError(f"{name} is not a character set")
-        return name
 
 
 def _cause(error: Exception) -> str:
