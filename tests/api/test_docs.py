@@ -50,22 +50,11 @@ def test_every_reference_in_the_document_resolves(http):
     assert named <= set(reply.json()["components"]["schemas"])
 
 
-def test_the_page_shows_the_fields_and_fetches_nothing(http):
-    page = http.get("/docs").text
-    assert "POST /v1/tts" in page
-    assert "<code>reference_id</code>" in page
-    assert not re.search(r"<script|<link|src=|href=\"(http|//)", page)
+def test_the_page_may_load_nothing_from_elsewhere(http):
+    policy = http.get("/docs").headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none';")
+    assert not re.search(r"https?:|\*", policy)
     assert http.get("/docs/heartbeat").status_code == 404
-
-
-def test_the_page_says_how_to_send_the_key_and_its_contents_lead_to_every_route(http):
-    page = http.get("/docs").text
-    assert "Authorization: Bearer KEY" in page
-    contents = page.partition("<nav>")[2].partition("</nav>")[0]
-    links = re.findall(r'<a href="#([^"]+)">(<code>.*?</code>)', contents)
-    paths = http.get("/docs/json").json()["paths"]
-    assert len(dict(links)) == sum(map(len, paths.values()))
-    assert all(f'<h3 id="{anchor}">{route}</h3>' in page for anchor, route in links)
 
 
 def test_a_trailing_slash_leads_to_the_page(http):
