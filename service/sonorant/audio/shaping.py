@@ -1,15 +1,14 @@
 """Tempo, sample rate and volume of a stream. The output does not depend on how the input is cut."""
 
 import math
-from collections.abc import Callable, Iterator
-from fractions import Fraction
+from collections.abc import Callable
 
-import av
 import numpy as np
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sonorant.audio.clip import Samples
+from sonorant.audio.filters import FilterChain
 from sonorant.audio.loudness import Leveller
 
 Effect = Callable[[Samples, bool], Samples]
@@ -68,60 +67,35 @@ def _run(effects: list[Effect], samples: Samples, *, last: bool) -> Samples:
 class _TimeStretch:
     """A time stretch that keeps the pitch, by FFmpeg's atempo filter."""
 
-    _BLOCK = 256
-    """The filter always gets blocks of this size, so its output does not depend on the chunks."""
-
     def __init__(self, sample_rate: int, tempo: float) -> None:
         self._sample_rate = sample_rate
         self._tempo = tempo
-        self._waiting: Samples = np.empty(0, np.float32)
-        self._received = self._fed = self._sent = 0
+        self._received = self._sent = 0
         # One atempo goes no lower than 0.5, and above 2 it skips audio instead of blending it.
         count = math.ceil(abs(math.log2(tempo)))
-        self._graph = av.filter.Graph()
-        self._graph.link_nodes(
-            self._graph.add_abuffer(
-                sample_rate=sample_rate,
-                format="flt",
-                layout="mono",
-                time_base=Fraction(1, sample_rate),
-            ),
-            *(self._graph.add("atempo", str(tempo ** (1 / count))) for _ in range(count)),
-            self._graph.add("abuffersink"),
-        ).configure()
+        self._chain = FilterChain(
+            sample_rate, 256, *[("atempo", str(tempo ** (1 / count)))] * count
+        )
 
     def process(self, samples: Samples, last: bool) -> Samples:
         self._received += len(samples)
         # Flush with a second of silence, because the filter's own flush loses the last samples.
         silence = np.zeros(self._sample_rate if last else 0, np.float32)
-        self._waiting = np.concatenate([self._waiting, samples, silence])
-        stretched = np.concatenate([np.empty(0, np.float32), *self._stretch()])
+        frames = self._chain.push(np.concatenate([samples, silence]))
+        stretched: Samples = np.concatenate(
+            [samples[:0], *(each.to_ndarray()[0] for each in frames)]
+        )
         if last:
             return stretched[: max(0, round(self._received / self._tempo) - self._sent)]
         self._sent += len(stretched)
         return stretched
-
-    def _stretch(self) -> Iterator[Samples]:
-        while len(self._waiting) >= self._BLOCK:
-            block, self._waiting = self._waiting[: self._BLOCK], self._waiting[self._BLOCK :]
-            frame = av.AudioFrame.from_ndarray(block[None], "flt", "mono")
-            frame.sample_rate, frame.pts = self._sample_rate, self._fed
-            self._fed += self._BLOCK
-            self._graph.push(frame)
-            yield from self._ready()
-
-    def _ready(self) -> Iterator[Samples]:
-        while True:
-            try:
-                yield np.asarray(self._graph.pull().to_ndarray()[0], np.float32)
-            except av.BlockingIOError:
-                return
 
 
 class _Volume:
     """Gain with a look-ahead limiter, which lowers it smoothly around peaks above the ceiling.
 
     The output is not shifted in time. Only the end of each chunk waits for the next.
+    FFmpeg's alimiter misses peaks between samples, and oversampling for it is much slower.
     """
 
     _DEFAULT_CEILING, _HIGHEST_CEILING = 10 ** (-2 / 20), 0.97
