@@ -1,73 +1,35 @@
 """Reading texts, transcripts and lexicons, in the encodings that editors save them in."""
 
-import codecs
+from collections.abc import Sequence
+from contextlib import suppress
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
-
-import regex
 
 from sonorant.errors import InvalidInput
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_BINARY = regex.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffe\uffff]")
-_NOT_WESTERN = regex.compile(r"[^\x00-\x7f\p{P}\s]{4}|\p{L}[\p{S}\p{No}][^\x00-\x7f\p{P}\s]")
-"""What GBK, Shift JIS or Cyrillic bytes look like when they are read as Windows-1252."""
-_TERMINAL_COLOUR = regex.compile(r"\x1b\[[\d;]*m")
-_RIGHT_BYTE_ORDER = regex.compile(r"[ \n]|^[\x01-\xff]+$")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+STORED_ENCODINGS = (*_UNICODE, "cp1252", "gb18030", "big5", "cp932", "cp949")
+"""For transcripts and lexicons, whose few words cannot tell one 8-bit alphabet from another."""
+PROSE_ENCODINGS = (*STORED_ENCODINGS, "cp1250", "cp1251")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encodings: Sequence[str] = STORED_ENCODINGS) -> str:
     try:
-        return decode_text(path.read_bytes())
+        return decode_text(path.read_bytes(), encodings)
     except OSError as error:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from error
 
 
-def decode_text(data: bytes) -> str:
-    """Read UTF-8, UTF-16 or Windows-1252, with every kind of line end as a line feed."""
-    text = None if _has_stray_nul(data) else _decode(data)
-    if text is None:
-        raise InvalidInput(
-            "This is not plain text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 text."
-        )
-    return _TERMINAL_COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+def decode_text(data: bytes, encodings: Sequence[str] = STORED_ENCODINGS) -> str:
+    """Every kind of line end becomes a line feed."""
+    import chardet  # slow to import, and most commands read no file
 
-
-def _has_stray_nul(data: bytes) -> bool:
-    """Whether it is 8-bit text with one NUL, last or among words, which could pass for UTF-16."""
-    if data.count(0) != 1 or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return False
-    likely = data[-1] == 0 or data.count(b" ") > 1
-    return likely and _decode(data.replace(b"\0", b"")) is not None
-
-
-def _decode(data: bytes) -> str | None:
-    for encoding in _likely_encodings(data):
-        try:
-            text = data.decode(encoding).removesuffix("\x1a")  # DOS's end-of-file mark.
-        except UnicodeDecodeError:
-            continue
-        if not _BINARY.search(text) and not (encoding == "cp1252" and _NOT_WESTERN.search(text)):
-            return text
-    return None
-
-
-def _likely_encodings(data: bytes) -> tuple[str, ...]:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return (encoding,)
-    if 0 not in data:
-        return ("utf-8", "cp1252")
-    # Unmarked UTF-16 shows itself by its spaces and line ends, or by being all Latin letters.
-    return tuple(
-        encoding
-        for encoding in ("utf-16-le", "utf-16-be")
-        if _RIGHT_BYTE_ORDER.search(data.decode(encoding, errors="replace"))
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=encodings, no_match_encoding=None
     )
+    if found["encoding"]:
+        with suppress(UnicodeError):
+            return TextIOWrapper(BytesIO(data), found["encoding"]).read()
+    raise InvalidInput("This is not plain text. Save it as UTF-8, without control codes.")
