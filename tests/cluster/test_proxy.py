@@ -127,6 +127,7 @@ def test_a_live_socket_opens_from_a_page_that_the_proxy_serves(start, pair):
         live.send(ormsgpack.packb({"event": "start", "request": request}))
         live.send(ormsgpack.packb({"event": "flush"}))
         assert next(events)["event"] == "audio"
+        assert not live.socket.session.has_ticket  # one would have raced with the handshake
         live.send(ormsgpack.packb({"event": "stop"}))
         last = next(event for event in events if event["event"] != "audio")
         assert last == {"event": "finish", "reason": "stop"}
