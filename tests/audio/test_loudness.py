@@ -41,3 +41,9 @@ def test_a_stream_is_steered_to_the_target_however_it_is_cut(gain_db):
     leveller = Leveller(clip.sample_rate)
     pieces = [leveller.process(piece, False) for piece in cut(clip.samples, 0)]
     np.testing.assert_array_equal(np.concatenate(pieces), whole)
+
+
+def test_a_loud_start_is_turned_down_at_once():
+    clip = at(9)
+    levelled = Clip(Leveller(clip.sample_rate).process(clip.samples, True), clip.sample_rate)
+    assert loudness(levelled) == pytest.approx(TARGET_LUFS, abs=0.75)

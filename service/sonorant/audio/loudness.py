@@ -46,6 +46,8 @@ class Leveller:
         """For each sample of the frame in hand."""
         self._gain_db = 0.0
         self._readings: deque[float] = deque(maxlen=self._REMEMBERED_FRAMES)
+        # Fill the meter's window with silence, so that the very first frame gives a reading.
+        self._readings.extend(self._meter.push(np.zeros(3 * self._meter.size, np.float32)))
 
     def process(self, samples: Samples, last: bool) -> Samples:
         levelled = [samples[:0]]

@@ -67,24 +67,24 @@ def _run(effects: list[Effect], samples: Samples, *, last: bool) -> Samples:
 class _TimeStretch:
     """A time stretch that keeps the pitch, by FFmpeg's atempo filter."""
 
+    _BLOCK = 256
+
     def __init__(self, sample_rate: int, tempo: float) -> None:
         self._sample_rate = sample_rate
         self._tempo = tempo
         self._received = self._sent = 0
         # One atempo goes no lower than 0.5, and above 2 it skips audio instead of blending it.
         count = math.ceil(abs(math.log2(tempo)))
-        self._chain = FilterChain(
-            sample_rate, 256, *[("atempo", str(tempo ** (1 / count)))] * count
-        )
+        atempo = ("atempo", str(tempo ** (1 / count)))
+        self._chain = FilterChain(sample_rate, self._BLOCK, *[atempo] * count)
 
     def process(self, samples: Samples, last: bool) -> Samples:
         self._received += len(samples)
         # Flush with a second of silence, because the filter's own flush loses the last samples.
         silence = np.zeros(self._sample_rate if last else 0, np.float32)
         frames = self._chain.push(np.concatenate([samples, silence]))
-        stretched: Samples = np.concatenate(
-            [samples[:0], *(each.to_ndarray()[0] for each in frames)]
-        )
+        pieces = [frame.to_ndarray()[0] for frame in frames]
+        stretched: Samples = np.concatenate([samples[:0], *pieces])
         if last:
             return stretched[: max(0, round(self._received / self._tempo) - self._sent)]
         self._sent += len(stretched)
