@@ -88,6 +88,7 @@ class Connection:
             self._socket.linger(linger)
 
     def close(self) -> None:
+        self._unread.clear()  # the listener may hold on to this connection for a while yet
         self._socket.close()
 
     def _announce_shutdown(self) -> None:
