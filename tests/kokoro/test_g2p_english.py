@@ -68,6 +68,29 @@ def test_inflections_are_derived(read, word, american, british):
 
 
 @pytest.mark.parametrize(
+    ("word", "american", "british"),
+    [
+        ("déjà vu", "dAʒˈɑ vˈu", "dˈAʒɑː vˈuː"),
+        ("crème brûlée", "kɹˈɛm bɹulˈA", "kɹˈɛm bɹuːlˈA"),
+        ("née", "nˈA", "nˈA"),
+        ("flambéed", "flɑmbˈAd", "flɑːmbˈAd"),
+        ("crudités", "kɹuditˈAz", "kɹuːdiːtˈAz"),
+        ("mère", "mˈɛɹ", "mˈɛː"),
+        ("soupçon", "supsˈɔn", "suːpsˈɔːn"),
+        ("mañana", "mɑnjˈɑnə", "mɑːnjˈɑːnə"),
+        ("*à la carte", "ɑ", "a"),
+        ("belovèd", "bəlˈʌvɪd", "bɪlˈʌvɪd"),
+        # The dictionary's word without the accents is kept where it fits them.
+        ("café", "kæfˈA", "kˈafA"),
+        ("façade", "fəsˈɑd", "fəsˈɑːd"),
+        ("Zoë", "zˈOi", "zˈQi"),
+    ],
+)
+def test_loanwords_sound_as_their_accents_say(read, word, american, british):
+    assert (said(read, word), said(read, word, "en-gb")) == (american, british)
+
+
+@pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("Torres", "tˈɔɹˌɛz"),

@@ -66,6 +66,33 @@ _BRITISH_CORRECTIONS = _SHARED_CORRECTIONS + _rules(
     ("(?<=[szvdʃʒʧʤ])ə(?=n(t|s|ts|z|d)?$)", "ᵊ"),
 )
 
+# French and Spanish, as English speakers say their words.
+_BORROWED = _rules(
+    ("ɛ\u0303", "æn"),
+    ("œ\u0303", "ʌn"),
+    ("\u0303(?=[bp])", "m"),
+    ("\u0303", "n"),
+    ("[ːɥ-]", ""),
+    ("[ʁɾr]+", "ɹ"),
+    ("ɲ", "nj"),
+    ("[ʎʝ]", "j"),
+    ("β", "b"),
+    ("ɣ", "ɡ"),
+    ("x", "h"),
+    ("θ", "s"),
+    ("(?<=[^Vˈˌ])a$", "ə"),
+    ("a", "ɑ"),
+    ("e(?=[^Vˈˌ]*$)(?!$)", "ɛ"),
+    ("e|ɛ$", "A"),
+    ("o(?!ɹ(?![ˈˌV]))", "O"),
+    ("y", "u"),
+    ("[øœ]", "ɜ"),
+    ("(?<=[^Vɹ])([ɹl])$", r"\1ə"),
+)
+_BORROWED_BRITISH = _rules(
+    ("([ɑɔɜ]|[iu](?!$))", r"\1ː"), ("(?<=ɛ)ɹ(?![ˈˌV])", "ː"), ("ɹ(?![ˈˌV])", "")
+)
+
 _ARPABET = {
     "AA": "ɑ", "AE": "æ", "AH": "ʌ", "AH0": "ə", "AO": "ɔ", "AW": "W", "AY": "I", "EH": "ɛ",
     "ER": "ɜɹ", "ER0": "əɹ", "EY": "A", "IH": "ɪ", "IY": "i", "OW": "O", "OY": "Y", "UH": "ʊ",
@@ -92,6 +119,12 @@ def from_espeak(phonemes: Sequence[str], *, british: bool) -> str:
     rules = _BRITISH + _BRITISH_CORRECTIONS if british else _AMERICAN + _AMERICAN_CORRECTIONS
     # One written word may be several spoken ones, as a number is.
     return " ".join(_rewrite(word, rules) for word in spelt.split())
+
+
+def from_foreign(phonemes: Sequence[str], *, british: bool) -> str:
+    """espeak's French or Spanish for a word, in English sounds."""
+    word = _rewrite("".join(map(join_ligatures, phonemes)), _BORROWED)
+    return _rewrite(word, _BRITISH + _BORROWED_BRITISH if british else _AMERICAN)
 
 
 def from_arpabet(phones: Sequence[str]) -> str:

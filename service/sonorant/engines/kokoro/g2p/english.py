@@ -24,6 +24,16 @@ _STARTS_WITH_VOWEL = re.compile(f"[ˈˌ]?[{VOWELS}]")
 _NUMERAL = re.compile("(?!XXX$)(?:II|(?=...)X{0,3}(?:I[VX]|V?I{0,3}))")
 """Capitals that are hardly ever anything but a Roman numeral, unlike IV and XL."""
 
+_FRENCH = "[a-jl-vx-zàâçèéêëîïôùûœ']"
+_LOANWORDS = (
+    (rf"({_FRENCH}+é)e?()", "A$", "fr"),
+    (rf"({_FRENCH}+é)e?('?s|ed|ing)", "A(?:[zd]|ɪŋ)$", "fr"),
+    (rf"((?=.*[àèéê]){_FRENCH}+?)((?<!è)'?s|)", "[Aɛ]|ɑː?$", "fr"),
+    (r"((?=.*ñ)[a-záéíóúñ]+?)('s|)", "n[ˈˌ]?j", "es"),
+    (rf"((?=.*ç){_FRENCH}+?)('s|)", "s(?!.*k)", "fr"),
+)
+"""A stem with accents and an English ending; the sound that the accents ask for; its language."""
+
 # Function words before a consonant and before a vowel, as Kokoro learnt them. The model reduces
 # the others by itself.
 _WEAK_FORMS = {
@@ -131,15 +141,31 @@ class _Sentence:
             return self._greek_letter(token)
         if capitals.is_spelt(self._tokens, index, self._dictionary):
             return self._initialism(word)
-        if following and word.lower() in _WEAK_FORMS:
-            return _WEAK_FORMS[word.lower()][bool(_STARTS_WITH_VOWEL.match(following))]
         if word != token and (accented := self._dictionary.entry(token.lower())):
             return accented
+        if following and word.lower() in _WEAK_FORMS:
+            return _WEAK_FORMS[word.lower()][bool(_STARTS_WITH_VOWEL.match(following))]
         phonemes = self._homograph(index, word) or self._word(word, final=not following)
-        if token[-1] in "éÉ" and phonemes[-1:] not in VOWELS + "ː":
-            phonemes += "A"
+        if word != token:
+            phonemes = self._loanword(token, phonemes)
         # Kokoro learnt a light stress on a weak word with a capital, and a full one in capitals.
         return phonemes if word.islower() else stressed(phonemes, lightly=not word.isupper())
+
+    def _loanword(self, token: str, plain: str) -> str:
+        """A word with accents. `plain` is its sound without them, which is kept if it fits them."""
+        word = token.lower()
+        if word.endswith("èd"):  # Belovèd.
+            return re.sub("[ᵻɪə]?[td]$", "ɪd", plain)
+        for spelling, sound, voice in _LOANWORDS:
+            if parts := re.fullmatch(spelling, word):
+                fits = re.search(sound, plain)
+                return plain if fits else self._borrow(parts[1], parts[2], voice)
+        return plain
+
+    def _borrow(self, stem: str, ending: str, voice: str) -> str:
+        (phonemes,) = phonemes_by_word(self._espeak, [stem], voice)
+        said = accents.from_foreign(phonemes, british=self._dictionary.british)
+        return self._dictionary.inflect(said, ending) if ending else said
 
     def _homograph(self, index: int, word: str) -> str | None:
         stem, ending = split_contraction(word.lower())
