@@ -1,7 +1,7 @@
 import pytest
 
 from sonorant.errors import InvalidInput
-from sonorant.text.lexicon import Lexicon
+from sonorant.text.lexicon import Lexicon, lexicon_lines
 from tests.text.reading import spoken, words_of
 
 ENTRIES = """# Names
@@ -54,6 +54,23 @@ def test_ipa_goes_to_the_word(load):
         ("in", 10, None),
         ("(New  York).", 13, "nuː jɔːk"),
     ]
+
+
+def test_words_and_their_phonemes_become_entries(load):
+    words = [
+        ("“Zorblat's,", "“zˈɔɹblˌæts,"),
+        ("Zorblat", "zˈɔɹblˌæt"),
+        ("Outshoe.", "ˈWtʃu."),
+        ("qux=zorb", "kˈʌks ˈikwəlz zˈɔɹb"),
+    ]
+    lines = lexicon_lines(words)
+    assert lines == [
+        "Zorblat = /zˈɔɹblˌæt/",
+        "Outshoe = /ˈWt.ʃu/",
+        "# qux=zorb = /kˈʌks ˈikwəlz zˈɔɹb/",
+    ]
+    read = words_of("Zorblat's outshoe", lexicon=load("\n".join(lines)))
+    assert [word.phonemes for word in read] == ["zˈɔɹblˌæts", "ˈWt.ʃu"]
 
 
 def test_a_file_saved_on_windows(load):

@@ -1,7 +1,7 @@
 """A user's own pronunciations: one `word = respelling` or `word = /IPA/` a line."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,10 @@ LONGEST_ENTRY = 200
 _SEPARATORS = (r"->|=>|→", r"[=＝]", r"\t", r"\s(?=/[^/]+/$)")
 _START = regex.compile(r"""^|(?<=^[\p{P}<]{1,4})|(?<=^[^:/.@]{1,40}[-/(])""")
 _END = regex.compile(r"""(?=['’]s\b|[-/(]|[\p{P}>]*$)""")
+_KOKORO_SYMBOLS = regex.compile("[AIOQWYT]")
+_OUTER_MARKS = regex.compile(r"^[\p{P}\p{S}\s]+|[\p{P}\p{S}\s]+$")
+_LIKE_ONE_SOUND = regex.compile("(?<=[aeoəɔ])(?=[ɪʊ])|(?<=t)(?=ʃ)|(?<=d)(?=ʒ)")
+"""Between two sounds that, in IPA, would be a diphthong or an affricate."""
 
 
 class Lexicon:
@@ -75,6 +79,24 @@ class Lexicon:
             before += " " * token.spaced
 
 
+def lexicon_lines(words: Iterable[tuple[str, str]]) -> list[str]:
+    """An entry for each different word, from how it is written and the phonemes that it was given.
+
+    A word that no entry could match as it stands, such as `a=b`, gets a comment.
+    """
+    lines: dict[str, str] = {}
+    for word in words:
+        written, phonemes = (_canonical(_OUTER_MARKS.sub("", part)) for part in word)
+        if written.endswith("'s"):  # An entry covers its possessive.
+            written, phonemes = written[:-2], regex.sub("[ᵻɪ]z$|[sz]$", "", phonemes)
+        line = f"{written} = /{_LIKE_ONE_SOUND.sub('.', phonemes)}/"
+        is_plain = not regex.search(r"[=＝→*`\[\]<>]", written) and not regex.search(
+            r"\p{P}", phonemes
+        )
+        lines.setdefault(written, line if is_plain and len(line) < LONGEST_ENTRY else f"# {line}")
+    return list(lines.values())
+
+
 def _take_match(
     tokens: TokenQueue, start: int, count: int, end: int, said: Override
 ) -> list[Token]:
@@ -111,6 +133,6 @@ def _parse(line: str) -> tuple[str, Override]:
         return phrase, Override(respelling=said)
     if said[0] != said[-1]:
         raise InvalidInput(f"IPA needs a slash at each end, found {said!r}")
-    if stray := find_non_ipa(said[1:-1]):
+    if stray := find_non_ipa(_KOKORO_SYMBOLS.sub("", said[1:-1])):
         raise InvalidInput(f"{stray!r} in {said} is not IPA; a respelling has no slashes")
     return phrase, Override(phonemes=said[1:-1].strip())

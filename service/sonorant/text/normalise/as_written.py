@@ -8,12 +8,12 @@ from num2words import num2words
 
 from sonorant.text.characters import WIDE_MARKS
 from sonorant.text.normalise import japanese
-from sonorant.text.normalise.rules import markup_rules, rule
+from sonorant.text.normalise.rules import MARKUP_RULES, rule
 
 _COUNT = r"(?<!\S|[\d\p{Sc}][ ]) (?:[2-9]|[1-9]\d|[1-9](?!01)\d\d) (?=[ ]\p{L}{3})"
 """From 2 to 999, before a word: no year, no ordinal, and no final 1, which would inflect."""
 _UNCHANGED = [
-    *markup_rules({}),
+    *MARKUP_RULES,
     rule(r"(?i:https?)://", ""),
     rule(
         rf"[^\s|<>&\p{{Han}}\p{{Hiragana}}\p{{Katakana}}{WIDE_MARKS}]+ | [<>&{WIDE_MARKS}]",

@@ -1,6 +1,5 @@
 """How a list of rules reads a token aloud, and the patterns that every language shares."""
 
-import html
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
@@ -97,20 +96,18 @@ def address_rule(marks: Mapping[str, str], say_digits: Callable[[str], str]) -> 
     return rule(_ADDRESS, lambda m: " ".join(map(say_part, _ADDRESS_PART.findall(m["body"]))))
 
 
-def markup_rules(symbols: Mapping[str, str]) -> list[Rule]:
-    return [
-        # A control token such as <|im_end|> is only its words, and not a comparison.
-        rule(r"<\| | \|>", " "),
-        rule(r"\|+", ", "),
-        rule(r"&(?:amp|lt|gt|quot|apos|nbsp|\#39);", lambda m: _say_entity(m, symbols)),
-        rule(r"< (?=/?\p{L}) | (?<=</?\p{L}[^<>]{0,30})(?<![ ]) > | [=+<>]{3,} | [<>]{2}", " "),
-    ]
+MARKUP_RULES = [
+    # A control token such as <|im_end|> is only its words, and not a comparison.
+    rule(r"<\| | \|>", " "),
+    rule(r"\|+", ", "),
+    rule(r"< (?=/?\p{L}) | (?<=</?\p{L}[^<>]{0,30})(?<![ ]) > | [=+<>]{3,} | [<>]{2}", " "),
+]
 
 
 def symbol_rules(symbols: Mapping[str, str]) -> list[Rule]:
     """The last resort for what is not a letter or a digit."""
     return [
-        *markup_rules(symbols),
+        *MARKUP_RULES,
         rule(rf"(?>{any_of(symbols)}) (?=[.,;:!?)](?!\w))", lambda m: f" {symbols[m[0]]}"),
         rule(any_of(symbols), lambda m: f" {symbols[m[0]]} "),
         rule(r"\.{3,}", "..."),
@@ -136,11 +133,6 @@ def roman_value(numeral: str) -> int:
 
 def say_groups(text: str, say_digits: Callable[[str], str], separator: str = ", ") -> str:
     return separator.join(map(say_digits, regex.findall(r"\d+", text)))
-
-
-def _say_entity(match: Match, symbols: Mapping[str, str]) -> str:
-    character = html.unescape(match[0])
-    return f" {symbols[character]} " if character in symbols else character
 
 
 def _name_greek(match: Match) -> str:
