@@ -109,12 +109,16 @@ class _Signal(ctypes.Structure):
         return cls(*addresses, held_rows, chunk_rows)
 
 
+_TwoSignals = _Signal * 2
+
+
 class _Activation(ctypes.Structure):
     _fields_ = _fields((c_void_p, "scale shift alpha"), (c_float, "slope"))
 
     @classmethod
     def of(cls, activation: ActivationParams, channels: int) -> "_Activation":
-        return cls(*(_address(each, (channels,)) for each in activation[:3]), activation[3])
+        (scale, shift, alpha, slope), shape = activation, (channels,)
+        return cls(_address(scale, shape), _address(shift, shape), _address(alpha, shape), slope)
 
 
 class PackedMatrix(_Weights):
@@ -242,12 +246,14 @@ class Kernels:
         residuals: Sequence[Pieces],
         rows: int,
     ) -> Tensor:
-        skips = [_Signal.of(residual, conv.outputs) for residual in residuals]
-        if any(skip.held_rows + skip.chunk_rows < rows for skip in skips):
-            raise ValueError(f"a residual has fewer than {rows} rows")
-        y = torch.empty(rows, conv.outputs)
-        inputs = _Activation.of(activation, conv.inputs), _Signal.of(x, conv.inputs)
-        self._call(self._conv1d, conv, *inputs, padding, (_Signal * 2)(*skips), _address(y), rows)
+        skips, inputs, outputs = _TwoSignals(), conv.inputs, conv.outputs
+        for index, residual in enumerate(residuals):
+            skips[index] = skip = _Signal.of(residual, outputs)
+            if skip.held_rows + skip.chunk_rows < rows:
+                raise ValueError(f"a residual has fewer than {rows} rows")
+        y = torch.empty(rows, outputs)
+        activated = _Activation.of(activation, inputs), _Signal.of(x, inputs)
+        self._call(self._conv1d, conv, *activated, padding, skips, _address(y), rows)
         return y
 
     def activation_backward(

@@ -64,7 +64,8 @@ class StreamState:
         if keep and not self.last:
             if held is not None and keep > self.length(x):
                 x = torch.cat([held, x], self._time)
-            self._buffers[key] = self._slice(x, -keep, None).clone()
+            keep = min(keep, self.length(x))
+            self._buffers[key] = x.narrow_copy(self._time, -keep, keep)
         return held
 
     def delay(self, key: object, x: Tensor, length: int) -> Tensor:

@@ -64,7 +64,7 @@ class Conv(nn.Module):
         """The rows from the first tap to the last."""
         self.kernel: Kernel | None = None
 
-    def forward(
+    def __call__(  # not `forward`: torch's hooks would cost time that holds the GIL
         self,
         x: Tensor,
         activation: Activation | None = None,
