@@ -43,7 +43,7 @@ def test_half_zeroed_weights_are_converted_again(options, weights, tmp_path, mon
     cached = Path(shutil.copy(sound, tmp_path))
     zero_second_half(cached)
     monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
-    loaded = checkpoint.load_network(options).state_dict()
+    loaded = checkpoint.open_weights(options)()
     assert all(torch.equal(loaded[name], each) for name, each in weights.items())
     assert f"{cached} is damaged" in caplog.text
     cached.unlink()
@@ -67,18 +67,17 @@ def test_weights_are_converted_once_and_a_damaged_cache_heals(options, cache, da
     checkpoint.open_weights(options)
     assert cached.stat().st_mtime_ns == written
     damage(cached)
-    cached.with_suffix(".part").mkdir()
-    (cached.with_suffix(".part") / "left by a killed start").touch()
+    cached.with_suffix(".tmp").write_text("left by a killed start")
     checkpoint.open_weights(options)
     assert cached.read_bytes() == sound
-    assert not cached.with_suffix(".part").exists()
+    assert not cached.with_suffix(".tmp").exists()
 
 
 def test_a_damaged_cache_that_cannot_be_replaced_is_not_used(options, weights, cache, caplog):
     checkpoint.open_weights(options)
     (cached,) = cache.glob("*.safetensors")
     zero_second_half(cached)
-    cached.with_suffix(".part").write_text("a file where the scratch folder should be")
+    cached.with_suffix(".tmp").mkdir()  # Nothing can be written there.
     opened = checkpoint.open_weights(options)()
     assert all(torch.equal(each, weights[name]) for name, each in opened.items())
     assert "could not be kept" in caplog.text
@@ -99,7 +98,7 @@ def test_a_wrong_file_is_named(options, tmp_path, content):
     (tmp_path / "onnx").mkdir()
     (tmp_path / "onnx/model.onnx").write_bytes(content)
     with pytest.raises(ModelError, match=r"model\.onnx is not Kokoro"):
-        checkpoint.load_network(replace(options, source=tmp_path))
+        checkpoint.open_weights(replace(options, source=tmp_path))
     with pytest.raises(ModelError, match=r"has no tokenizer\.json"):
         checkpoint.load_vocabulary(replace(options, source=tmp_path))
 

@@ -7,7 +7,6 @@ the nodes that use them.
 import hashlib
 import json
 import logging
-import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,7 +16,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from sonorant.engines.hub import cache_folder, fetch_file
@@ -41,11 +40,6 @@ def load_vocabulary(options: LoadOptions) -> dict[str, int]:
         return dict(json.loads(path.read_bytes())["model"]["vocab"])
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise ModelError(f"{path} is not Kokoro's tokenizer: {error!r}") from error
-
-
-def load_network(options: LoadOptions) -> Network:
-    """The network in fp32 on the CPU."""
-    return assemble(open_weights(options)())
 
 
 def open_weights(options: LoadOptions) -> Callable[[], dict[str, Tensor]]:
@@ -74,9 +68,6 @@ def _is_sound(converted: Path) -> bool:
     try:
         with safe_open(converted, "pt") as file:
             expected = (file.metadata() or {}).get("checksum")
-        if expected is None:
-            logger.info("Converting Kokoro's weights again, to add a checksum")
-            return False
         if _checksum(load_file(converted)) == expected:
             return True
     except (FileNotFoundError, NotADirectoryError):
@@ -117,17 +108,12 @@ def _convert(published: Path) -> dict[str, Tensor]:
 
 
 def _save(weights: dict[str, Tensor], path: Path) -> None:
-    # The scratch folder has a fixed name, so that the next start clears what a killed one left.
-    scratch = path.with_suffix(".part")
+    # The name is fixed, so that the next start overwrites what a killed one left.
+    unfinished = path.with_suffix(".tmp")
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        try:
-            save_file(weights, scratch / path.name, {"checksum": _checksum(weights)})
-            (scratch / path.name).replace(path)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        unfinished.write_bytes(save(weights, {"checksum": _checksum(weights)}))
+        unfinished.replace(path)
 
 
 def assemble(weights: dict[str, Tensor]) -> Network:
