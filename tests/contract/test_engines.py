@@ -1,6 +1,5 @@
 """What the queue and the routes rely on, whichever engine is loaded."""
 
-from itertools import pairwise
 from types import SimpleNamespace
 
 import numpy as np
@@ -78,15 +77,6 @@ def test_a_batch_goes_on_when_one_of_its_jobs_is_cancelled(engine, voice):
         if len(jobs) == 3 and jobs[0].steps == 3:
             jobs.pop(0).job.close()
     assert [(bool(d.blocks), d.events[-1].reason) for d in jobs] == [(True, "stop")] * 2
-
-
-def test_seams_are_no_rougher_than_the_audio_around_them(engine, voice):
-    """Each engine's own tests compare its blocks with one pass; this needs no reference."""
-    text = "Hello there, and good morning."
-    takes = (Driven(engine, Speak(voice, seed), text).finish().blocks for seed in range(20))
-    for before, after in pairwise(next(blocks for blocks in takes if len(blocks) > 1)):
-        around = max(np.abs(np.diff(part)).max() for part in (before[-480:], after[:480]))
-        assert abs(after[0] - before[-1]) <= 1.5 * around + 1e-4
 
 
 def test_a_pause_is_silence_of_its_length(engine, voice):

@@ -1,6 +1,8 @@
 """The real model, loaded once, and a real server for it."""
 
 import re
+from functools import cache
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from sonorant.engines.catalogue import find_model, load_recogniser
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.engine import Kokoro
 from sonorant.engines.kokoro.g2p import Phonemiser
+from sonorant.engines.kokoro.matching import matcher
 from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.text.segment import Segment, Word
@@ -52,6 +55,13 @@ def url(engine, tmp_path_factory):
 def client(url):
     with Client(url, "secret") as client:
         yield client
+
+
+@pytest.fixture(scope="package", autouse=True)
+def one_wav2vec2():
+    """Each refinement would otherwise spend seconds loading and packing its own."""
+    with patch.object(matcher, "load_wav2vec2", cache(matcher.load_wav2vec2)):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ import soundfile
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode
 from sonorant.engines.kokoro.analysis import WIDE, mfcc
+from sonorant.engines.kokoro.matching.alignment import pair_by_dtw
 from tests.kokoro.measures import analysed
 
 SAID = "My grandfather kept bees, and he was stung only twice in his life."
@@ -27,6 +28,15 @@ def shifted(client, voice, stretch, said=SAID):
     """Played at another rate, a voice has another pitch and other formants."""
     clip = decode(client.tts(said, reference_id=voice, seed=0), max_seconds=60)
     return Clip(clip.samples, round(clip.sample_rate * stretch)).resampled(24_000)
+
+
+def sound_by_sound_distance(first, second):
+    """Between the spectra of the frames at which two readings of one text make the same sound."""
+    first, second = analysed(first), analysed(second)
+    pairs = pair_by_dtw(first, second, complete=True)
+    ours = mfcc(first.relative_power[pairs.synthetic_frames], WIDE, 24)
+    theirs = mfcc(second.relative_power[pairs.reference_frames], WIDE, 24)
+    return float((ours - theirs)[:, 1:].norm(dim=1).mean())
 
 
 def distance(first, second):

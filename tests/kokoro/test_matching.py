@@ -57,7 +57,7 @@ def test_the_voice_is_nearer_to_how_its_speaker_would_say_a_new_text(client, man
 def test_matching_comes_nearer_than_the_voice_that_the_reference_was_made_from(client, man):
     original = client.tts(SAID, reference_id="rook", seed=0)
     matched = speak_as(client, wav(man), text=SAID)
-    assert distance(matched, wav(man)) < 0.75 * distance(original, wav(man))
+    assert distance(matched, wav(man)) < 0.66 * distance(original, wav(man))
     assert seconds(matched) == pytest.approx(man.seconds, rel=0.1)
 
 

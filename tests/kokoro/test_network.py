@@ -10,12 +10,15 @@ import torch
 from torch._subclasses import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
+from sonorant.audio.clip import Clip
 from sonorant.engines import devices
 from sonorant.engines.hub import fetch_file
+from sonorant.engines.interface import Reference, Speak
 from sonorant.engines.kernels import load_kernels
+from sonorant.engines.kokoro import streaming
 from sonorant.engines.kokoro.analysis import decibels, mel_power
 from sonorant.engines.kokoro.arithmetic import tune
-from sonorant.engines.kokoro.checkpoint import load_network
+from sonorant.engines.kokoro.checkpoint import assemble, open_weights
 from sonorant.engines.kokoro.network import generator
 from sonorant.engines.kokoro.network.generator import source_stft
 from sonorant.engines.kokoro.network.layers import AdaINCache
@@ -27,9 +30,14 @@ from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.stepping import run_to_end
 from sonorant.errors import ModelError
 from tests.kokoro.measures import decibels_apart
+from tests.support.driving import Driven, prepared
 
 PHONEMES = "ðə kwˈɪk bɹˈWn fˈɑks ʤˈʌmps."
 CPU = torch.device("cpu")
+
+
+def load_network(options):
+    return assemble(open_weights(options)())
 
 
 @pytest.fixture(scope="module")
@@ -126,15 +134,26 @@ def test_windows_join_into_the_whole(network, inputs, whole, size):
     assert (joined - whole[0]).abs().max() < 1e-4
 
 
-def test_no_row_of_a_window_is_computed_again_for_the_next(network, inputs, whole):
-    rows, layers = [], (network.decoder.encode.conv1, network.generator.first.blocks[2].convs1[0])
-    hooks = [each.register_forward_hook(lambda *call: rows.append(len(call[2]))) for each in layers]
+def test_no_row_of_a_window_is_computed_again_for_the_next(network, inputs, whole, monkeypatch):
+    rows = []
+    for conv in (network.decoder.encode.conv1, network.generator.first.blocks[2].convs1[0]):
+        monkeypatch.setattr(
+            conv, "kernel", lambda *call, conv=conv: rows.append(call[-1]) or conv.plain(*call)
+        )
     stream = RenderStream(network, inputs, range(len(inputs)), whole[1])
     for stop in (10, 30, len(inputs)):
         run_to_end(stream.read(stop))
-    for hook in hooks:
-        hook.remove()
     assert (sum(rows[0::2]), sum(rows[1::2])) == (len(inputs), 20 * len(inputs))
+
+
+def test_a_cloned_voices_blocks_join_into_one_pass(engine, pipeline, network, whole, monkeypatch):
+    voice = prepared(engine, Reference(Clip(whole[0].numpy(), 22_000), ()))
+    monkeypatch.setattr(engine, "_pipeline", replace(pipeline, network=network))
+    blocks = Driven(engine, Speak(voice, seed=0), "Hello, all of you.").finish()
+    monkeypatch.setattr(streaming, "FIRST_WINDOWS", (1000,))
+    one_pass = Driven(engine, Speak(voice, seed=0), "Hello, all of you.").finish()
+    assert len(blocks.blocks) > len(one_pass.blocks) == 1
+    assert np.abs(blocks.samples - one_pass.samples).max() < 1e-3 < one_pass.samples.std() / 20
 
 
 def test_a_range_from_the_middle_is_that_part_of_the_whole_but_for_its_ends(network, inputs, whole):

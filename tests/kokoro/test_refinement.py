@@ -7,13 +7,12 @@ from transformers import Wav2Vec2Model
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Prepare, Progress, Reference, Refine, Result, Speak
-from sonorant.engines.kokoro.engine import Kokoro
-from sonorant.engines.kokoro.matching import adaptation, rhythm, wav2vec2
+from sonorant.engines.kokoro.matching import adaptation, matcher, rhythm, wav2vec2
 from sonorant.errors import ModelError, NoImprovement
 from sonorant.text.segment import Segment, Word
 from sonorant_client import ServeReferenceAudio
 from tests.kokoro.measures import words
-from tests.kokoro.references import MAN, SAID, TEXT, distance, shifted, wav
+from tests.kokoro.references import MAN, SAID, TEXT, WOMAN, shifted, sound_by_sound_distance, wav
 from tests.support.driving import audio_in, run, segment
 
 MANDARIN = "今天的天气很好，我们一起去公园散步吧。"
@@ -42,13 +41,14 @@ def mandarin_refinement(client, engine):
     return run(engine, Refine((Reference(clip, (transcript,)),)))
 
 
-def test_refining_with_half_a_transcript_gives_another_voice_that_is_near_and_clear(client, man):
-    references = [ServeReferenceAudio(audio=wav(man), text="My grandfather kept bees,")]
+def test_refining_with_half_a_transcript_is_clear_and_nearer_than_the_instant_voice(client):
+    reference, own = (wav(shifted(client, *WOMAN, text)) for text in (SAID, TEXT))
+    references = [ServeReferenceAudio(audio=reference, text="My grandfather kept bees,")]
     instant, refined = (
         client.tts(TEXT, references=references, seed=0, refine=refine) for refine in (False, True)
     )
-    assert refined != instant
-    assert distance(refined, wav(man)) < distance(client.tts(TEXT, reference_id="rook"), wav(man))
+    # The ratio is about 0.71, and 0.87 if only the prosody and the filter are fitted.
+    assert sound_by_sound_distance(refined, own) < 0.8 * sound_by_sound_distance(instant, own)
     assert words(client.transcribe(refined, language="en").text) == words(TEXT)
 
 
@@ -89,10 +89,12 @@ def test_a_recording_of_other_words_or_of_a_tone_is_refused(engine, man):
         run(engine, Refine((Reference(man, (segment(TEXT),)), Reference(tone, ()))))
 
 
-def test_missing_weights_for_the_loss_are_named(pipeline, options, man, monkeypatch, tmp_path):
+def test_missing_weights_for_the_loss_are_named(engine, man, monkeypatch, tmp_path):
+    monkeypatch.setattr(matcher, "load_wav2vec2", wav2vec2.load_wav2vec2)
+    monkeypatch.setattr(rhythm, "MAX_CHUNKS", 0)
     monkeypatch.setenv("SONORANT_WAV2VEC2", str(tmp_path))
     with pytest.raises(ModelError, match=r"has no model\.safetensors"):
-        run(Kokoro(pipeline, options), Refine((Reference(man, ()),)))
+        run(engine, Refine((Reference(man, (segment(SAID),)),)))
 
 
 def test_our_wav2vec2_is_transformers(man):

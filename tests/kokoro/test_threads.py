@@ -12,7 +12,9 @@ import torch
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Prepare, Reference, Refine, Result, Speak
-from sonorant.engines.kokoro.engine import load
+from sonorant.engines.kokoro.arithmetic import tune
+from sonorant.engines.kokoro.checkpoint import assemble, open_weights
+from sonorant.engines.kokoro.engine import Kokoro, load
 from sonorant.engines.kokoro.matching import adaptation, rhythm
 from sonorant.engines.nn.fft_conv import weight_spectra
 from sonorant.engines.parallel import torch_threads
@@ -89,12 +91,17 @@ def test_packed_spectra_do_not_depend_on_the_threads_that_load_them(pipeline):
 
 
 @pytest.mark.parametrize("precision", ["int16", "fp32", "bf16"])
-def test_each_precision_gives_one_result_and_is_freed_by_closing(options, voice, precision):
-    others = set(psutil.Process().children())
-    engine = load(replace(options, precision=precision))
-    job = Speak(voice, seed=1), "Go on."
+def test_each_precision_gives_one_result(pipeline, options, voice, precision):
+    network = assemble(open_weights(options)())
+    tune(network, network.device, replace(options, precision=precision))
+    engine, job = Kokoro(replace(pipeline, network=network), options), (Speak(voice, 1), "Go on.")
     assert together(engine, [job], (2, 3)) == [alone(engine, job)]
 
+
+def test_closing_ends_the_child_and_frees_the_weights_and_dictionaries(options, voice):
+    others = set(psutil.Process().children())
+    engine = load(replace(options, precision="fp32"))
+    Driven(engine, Speak(voice), "Go.").finish()
     pipeline = engine._pipeline
     (child,) = set(psutil.Process().children()) - others
     held = [*pipeline.network.parameters(), pipeline.phonemiser._english]

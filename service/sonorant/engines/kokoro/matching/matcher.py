@@ -96,7 +96,6 @@ class VoiceMatcher:
 
     def _refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
         network = self._pipeline.network
-        features = yield from self._load_wav2vec2()
         analysed = yield from analyse(references)
         clips = [each.speech for each in analysed]
         voice = self._map.voice(network, clips)
@@ -110,6 +109,7 @@ class VoiceMatcher:
         examples = [each for each in examples if len(each.inputs) >= EXCERPT_FRAMES]
         if not examples:
             raise NoImprovement("the instant voice stays, as no recording matches its transcript")
+        features = yield from self._load_wav2vec2()
         losses = [ExcerptLoss(network, features, example) for example in examples]
         voice = yield from adapt(network, _timed(voice, aligned, clips), losses)
         return (yield from with_filter(network, voice, examples, REFERENCE_SECONDS * FRAME_RATE))
