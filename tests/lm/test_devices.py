@@ -150,10 +150,4 @@ def test_quantisation_is_never_a_default_and_is_refused_on_a_gpu(cards):
     cards(1)
     assert choose_backend(LoadOptions("", device="cpu")).bits == 16
     with pytest.raises(ModelError, match="only on the CPU"):
-        choose_backend(LoadOptions("", quantize="int4"))
-
-
-@pytest.mark.parametrize(("quantize", "warns"), [("int8", False), ("int4", True)])
-def test_int4_comes_with_a_warning(caplog, quantize, warns):
-    choose_backend(LoadOptions("", device="cpu", quantize=quantize))
-    assert ("loses accuracy" in caplog.text) == warns
+        choose_backend(LoadOptions("", quantize="int8"))

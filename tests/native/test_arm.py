@@ -135,7 +135,7 @@ def test_the_lstm_matches_torch(kernels):
     assert error(on_one_and_three_threads(lambda: lstm(x)), layer(x)) < 0.002
 
 
-@pytest.mark.parametrize("bits", [16, 8, 4])
+@pytest.mark.parametrize("bits", [16, 8])
 def test_linear_layers_are_exact_for_their_rounded_weights(kernels, bits):
     weight, bias = noise(37, 128), noise(37)
     weight[1] = weight[1].sign()  # The extreme levels, which would overflow a careless sum.
@@ -143,13 +143,13 @@ def test_linear_layers_are_exact_for_their_rounded_weights(kernels, bits):
     x[:, ::64], x[0], x[1] = 127, 127 * weight[1], -127
     rounded = weight.bfloat16().float()
     if bits < 16:
-        levels, steps, offsets = quantise(weight, bits)
+        levels, steps, offsets = quantise(weight)
         rounded = (levels * steps.float() + offsets).flatten(1)
     linear = NativeLinear(kernels, bits, weight, bias)
     assert error(on_one_and_three_threads(lambda: linear(x)), x @ rounded.T + bias) < 1e-5
 
 
-@pytest.mark.parametrize(("bits", "tolerance"), [(16, 0.01), (8, 0.025), (4, 0.2)])
+@pytest.mark.parametrize(("bits", "tolerance"), [(16, 0.01), (8, 0.025)])
 def test_the_decoder_follows_fp32_however_its_input_is_split(kernels, bits, tolerance):
     stack, x = seeded.build(Backend(CPU, torch.bfloat16, bits, kernels)), noise(1, 11, SHAPE.dim)
 

@@ -12,8 +12,15 @@ from torch import Tensor, nn
 from torch.nn.functional import conv1d, gelu, layer_norm, linear, scaled_dot_product_attention
 
 from sonorant.engines.kernels import FLOW_BRANCHES, Kernels, PackedFlowBlock, PackedFlowMatrix
-from sonorant.engines.lm.decoder import LayerWeights, ModelArgs, TorchDecoder, precompute_rope
-from sonorant.engines.lm.native import NativeDecoder, NativeLinear
+from sonorant.engines.lm.decoder import (
+    DecoderLayer,
+    ModelArgs,
+    TorchDecoder,
+    precompute_rope,
+    rope_frequencies,
+)
+from sonorant.engines.lm.linear import LinearFn
+from sonorant.engines.lm.native import NativeDecoder, NativeLinear, native_gate_and_up
 from sonorant.engines.nn.fused_conv import Activation, Conv, Signal
 from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm
 from sonorant.engines.parallel import one_torch_thread
@@ -98,17 +105,21 @@ def _decoder(kernels: Kernels, noise: Noise) -> Comparisons:
     args = ModelArgs(1, WIDTH, heads=2, kv_heads=1, head_dim=32, hidden=WIDTH, norm_eps=1e-5)
     out, gate, up, down = noise(4, WIDTH, WIDTH) / 8
     qkv, bias, norm = noise(args.qkv_width, WIDTH) / 8, noise(args.qkv_width), torch.ones(WIDTH)
-    layer = LayerWeights(
-        attention_norm=norm, feed_forward_norm=norm,
-        qkv=qkv, qkv_bias=bias, out=out, gate=gate, up=up, down=down,
-    )  # fmt: skip
-    parts, x = (args, [layer], precompute_rope(ROWS, args.head_dim, 1e4)), noise(1, ROWS, WIDTH)
-    plain = TorchDecoder(
-        *parts, lambda w, b, sensitive: partial(linear, weight=w, bias=b), x.dtype, x.device
-    )
+    rope_table = precompute_rope(ROWS, rope_frequencies(args.head_dim, 1e4))
+    x = noise(1, ROWS, WIDTH)
+
+    def layers(make: Callable[..., LinearFn], gate_and_up: LinearFn) -> list[DecoderLayer]:
+        return [DecoderLayer(norm, make(qkv, bias), make(out), norm, gate_and_up, make(down))]
+
+    def dense(weight: Tensor, bias: Tensor | None = None) -> LinearFn:
+        return partial(linear, weight=weight, bias=bias)
+
+    plain = TorchDecoder(args, layers(dense, dense(torch.cat([gate, up]))), rope_table, x.dtype)
     expected = plain(x, [plain.new_cache()])
     for bits in (16, 8):
-        native = NativeDecoder(kernels, bits, *parts)
+        gate_and_up = native_gate_and_up(kernels, bits, gate, up)
+        packed = layers(partial(NativeLinear, kernels, bits), gate_and_up)
+        native = NativeDecoder(kernels, args, packed, rope_table)
         caches = [native.new_cache()]
         # A prompt and a single step take different loops.
         found = torch.cat([native(x[:, :-1], caches), native(x[:, -1:], caches)], 1)

@@ -7,7 +7,7 @@ hold the other `Decoder`s to it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -130,38 +130,14 @@ class DecoderLayer:
         return x + self.down(silu(gate) * up)
 
 
-@dataclass(frozen=True)
-class LayerWeights:
-    """A layer as plain tensors, as the self-test still gives it."""
-
-    attention_norm: Tensor
-    qkv: Tensor
-    qkv_bias: Tensor | None
-    out: Tensor
-    feed_forward_norm: Tensor
-    gate: Tensor
-    up: Tensor
-    down: Tensor
-
-    def build(self, linear: Callable[..., LinearFn], gate_and_up: LinearFn) -> DecoderLayer:
-        qkv, out = linear(self.qkv, self.qkv_bias), linear(self.out, None)
-        down = linear(self.down, None)
-        return DecoderLayer(
-            self.attention_norm, qkv, out, self.feed_forward_norm, gate_and_up, down
-        )
-
-
+@dataclass(eq=False)
 class TorchDecoder:
     """The eager `Decoder`. Activations are fp32."""
 
-    def __init__(
-        self, args: ModelArgs, layers: Sequence[Any], rope_table: Tensor, *rest: Any
-    ) -> None:
-        if len(rest) > 1:  # The self-test's form, with `LayerWeights`.
-            linear, rest = partial(rest[0], sensitive=False), rest[1:]
-            layers = [x.build(linear, linear(torch.cat([x.gate, x.up]), None)) for x in layers]
-        self.args, self.layers, self.rope_table = args, layers, rope_table
-        self.cache_dtype = rest[0]
+    args: ModelArgs
+    layers: Sequence[DecoderLayer]
+    rope_table: Tensor
+    cache_dtype: torch.dtype
 
     def new_cache(self) -> KVCache:
         return KVCache(self.args, self.cache_dtype, self.rope_table.device)
@@ -206,10 +182,8 @@ def rope_frequencies(head_dim: int, base: float) -> Tensor:
     return 1.0 / base ** (torch.arange(0, head_dim, 2).float() / head_dim)
 
 
-def precompute_rope(positions: int, frequencies: Tensor | int, base: float = 0) -> Tensor:
+def precompute_rope(positions: int, frequencies: Tensor) -> Tensor:
     """The cosine and sine for each position and pair of channels: [positions, head_dim / 2, 2]."""
-    if isinstance(frequencies, int):
-        frequencies = rope_frequencies(frequencies, base)
     angles = torch.outer(torch.arange(positions), frequencies)
     return torch.view_as_real(torch.polar(torch.ones_like(angles), angles))
 

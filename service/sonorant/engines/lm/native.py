@@ -1,15 +1,13 @@
 """The decoder on the native kernels: packing its weights in the layouts of native/api.h."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from sonorant.engines.kernels import Kernels, PackedDecoder, PackedLayer, PackedMatrix
-from sonorant.engines.lm.decoder import DecoderLayer, KVCache
+from sonorant.engines.lm.decoder import DecoderLayer, KVCache, ModelArgs
 from sonorant.engines.lm.linear import GROUP, LinearFn, quantise
 
 SLICE = 512
@@ -33,13 +31,9 @@ class NativeLinear:
 class NativeDecoder:
     """A `Decoder` that runs all of its layers in one native call. They hold `NativeLinear`s."""
 
-    def __init__(self, kernels: Kernels, *parts: Any) -> None:
-        args, layers, rope_table = parts[-3:]
-        if len(parts) > 3:  # The self-test's form, with the bits and `LayerWeights`.
-            linear, gated = (
-                partial(f, kernels, parts[0]) for f in (NativeLinear, native_gate_and_up)
-            )
-            layers = [x.build(linear, gated(x.gate, x.up)) for x in layers]
+    def __init__(
+        self, kernels: Kernels, args: ModelArgs, layers: Sequence[DecoderLayer], rope_table: Tensor
+    ) -> None:
         self._kernels = kernels
         self._args = args
         self._packed = PackedDecoder(
