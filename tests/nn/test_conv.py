@@ -9,7 +9,6 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from sonorant.engines.nn.conv import (
-    StreamingConv,
     StreamState,
     conv1d,
     conv1d_channels_last,
@@ -26,23 +25,23 @@ def rng(request):
         yield Random(request.param)
 
 
-def chunks_of(x, rng, dim=0):
+def chunks_of(x, rng):
     """Cuts may coincide, so any chunk may be empty, the first and the last included."""
-    length = x.shape[dim]
+    length = len(x)
     cuts = sorted(rng.choices([0, length, *range(length)], k=rng.choice([0, 1, 4, 2 * length])))
-    return [x.narrow(dim, start, stop - start) for start, stop in pairwise([0, *cuts, length])]
+    return [x[start:stop] for start, stop in pairwise([0, *cuts, length])]
 
 
-def stream(layer, chunks, **options):
-    state, outputs = StreamState(**options), []
+def stream(layer, chunks):
+    state, outputs = StreamState(), []
     for number, chunk in enumerate(chunks, 1):
         state.last = number == len(chunks)
         outputs.append(layer(chunk, state))
     return outputs
 
 
-def assert_same(chunks, expected, dim=0):
-    assert_close(torch.cat(chunks, dim), expected, rtol=0, atol=1e-4)
+def assert_same(chunks, expected):
+    assert_close(torch.cat(chunks), expected, rtol=0, atol=1e-4)
 
 
 def test_the_channels_last_convolution_equals_torchs(rng):
@@ -95,13 +94,6 @@ def test_a_causal_transposed_convolution_equals_one_pass_and_never_lags(rng):
         outputs, functional.conv_transpose1d(x.T, weight, bias, stride).T[: len(x) * stride]
     )
     assert list(map(len, outputs)) == [len(chunk) * stride for chunk in chunks]
-
-
-def test_a_batch_with_channels_first_equals_one_pass(rng):
-    x, weight = torch.randn(2, INPUTS, rng.randint(4, 30)), torch.randn(OUTPUTS, INPUTS, 4)
-    layer = StreamingConv(lambda x: functional.conv1d(x, weight, None, 2), OUTPUTS, 4, 2, (1, 1))
-    outputs = stream(layer, chunks_of(x, rng, dim=2), channels_first=True)
-    assert_same(outputs, functional.conv1d(x, weight, None, 2, 1), dim=2)
 
 
 def test_branches_that_lag_by_different_amounts_are_summed_in_step(rng):

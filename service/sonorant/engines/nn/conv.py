@@ -14,30 +14,27 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
+TIME = -2
+
 
 class StreamState:
     """What the layers of a network keep between the chunks of one signal. One job owns it.
 
-    Chunks are (..., time, channels), or (..., channels, time) with `channels_first`. Each method
-    takes a `key`, usually the calling layer, under which it keeps its buffer.
+    Chunks are (..., time, channels). Each method takes a `key`, usually the calling layer, under
+    which it keeps its buffer.
     """
 
-    def __init__(self, *, channels_first: bool = False, last: bool = False) -> None:
+    def __init__(self, *, last: bool = False) -> None:
         self.last = last
         """Set before the final chunk, which makes every layer flush what it holds."""
-        self._time = -1 if channels_first else -2
         self._buffers: MutableMapping[object, Tensor] = {}
         self._trimmed: dict[object, int] = {}
 
     def length(self, x: Tensor) -> int:
-        return x.shape[self._time]
+        return x.shape[TIME]
 
     def zeros(self, like: Tensor, length: int, channels: int | None = None) -> Tensor:
-        shape = list(like.shape)
-        shape[self._time] = length
-        if channels is not None:
-            shape[-2 if self._time == -1 else -1] = channels
-        return like.new_zeros(shape)
+        return like.new_zeros(*like.shape[:-2], length, channels or like.shape[-1])
 
     def window(
         self, key: object, x: Tensor, span: int, stride: int = 1, padding: tuple[int, int] = (0, 0)
@@ -50,10 +47,10 @@ class StreamState:
         parts = [self.zeros(x, padding[0]) if held is None else held, x]
         if self.last:
             parts.append(self.zeros(x, padding[1]))
-        joined = torch.cat(parts, self._time)
+        joined = torch.cat(parts, TIME)
         positions = max((self.length(joined) - span) // stride + 1, 0)
-        self._buffers[key] = self._slice(joined, positions * stride, None).clone()
-        return joined if positions else self._slice(joined, 0, 0)
+        self._buffers[key] = joined[..., positions * stride :, :].clone()
+        return joined if positions else joined[..., :0, :]
 
     def carry(self, key: object, x: Tensor, keep: int) -> Tensor | None:
         """Return the steps held so far, if any, and hold the last `keep` of those and `x`.
@@ -63,17 +60,17 @@ class StreamState:
         held = self._buffers.pop(key, None)
         if keep and not self.last:
             if held is not None and keep > self.length(x):
-                x = torch.cat([held, x], self._time)
+                x = torch.cat([held, x], TIME)
             keep = min(keep, self.length(x))
-            self._buffers[key] = x.narrow_copy(self._time, -keep, keep)
+            self._buffers[key] = x.narrow_copy(TIME, -keep, keep)
         return held
 
     def delay(self, key: object, x: Tensor, length: int) -> Tensor:
         """Queue `x`, and take `length` steps: this aligns a skip path with a branch that lags."""
         held = self._buffers.get(key)
-        joined = x if held is None else torch.cat([held, x], self._time)
-        self._buffers[key] = self._slice(joined, length, None).clone()
-        return self._slice(joined, 0, length)
+        joined = x if held is None else torch.cat([held, x], TIME)
+        self._buffers[key] = joined[..., length:, :].clone()
+        return joined[..., :length, :]
 
     def add(self, key: object, one: Tensor, other: Tensor) -> Tensor:
         """The sum of two signals, either of which may lag, as far as both are known."""
@@ -86,7 +83,7 @@ class StreamState:
         """Drop steps from the two ends of the whole signal. The last chunk must have `end`."""
         dropped = self._trimmed.get(key, 0)
         self._trimmed[key] = min(dropped + self.length(x), start)
-        return self._slice(x, start - dropped, -end if self.last and end else None)
+        return x[..., start - dropped : -end if self.last and end else None, :]
 
     def reflect(self, key: object, x: Tensor, before: int, after: int) -> Tensor:
         """Reflection-pad the whole signal. Its end chunks must be longer than their padding."""
@@ -95,17 +92,14 @@ class StreamState:
         parts = [x]
         if key not in self._buffers:
             self._buffers[key] = self.zeros(x, 0)  # Marks that the signal has begun.
-            parts.insert(0, self._slice(x, 1, before + 1).flip(self._time))
+            parts.insert(0, x[..., 1 : before + 1, :].flip(TIME))
         if self.last and after:
-            parts.append(self._slice(x, -after - 1, -1).flip(self._time))
-        return torch.cat(parts, self._time) if len(parts) > 1 else x
+            parts.append(x[..., -after - 1 : -1, :].flip(TIME))
+        return torch.cat(parts, TIME) if len(parts) > 1 else x
 
     def queued(self, key: object) -> int:
         """How many steps are held under the key."""
         return self.length(self._buffers[key]) if key in self._buffers else 0
-
-    def _slice(self, x: Tensor, start: int, stop: int | None) -> Tensor:
-        return x[..., start:stop] if self._time == -1 else x[..., start:stop, :]
 
 
 @dataclass(frozen=True, eq=False)
