@@ -66,7 +66,15 @@ def test_every_code_becomes_audio_and_audio_starts_before_the_turn_ends(endless)
     assert events[-1].usage == Usage(5, 75)
 
 
-def test_one_overrun_is_allowed_and_two_in_a_row_are_not(endless, caplog):
+@pytest.fixture
+def no_sound(monkeypatch):
+    """Skips the flow and the vocoder, for a test that reads no audio."""
+    monkeypatch.setattr(
+        CosyVoiceSpeaker, "_stream", lambda self, turn: turn.generate(self._engine.prefiller)
+    )
+
+
+def test_one_overrun_is_allowed_and_two_in_a_row_are_not(endless, caplog, no_sound):
     assert run(endless, Speak(BLANK, 1), "Hi")[-1].reason == "stop"
     assert "ran on past the end" in caplog.text
     assert run(endless, Speak(BLANK, 1), "Hi", "Hi")[-1].reason == "length"
@@ -94,7 +102,7 @@ def test_a_turn_ends_as_a_sentence_does(text, turn):
     assert with_full_stop(segment(text)).text == turn
 
 
-def test_short_segments_after_the_first_are_merged(cosyvoice):
+def test_short_segments_after_the_first_are_merged(cosyvoice, no_sound):
     script = ["Well,", "we may.", "Yes.", segment("Go.", 0.1), "No.", "Bye"]
     assert turns_of(cosyvoice, *script) == ["Well.", "we may. Yes. Go.", "No. Bye."]
     assert turns_of(cosyvoice, *script[:3], live=True) == ["Well.", "we may.", "Yes."]

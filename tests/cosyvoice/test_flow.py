@@ -1,5 +1,7 @@
 """The flow against the publisher's masked pass, and what its caches promise."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -8,12 +10,12 @@ from sonorant.engines.cosyvoice.flow import cfm
 from sonorant.engines.cosyvoice.flow.cfm import NOISE_FRAMES, STEPS, Flow
 from tests.support.cosyvoice.small_sound import (
     faint_flow,
-    finish,
     recorded,
     seeded_tokens,
     seeded_voice,
     small_weights,
 )
+from tests.support.seeding import finish
 
 CPU = torch.device("cpu")
 UTTERANCES = [(32, 70), (50, 26), (24, 1), (7, 9)]
@@ -41,6 +43,9 @@ def whole(flow, reference, speech):
     return finish(opened(flow, reference).push(seeded_tokens(speech), last=True))
 
 
+whole_once = cache(whole)
+
+
 def steps_to_open(flow, voice):
     return len(list(flow.open(*voice)))
 
@@ -48,7 +53,7 @@ def steps_to_open(flow, voice):
 @pytest.mark.parametrize(("reference", "speech"), UTTERANCES)
 def test_cached_chunks_equal_the_publishers_masked_pass(flow, reference, speech):
     expected = recorded(f"mel_{reference}_{speech}")
-    np.testing.assert_allclose(whole(flow, reference, speech), expected, rtol=0, atol=2e-5)
+    np.testing.assert_allclose(whole_once(flow, reference, speech), expected, rtol=0, atol=2e-5)
 
 
 def test_the_encoders_norms_have_the_publishers_epsilon(tmp_path):
@@ -64,7 +69,7 @@ def test_a_chunk_leaves_as_soon_as_its_look_ahead_arrives(flow):
     pieces.append(finish(utterance.push([], last=True)))
     lengths = {number: len(piece) for number, piece in enumerate(pieces, 1) if len(piece)}
     assert lengths == {21: 36, 46: 50, 71: 54}
-    assert torch.equal(torch.cat(pieces), whole(flow, 32, 70))
+    assert torch.equal(torch.cat(pieces), whole_once(flow, 32, 70))
 
 
 def test_no_speech_makes_no_frames(flow):

@@ -9,7 +9,8 @@ import torch
 from sonorant.engines.cosyvoice.flow.cfm import Flow
 from sonorant.engines.cosyvoice.hift import Hift
 from sonorant.errors import ModelError
-from tests.support.cosyvoice.small_sound import layout, save_blank, small_weights
+from tests.support.cosyvoice.small_sound import layout, small_weights
+from tests.support.seeding import save_blank
 
 NETWORKS = {"flow": Flow, "hift": Hift}
 BIASES = {"flow": "decoder.estimator.mid_blocks.1.1.1.norm3.bias", "hift": "ups.2.bias"}

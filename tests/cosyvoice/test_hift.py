@@ -5,13 +5,8 @@ import pytest
 import torch
 
 from sonorant.engines.cosyvoice.hift import FRAME_SAMPLES, Hift, WaveStream
-from tests.support.cosyvoice.small_sound import (
-    finish,
-    loud_hift,
-    recorded,
-    seeded_mel,
-    small_weights,
-)
+from tests.support.cosyvoice.small_sound import loud_hift, recorded, seeded_mel, small_weights
+from tests.support.seeding import finish
 
 
 def load(folder, weights, dtype=torch.float32):

@@ -26,8 +26,8 @@ from sonorant.text.segment import Segment, Word
 from tests.lm.seeded import META
 from tests.support.cosyvoice import cases
 from tests.support.cosyvoice.small_checkpoint import tensor_shapes
-from tests.support.cosyvoice.small_sound import save_blank
 from tests.support.driving import load, prepared, run
+from tests.support.seeding import save_blank
 
 RECORDED = dict(np.load(Path(cases.__file__).with_name("recorded_model.npz")))
 MODES = ("zero_shot", "cross_lingual", "instruct")

@@ -22,7 +22,6 @@ from sonorant.engines.interface import Decode, Encode
 from sonorant.engines.nn.conv import StreamState, conv1d
 from sonorant.errors import InvalidInput, ModelError
 from tests.native.variants import each_variant
-from tests.support.cosyvoice.small_sound import finish
 from tests.support.fish.small_codec import (
     RECORDED,
     layout,
@@ -31,6 +30,7 @@ from tests.support.fish.small_codec import (
     seeded_codes,
     small_weights,
 )
+from tests.support.seeding import finish
 
 CPU = torch.device("cpu")
 EXPECTED = dict(np.load(RECORDED))

@@ -21,12 +21,12 @@ from sonorant.engines.interface import (
     Speak,
 )
 from sonorant.errors import InvalidInput, TooLarge, Unsupported
-from tests.support.cosyvoice.small_sound import finish
 from tests.support.driving import Driven, audio_in, prepared, run, run_together, segment
 from tests.support.fish import cases
 from tests.support.fish.small_checkpoint import VARIANTS
 from tests.support.fish.small_codec import seeded_clip, seeded_codes
-from tests.support.fish.small_engine import Watched, small_engine, voice_of
+from tests.support.fish.small_engine import Watched, skip_codec, small_engine, voice_of
+from tests.support.seeding import finish
 
 FRAME = 2048
 
@@ -101,6 +101,7 @@ def test_a_prepared_voice_and_earlier_turns_are_not_prefilled_again(monkeypatch)
 def test_a_long_text_stays_in_the_window_and_its_cache_matches_a_fresh_prefill(monkeypatch):
     engine = small_engine("1.4", 3)
     monkeypatch.setattr(engine.model, "window", 600)
+    skip_codec(engine, monkeypatch)
     watched = Watched(engine, monkeypatch)
     texts = [f"Number {number} is one of many." for number in range(14)]
     assert run(engine, Speak(voice_of(engine, ()), 2), *texts)[-1].reason == "stop"

@@ -15,17 +15,18 @@ from sonorant.engines.lm.sampling import new_rng
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.weights import Weights
 from tests.lm.seeded import META
-from tests.support.cosyvoice.small_sound import save_blank
 from tests.support.driving import audio_in, run
 from tests.support.fish import cases
 from tests.support.fish.small_checkpoint import VARIANTS, tensor_shapes
-from tests.support.fish.small_engine import Watched, small_engine, voice_of
+from tests.support.fish.small_engine import Watched, skip_codec, small_engine, voice_of
+from tests.support.seeding import save_blank
 
 RECORDED = dict(np.load(Path(cases.__file__).with_name("recorded_model.npz")))
 
 
 def fifty_rows(variant, sampling, monkeypatch):
     engine = small_engine(variant, None)
+    skip_codec(engine, monkeypatch)
     watched = Watched(engine, monkeypatch)
     if variant == "agent":
         events = run(engine, Chat(cases.MESSAGES, sampling, cases.SEED))

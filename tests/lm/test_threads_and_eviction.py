@@ -63,17 +63,18 @@ def test_each_step_may_run_on_another_thread_and_torchs_generator_is_left_alone(
     assert moved.std() > 0.005
 
 
-def live_tensors():
-    gc.collect()
-    return [each for each in gc.get_objects() if issubclass(type(each), torch.Tensor)]
+@pytest.fixture
+def frozen_heap():
+    """The collector then lists and scans only the objects that the test makes."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
-def test_dropping_an_engine_frees_its_tensors(folder):
-    others = live_tensors()
-    known = set(map(id, others))
+def test_dropping_an_engine_frees_its_tensors(folder, frozen_heap):
     engine = load(folder, "auto")
     clone_and_speak(engine, Driven.step)
-    made = [weakref.ref(each) for each in live_tensors() if id(each) not in known]
+    made = [weakref.ref(x) for x in gc.get_objects() if issubclass(type(x), torch.Tensor)]
     assert len(made) > 100
     del engine
     gc.collect()

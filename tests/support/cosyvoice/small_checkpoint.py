@@ -5,7 +5,6 @@ writes to it. A turn ends after a code that is a multiple of `turn_tokens`, once
 """
 
 import json
-import zlib
 from itertools import product
 from pathlib import Path
 from string import ascii_lowercase
@@ -19,6 +18,7 @@ from tokenizers import pre_tokenizers
 from sonorant.engines.cosyvoice.flow.encoder import CODES
 from sonorant.engines.cosyvoice.model import BODY
 from tests.support.cosyvoice.small_sound import save_small_sound
+from tests.support.seeding import named_noise
 
 TEXT_FOLDER = "CosyVoice-BlankEN"
 CONFIG = {"model_type": "qwen2", "vocab_size": 1664, "hidden_size": 64, "intermediate_size": 96}
@@ -126,8 +126,7 @@ def save_graphs(folder):
 
 
 def _seeded(name, shape):
-    # NumPy promises that this generator's numbers never change.
-    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    noise = named_noise(name, shape)
     if "norm" in name:
         values = 1 + 0.2 * noise
     elif "embed" in name or name.endswith("bias"):

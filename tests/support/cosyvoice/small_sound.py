@@ -4,12 +4,13 @@ The names and shapes are the publisher's code's own, recorded by tools/record_co
 """
 
 import json
-import zlib
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
+
+from tests.support.seeding import named_noise
 
 RECORDED = Path(__file__).with_name("recorded_sound.npz")
 
@@ -30,8 +31,7 @@ def seeded_weights(shapes):
 
 
 def _seeded(name, shape):
-    # NumPy promises that this generator's numbers never change.
-    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    noise = named_noise(name, shape)
     if name.endswith("original0"):
         gain = 0.3 if "resblocks" in name or "conv_p" in name else 1.0
         values = gain * (1 + 0.2 * noise)
@@ -85,17 +85,3 @@ def seeded_voice(tokens):
     """What `Flow.open` takes, for a reference of so many tokens."""
     speaker = torch.from_numpy(np.random.RandomState(tokens).standard_normal(192)).float()
     return seeded_tokens(tokens), seeded_mel(2 * tokens), speaker
-
-
-def save_blank(path, shapes):
-    """A file of any size that takes no room: each tensor is one number, repeated."""
-    torch.save({name: torch.ones(1).expand(shape) for name, shape in shapes.items()}, path)
-
-
-def finish(work):
-    """Run a part of a job's body to its end."""
-    try:
-        while True:
-            assert next(work) == []
-    except StopIteration as end:
-        return end.value

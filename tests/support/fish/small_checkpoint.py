@@ -8,7 +8,6 @@ token, and goes back to text after some frames.
 
 import json
 import re
-import zlib
 from base64 import b64encode
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
 
 from sonorant.engines.fish.config import FishConfig
 from tests.support.fish.small_codec import save_small_codec
+from tests.support.seeding import named_noise
 
 VARIANTS = ("1.4", "1.5", "agent")
 ENDING, SPEAKING = 0, 1
@@ -91,8 +91,7 @@ def _layer_shapes(prefix, args, has_bias):
 
 
 def _seeded(name, shape):
-    # NumPy promises that this generator's numbers never change.
-    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    noise = named_noise(name, shape)
     if "norm" in name:
         values = 1 + 0.2 * noise
     elif "embeddings" in name or name.endswith("bias"):

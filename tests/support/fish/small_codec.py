@@ -4,7 +4,6 @@ The names and shapes are the publisher's code's own, recorded by tools/record_fi
 """
 
 import json
-import zlib
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +14,7 @@ import yaml
 
 from sonorant.engines.fish.codec import FILE_NAME, SAMPLE_RATE
 from tests.support.fish.reference import use_reference
+from tests.support.seeding import named_noise
 
 RECORDED = Path(__file__).with_name("recorded_codec.npz")
 
@@ -31,8 +31,7 @@ def seeded_weights(shapes):
 
 
 def _seeded(name, shape):
-    # NumPy promises that this generator's numbers never change.
-    noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
+    noise = named_noise(name, shape)
     if name.endswith("original0"):
         values = (1.8 if "ups" in name else 0.8) * (1 + 0.2 * noise)
     elif name.endswith("bias"):

@@ -42,6 +42,11 @@ class Watched:
         monkeypatch.setattr(engine.model, "decode_rows", decoding)
 
 
+def skip_codec(engine, monkeypatch):
+    """For a test that reads no audio."""
+    monkeypatch.setattr(engine.codec, "decode", lambda codes, state: np.zeros(1, np.float32))
+
+
 def voice_of(engine, references):
     """A voice from (text, codes) pairs, without the encoder."""
     return {"prompt": engine.model.template.voice(references).numpy().astype(np.float32)}

@@ -5,7 +5,6 @@ layer writes to them, and only the markers' logits read them. One holds the mark
 other ends a turn after a frame whose first code is a multiple of `turn_frames`.
 """
 
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,7 @@ from transformers import (
 
 from sonorant.engines.higgs.codec import CODEBOOKS, import_codec_class
 from sonorant.engines.higgs.prompt import BEGIN, CHOICES, END
+from tests.support.seeding import named_noise
 
 ENDING, HOLDING = 0, 1
 RATIOS = [8, 5, 4, 2, 3]
@@ -88,8 +88,7 @@ def small_codec():
 def seeded(module):
     """Every tensor, since those that start as zeros or ones would hide a mistake."""
     for name, tensor in module.state_dict().items():
-        # NumPy promises that this generator's numbers never change.
-        noise = np.random.RandomState(zlib.crc32(name.encode())).standard_normal(tensor.shape)
+        noise = named_noise(name, tensor.shape)
         if name.endswith(("norm.weight", "alpha")):
             values = 1 + 0.2 * noise
         elif "embed" in name.rpartition("layers")[2] or tensor.ndim == 1:
