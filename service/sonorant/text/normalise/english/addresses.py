@@ -2,35 +2,13 @@
 
 from sonorant.text.normalise.english.numbers import NUMBER_END, digits, in_pairs
 from sonorant.text.normalise.rules import any_of, rule, say_groups
+from sonorant.text.normalise.tables import ENGLISH
 
-_STREETS = {
-    "Ave": "Avenue", "Blvd": "Boulevard", "Rd": "Road", "Hwy": "Highway", "Pkwy": "Parkway",
-    "Expy": "Expressway", "Fwy": "Freeway", "Tpke": "Turnpike", "Rte": "Route",
-}  # fmt: skip
-_STREETS_AFTER_A_NAME = {
-    "St": "Street", "Dr": "Drive", "Ln": "Lane", "Ct": "Court", "Pl": "Place", "Sq": "Square",
-    "Ter": "Terrace", "Cir": "Circle", "Cres": "Crescent", "Trl": "Trail",
-}  # fmt: skip
-_COMPASS = {
-    "N": "North", "S": "South", "E": "East", "W": "West",
-    "NE": "Northeast", "NW": "Northwest", "SE": "Southeast", "SW": "Southwest",
-}  # fmt: skip
-_STATES = {
-    "AK": "Alaska", "AZ": "Arizona", "CA": "California", "DC": "D C", "FL": "Florida",
-    "GA": "Georgia", "IA": "Iowa", "IL": "Illinois", "KS": "Kansas", "KY": "Kentucky",
-    "MN": "Minnesota", "MO": "Missouri", "NC": "North Carolina", "ND": "North Dakota",
-    "NH": "New Hampshire", "NJ": "New Jersey", "NM": "New Mexico", "NV": "Nevada",
-    "NY": "New York", "RI": "Rhode Island", "TN": "Tennessee", "TX": "Texas", "UT": "Utah",
-    "VT": "Vermont", "WA": "Washington", "WI": "Wisconsin", "WV": "West Virginia", "WY": "Wyoming",
-}  # fmt: skip
-_STATES_BEFORE_A_ZIP = {
-    "AL": "Alabama", "AR": "Arkansas", "CO": "Colorado", "CT": "Connecticut", "DE": "Delaware",
-    "HI": "Hawaii", "ID": "Idaho", "IN": "Indiana", "LA": "Louisiana", "MA": "Massachusetts",
-    "MD": "Maryland", "ME": "Maine", "MI": "Michigan", "MS": "Mississippi", "MT": "Montana",
-    "NE": "Nebraska", "OH": "Ohio", "OK": "Oklahoma", "OR": "Oregon", "PA": "Pennsylvania",
-    "SC": "South Carolina", "SD": "South Dakota", "VA": "Virginia",
-}  # fmt: skip
-"""These have other meanings after a name and a comma, as in "Jo Lee, MD"."""
+_STREETS: dict[str, str] = ENGLISH["streets"]
+_STREETS_AFTER_A_NAME: dict[str, str] = ENGLISH["streets_after_a_name"]
+_COMPASS: dict[str, str] = ENGLISH["compass"]
+_STATES: dict[str, str] = ENGLISH["states"]
+_STATES_BEFORE_A_ZIP: dict[str, str] = ENGLISH["states_before_a_zip"]
 _ALL_STREETS = _STREETS | _STREETS_AFTER_A_NAME
 _ALL_STATES = _STATES | _STATES_BEFORE_A_ZIP
 

@@ -12,63 +12,11 @@ from sonorant.text.normalise.english.numbers import (
     with_article,
 )
 from sonorant.text.normalise.rules import Match, Rule, any_of, any_word, rule
+from sonorant.text.normalise.tables import ENGLISH
 
-# In a name, `|` divides an irregular singular from its plural, and `~` marks where the "s" goes.
-_CURRENCIES = {
-    "$": ("dollar~", "cent~"), "US$": ("US dollar~", "cent~"), "USD": ("US dollar~", "cent~"),
-    "A$": ("Australian dollar~", "cent~"), "AUD": ("Australian dollar~", "cent~"),
-    "C$": ("Canadian dollar~", "cent~"), "CAD": ("Canadian dollar~", "cent~"),
-    "€": ("euro~", "cent~"), "EUR": ("euro~", "cent~"),
-    "£": ("pound~", "penny|pence"), "GBP": ("pound~", "penny|pence"),
-    "¥": ("yen", ""), "JPY": ("yen", ""), "CNY": ("yuan", ""), "RMB": ("yuan", ""),
-    "₹": ("rupee~", "paisa|paise"), "INR": ("rupee~", "paisa|paise"),
-    "Rs": ("rupee~", "paisa|paise"), "Rs.": ("rupee~", "paisa|paise"),
-    "R$": ("real|reais", "centavo~"), "CHF": ("Swiss franc~", ""), "₩": ("won", ""),
-    "₽": ("ruble~", ""), "₿": ("bitcoin", ""),
-}  # fmt: skip
-_SCALES = {
-    "k": "thousand", "K": "thousand", "m": "million", "M": "million", "mn": "million",
-    "b": "billion", "B": "billion", "bn": "billion", "T": "trillion", "tn": "trillion",
-}  # fmt: skip
-_UNITS = {
-    "km": "kilometer~", "m": "meter~", "cm": "centimeter~", "mm": "millimeter~",
-    "µm": "micrometer~", "nm": "nanometer~", "mi": "mile~", "yd": "yard~", "ft": "foot|feet",
-    "sq ft": "square foot|square feet", "′": "foot|feet", "″": "inch|inches",
-    "kg": "kilogram~", "g": "gram~", "mg": "milligram~", "µg": "microgram~", "mcg": "microgram~",
-    "lb": "pound~", "lbs": "pound~", "oz": "ounce~", "fl oz": "fluid ounce~", "gal": "gallon~",
-    "L": "liter~", "l": "liter~", "ml": "milliliter~", "mL": "milliliter~", "dL": "deciliter~",
-    "tsp": "teaspoon~", "tbsp": "tablespoon~", "kcal": "kilocalorie~", "cal": "calorie~",
-    "h": "hour~", "hr": "hour~", "hrs": "hour~", "min": "minute~", "mins": "minute~",
-    "s": "second~", "sec": "second~", "secs": "second~", "ms": "millisecond~",
-    "µs": "microsecond~", "ns": "nanosecond~", "yr": "year~", "yrs": "year~",
-    "mph": "mile~ per hour", "kph": "kilometer~ per hour", "mpg": "mile~ per gallon",
-    "rpm": "revolution~ per minute", "bpm": "beat~ per minute", "fps": "frame~ per second",
-    "°": "degree~", "°C": "degree~ Celsius", "℃": "degree~ Celsius", "° C": "degree~ Celsius",
-    "°F": "degree~ Fahrenheit", "℉": "degree~ Fahrenheit", "° F": "degree~ Fahrenheit",
-    "KB": "kilobyte~", "kB": "kilobyte~", "MB": "megabyte~", "GB": "gigabyte~", "TB": "terabyte~",
-    "KiB": "kibibyte~", "MiB": "mebibyte~", "GiB": "gibibyte~", "px": "pixel~",
-    "kbps": "kilobit~ per second", "Mbps": "megabit~ per second", "Gbps": "gigabit~ per second",
-    "Hz": "hertz", "kHz": "kilohertz", "MHz": "megahertz", "GHz": "gigahertz", "dB": "decibel~",
-    "W": "watt~", "kW": "kilowatt~", "MW": "megawatt~", "GW": "gigawatt~", "Wh": "watt hour~",
-    "kWh": "kilowatt hour~", "V": "volt~", "kV": "kilovolt~", "mA": "milliamp~", "Ω": "ohm~",
-    "mAh": "milliamp hour~", "kPa": "kilopascal~", "hPa": "hectopascal~", "hp": "horsepower",
-    "㎡": "square meter~", "%": "percent", "‰": "per mille", "¢": "cent~",
-    "Tbsp": "tablespoon~", "Tsp": "teaspoon~", "tbs": "tablespoon~", "qt": "quart~",
-    "mmHg": "millimeter~ of mercury", "mm Hg": "millimeter~ of mercury", "mmol": "millimole~",
-    "mol": "mole~", "dl": "deciliter~", "IU": "international unit~", "kJ": "kilojoule~",
-    "ppm": "part~ per million", "psi": "P S I", "MPa": "megapascal~", "Nm": "newton meter~",
-    "MWh": "megawatt hour~", "GWh": "gigawatt hour~", "TWh": "terawatt hour~", "mV": "millivolt~",
-    "sq mi": "square mile~", "sq km": "square kilometer~", "sq m": "square meter~",
-    "sq. ft": "square foot|square feet", "sqft": "square foot|square feet", "ha": "hectare~",
-    "fl. oz": "fluid ounce~", "wk": "week~", "wks": "week~", "mo": "month~", "mos": "month~",
-    "kCal": "kilocalorie~", "Mt": "megaton~",
-    "pkg": "package~", "pts": "point~", "pcs": "piece~", "MP": "megapixel~", "PB": "petabyte~",
-    "kms": "kilometer~",
-    "kgs": "kilogram~", "KG": "kilogram~", "Kg": "kilogram~", "mbps": "megabit~ per second",
-    "º": "degree~", "ºC": "degree~ Celsius", "ºF": "degree~ Fahrenheit",
-    "°N": "degree~ north", "°S": "degree~ south", "°E": "degree~ east", "°W": "degree~ west",
-    "° N": "degree~ north", "° S": "degree~ south", "° E": "degree~ east", "° W": "degree~ west",
-}  # fmt: skip
+_CURRENCIES: dict[str, list[str]] = ENGLISH["currencies"]
+_SCALES: dict[str, str] = ENGLISH["scales"]
+_UNITS: dict[str, str] = ENGLISH["units"]
 _SPELT_UNITS = "cup teaspoon tablespoon pound ounce inch mile pint quart gallon acre hour stick"
 """After a fraction these need "of a", as the short forms do."""
 _TIME_UNITS = {"d": "day~", "h": "hour~", "m": "minute~", "s": "second~"}

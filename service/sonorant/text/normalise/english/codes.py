@@ -11,12 +11,9 @@ from sonorant.text.normalise.english.numbers import (
     short_number,
 )
 from sonorant.text.normalise.rules import PHONE, Match, address_rule, any_word, rule
+from sonorant.text.normalise.tables import ENGLISH
 
-_WEB_MARKS = {
-    ".": "dot", "/": "slash", "@": "at", "-": "dash", "_": "underscore", ":": "colon",
-    "?": "question mark", "=": "equals", "&": "and", "#": "hash", "+": "plus", "%": "percent",
-    "~": "tilde",
-}  # fmt: skip
+_WEB_MARKS: dict[str, str] = ENGLISH["web_marks"]
 
 # The word before a number shows how it is said.
 _DIGIT_BY_DIGIT = any_word(

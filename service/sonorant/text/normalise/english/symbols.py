@@ -12,17 +12,9 @@ from sonorant.text.normalise.rules import (
     rule,
     symbol_rules,
 )
+from sonorant.text.normalise.tables import ENGLISH
 
-_SYMBOLS = {
-    "&": "and", "@": "at", "%": "percent", "+": "plus", "=": "equals", "==": "equals",
-    "×": "times", "÷": "divided by", "±": "plus or minus", "≈": "approximately",
-    "≠": "is not equal to", "!=": "is not equal to", "<": "less than", ">": "greater than",
-    "≤": "less than or equal to", "<=": "less than or equal to", "≥": "greater than or equal to",
-    ">=": "greater than or equal to", "→": "to", "->": "to", "=>": "to", "°": "degrees",
-    "√": "the square root of", "∞": "infinity", "²": "squared", "³": "cubed", "©": "copyright",
-    "!==": "is not equal to", "-=": "minus equals",
-    "§": "section", "$": "dollars", "€": "euros", "£": "pounds", "¥": "yen", "₹": "rupees",
-}  # fmt: skip
+_SYMBOLS: dict[str, str] = ENGLISH["signs"]
 
 _POWERS = {"2": "squared", "3": "cubed"}
 

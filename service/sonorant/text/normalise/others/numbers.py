@@ -33,17 +33,11 @@ class Numbers:
         for name, rules in table.number_rules.items():
             for start, text in rules.items():
                 self._spellout.add_rule(start, text, f"spellout-{name}")
-        all_forms = (
-            table.cardinals,
-            table.ordinals,
-            table.numerals,
-            table.halves,
-            table.and_a_half,
-        )
+        forms = (table.cardinals, table.ordinals, table.numerals, table.halves, table.and_a_half)
         self._contexts = {
             pattern: regex.compile(table.expand(pattern), regex.VERBOSE)
-            for forms in all_forms
-            for pattern in forms.values()
+            for kind in forms
+            for pattern in kind.values()
         }
 
     def rule(self, pattern: str, say: Callable[[Match], str]) -> Rule:
@@ -101,10 +95,8 @@ class Numbers:
 
     def number(self, match: Match, after: str) -> str:
         """A match of `pattern`."""
-        if match["decimals"]:
-            return (
-                f"{self.whole(whole_of(match))} {self.decimals(match['decimals'], match['point'])}"
-            )
+        if decimals := match["decimals"]:
+            return f"{self.whole(whole_of(match))} {self.decimals(decimals, match['point'])}"
         return self.count(whole_of(match), text_before(match), after)
 
 
@@ -128,7 +120,7 @@ def code_rules(numbers: Numbers) -> list[Rule]:
             PHONE, lambda m: f"{signs['+'] * (m[0][0] == '+')} {say_groups(m[0], numbers.spelt)}"
         ),
         numbers.rule(
-            r"""\d{5}-\d{3,4} (?<!00) \b | \d{3}(?:\.\d{3}){2}-\d\d \b | 0\d{2,4}[ /-]\d{4,}""",
+            r"\d{5}-\d{3,4} (?<!00) \b | \d{3}(?:\.\d{3}){2}-\d\d \b | 0\d{2,4}[ /-]\d{4,}",
             lambda m: say_groups(m[0], numbers.spelt),
         ),
         numbers.rule(

@@ -1,4 +1,4 @@
-"""The table of each language that `others` reads. `shared.toml` says what the fields mean."""
+"""A table of words for each language. `shared.toml` explains those that `others` reads."""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -66,10 +66,14 @@ def spellings(short_forms: Entries) -> dict[str, str]:
     return {form.replace(" ", ""): said for form, said in spaced.items()} | spaced
 
 
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((resources.files(__name__) / f"{name}.toml").read_text("utf-8"))
+
+
 def _load(tags: str) -> dict[str, Table]:
     fields: dict[str, dict[str, Any]] = {}
     for name in ("shared", *tags.split()):
-        own = tomllib.loads((resources.files(__name__) / f"{name}.toml").read_text("utf-8"))
+        own = _read(name)
         base = fields.get(own.pop("like", "shared"), {})
         fields[name] = base | {
             key: base.get(key, {}) | value if isinstance(value, dict) else value
@@ -78,4 +82,5 @@ def _load(tags: str) -> dict[str, Table]:
     return {tag: Table(**fields[tag]) for tag in tags.split()}
 
 
+ENGLISH = _read("en")
 TABLES = _load("es fr it pt pt-pt de hi")
