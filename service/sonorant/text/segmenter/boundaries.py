@@ -1,6 +1,8 @@
 """Where a segment may end: at the end of a sentence, or at the best gap in one that is too long."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate
@@ -15,7 +17,6 @@ from sonorant.text.characters import (
     has_speech,
     spoken_size,
 )
-from sonorant.text.normalise.rules import any_of
 from sonorant.text.normalise.tables import TABLES, spellings
 from sonorant.text.segment import Word
 from sonorant.text.tokens import Token, TokenQueue
@@ -64,61 +65,61 @@ _OLD_MONEY = regex.compile(r"£?\d+[sd]\.")
 _QUOTED_CRY = regex.compile(r"""(?r)[!?…][*_]*[”’"'»)][”’"'»)*_]*""")
 _ARABIC_END = regex.compile(f"(?r)[؟۔]{CLOSERS}")
 _NEVER_LAST_IN = {
-    "nl": r"bijv | bv | dhr | mevr | nr | o\.a | d\.w\.z",
-    "pl": r"np | tzn | tzw | tj | ul | m\.in | godz | prof",
+    "nl": ("bijv.", "bv.", "dhr.", "mevr.", "nr.", "o.a.", "d.w.z."),
+    "pl": ("np.", "tzn.", "tzw.", "tj.", "ul.", "m.in.", "godz.", "prof."),
 }
 _LISTED = _NEVER_LAST | _BEFORE_NUMBERS | _BEFORE_NAMES | _MAY_BE_LAST
 """These are judged as above, whatever a language's table says of them."""
+_INNER_STOP = regex.compile(r"(?<=\.) (\S+)")
+_LAST_LETTERS = regex.compile(r"(?r)([\p{L}\p{M}]{0,3})[IVX]*+\.")
 
 
 class _Stop(NamedTuple):
     """A kind of full stop, outside English, that may be inside its sentence."""
 
-    ending: regex.Pattern[str]
-    """The text up to the stop."""
-    goes_on: regex.Pattern[str]
-    """The start of the next word, if the sentence has not ended."""
-    is_sure: bool
+    ending: str
+    """A pattern for the text up to the stop."""
+    goes_on: str
+    """One for the start of the next word, if the sentence has not ended."""
+    is_sure: bool = False
     """Whether it ends the sentence otherwise, even if it looks like an initial: `a. C.`"""
 
 
-def _stop(ending: str, goes_on: str, *, is_sure: bool = False) -> _Stop:
-    ending = rf"(?rx) (?<![\w.]) (?:{ending}) (?<=\.)"
-    return _Stop(regex.compile(ending), regex.compile(goes_on, regex.VERBOSE), is_sure)
+def _key(text: str) -> str:
+    """A few letters before a full stop, or none after a number. Most stops need no more to pass."""
+    return letters[1].lower() if (letters := _LAST_LETTERS.match(text)) else ""
 
 
 @cache
-def _stops_in(language: str) -> list[_Stop]:
-    if language in _NEVER_LAST_IN:
-        return [_stop(rf"(?:{_NEVER_LAST_IN[language]}) \.", ".")]
+def _stops_in(language: str) -> Mapping[str, list[_Stop]]:
+    """By `_key`."""
+    stops = defaultdict(list)
+    for form in _NEVER_LAST_IN.get(language, ()):
+        stops[_key(form)].append(_Stop(re.escape(form), "."))
     if not (table := TABLES.get(language)):
-        return []
+        return stops
 
-    def unlisted(forms: Iterable[str]) -> str:
-        names = (form[:-1] for form in forms if form.endswith("."))
-        return any_of(f"{name}." for name in names if name not in _LISTED and not _is_time(name))
+    def add(forms: Iterable[str], before: str, goes_on: str, *, is_sure: bool = False) -> None:
+        for form in forms:
+            if form.endswith(".") and form[:-1] not in _LISTED and not _is_time(form[:-1]):
+                stops[_key(form)].append(_Stop(before + re.escape(form), goes_on, is_sure))
 
     titles, last = spellings(table.titles), spellings(table.short_forms)
-    before_numbers = unlisted(spellings(table.before_numbers))
-    units = [*table.units, *table.scales]
-    months = [f"{month}." for month in table.short_months.split()]
+    units, goes_on = [*table.units, *table.scales], table.expand(table.goes_on)
+    months = spellings({f"{month}.": month for month in table.short_months.split()})
+    add(titles, "", ".")
+    add(spellings(table.before_numbers), f"(?:{table.prefix})?", r"\d|[IVXL]+\b(?<!\bI)")
+    add(months, r"\d+ \S{0,2} (?:[ ]de)? [ ]", r"\d{4}|\p{Ll}")
+    add(last, "", goes_on, is_sure=True)
+    add(units, r"[\d.,¼-¾]+ [ ]?", goes_on, is_sure=True)
     # `z. B.` is two tokens, and the first is a short form only if the second follows.
-    inner = {
-        (form[: gap.start()], form[gap.end() :].split()[0])
-        for form in (*titles, *last, *units)
-        for gap in regex.finditer(r"(?<=\.) ", form)
-    }
-    goes_on = table.expand(table.goes_on)
-    return [
-        *(_stop(rf"\d* {any_of([head])}", any_of([rest])) for head, rest in inner),
-        *(_stop(*map(table.expand, pair)) for pair in table.dotted_ordinals.items()),
-        _stop(unlisted(titles), "."),
-        _stop(rf"(?:{table.prefix})? {before_numbers}", r"\d|[IVXL]+\b(?<!\bI)"),
-        _stop(rf"\d+ \S{{0,2}} (?:[ ]de)? [ ] (?i:{any_of(months)})", r"\d{4}|\p{Ll}"),
-        _stop(r"\p{L}{2,3} \. [-–] \p{L}{2,3} \.", r"[\d\p{Ll}]"),  # Weekdays: lun.-ven.
-        _stop(rf"{unlisted(last)} | [\d.,¼-¾]+ [ ]? {unlisted(units)}", goes_on, is_sure=True),
-        _stop(rf"{table.lists['centuries']} [ ] [IVX] \.", goes_on, is_sure=True),
-    ]
+    for form in (*titles, *last, *units):
+        for gap in _INNER_STOP.finditer(form):
+            head = form[: gap.start()]
+            stops[_key(head)].append(_Stop(rf"\d* {re.escape(head)}", re.escape(gap[1])))
+    stops[""] += [_Stop(*map(table.expand, pair)) for pair in table.dotted_ordinals.items()]
+    stops[""].append(_Stop(rf"{table.lists['centuries']} [ ] [IVX] \.", goes_on, is_sure=True))
+    return stops
 
 
 class SentenceEnds:
@@ -131,25 +132,32 @@ class SentenceEnds:
     def __init__(self, tokens: TokenQueue, languages: Sequence[str]) -> None:
         self._tokens = tokens
         self._arabic = "ar" in languages
-        self._stops = [stop for language in languages for stop in _stops_in(language)]
+        self._languages = languages
 
     def at(self, index: int, behind: str) -> bool:
         """Whether the token ends its sentence. `behind` is the text before the first token."""
         token = self._tokens.peek(index)
         if self._arabic and _ARABIC_END.match(token.text):
             return True
-        if token.text.endswith(".") and token.kind != "label":
-            text = behind + "".join(self._tokens.peek(i).with_space for i in range(index + 1))
-            if stops := [stop for stop in self._stops if stop.ending.match(text)]:
-                following = self._tokens.peek(index + 1)
-                if any(stop.goes_on.match(following.text) for stop in stops):
-                    return _opens_sentence(following)
-                if any(stop.is_sure for stop in stops):
-                    return True
+        if stops := self._stops_at(index, behind):
+            following = self._tokens.peek(index + 1)
+            if any(regex.match(f"(?x){stop.goes_on}", following.text) for stop in stops):
+                return _opens_sentence(following)
+            if any(stop.is_sure for stop in stops):
+                return True
         before = self._tokens.peek(index - 1).text if index else behind
         if token.text == "in." and before[-1:].isnumeric():  # Inches.
             return not _goes_on(self._tokens.peek(index + 1))
         return _ends_sentence(self._tokens, index)
+
+    def _stops_at(self, index: int, behind: str) -> list[_Stop]:
+        token = self._tokens.peek(index)
+        if not token.text.endswith(".") or token.kind == "label":
+            return []
+        key = _key(token.text)
+        text = behind + "".join(self._tokens.peek(i).with_space for i in range(index + 1))
+        stops = (stop for language in self._languages for stop in _stops_in(language).get(key, ()))
+        return [stop for stop in stops if regex.match(rf"(?rx)(?<![\w.])(?:{stop.ending})", text)]
 
 
 def _ends_sentence(tokens: TokenQueue, index: int) -> bool:
