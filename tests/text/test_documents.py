@@ -63,6 +63,7 @@ def said(text, **options):
     ("text", "expected"),
     [
         ("Bees count [1]. They dance [2][3].", "Bees count. They dance."),
+        ("Bees\xa0count\xa0[1].", "Bees count."),
         ("Bees count [1, 2] and dance [3], [4]", "Bees count and dance,"),
         ("Bees count [[1]](https://a.org/b) well.", "Bees count well."),
         ("Las abejas cuentan [1]. Y bailan [2] [3].", "Las abejas cuentan. Y bailan."),

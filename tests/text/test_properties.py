@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sonorant.errors import InvalidInput
 from sonorant.text.characters import has_speech, spoken_size
 from sonorant.text.lexicon import Lexicon
+from sonorant.text.markup import MarkupFinder
 from sonorant.text.segment import SegmentSizes
 from sonorant.text.tokens import Override
 from tests.text.reading import LANGUAGES, MORE_LANGUAGES, segments_of
@@ -31,6 +32,7 @@ MARKUP_FRAGMENTS = [
     *["[pitch:2]", "[volume:-6]", '<prosody rate="slow" pitch="low">', "</prosody>", "*so*", "=="],
     *["[[a|", "]]", "[a][b]", "\n[b]: /c", "{#a}", "&eacute;", "&nbsp;", "&#10;", "\n[00:01.00]"],
     *["\n\n1\n00:01,000 --> 00:02,000", "\n\nNOTE ", "本《ほん》", "（ほん）", "｜", "</voice>"],
+    *["<details open>", '<details type="reasoning">', "</details>", "\n-x", "[Abc]", "[1]"],
     *["[voice:ada]", "[voice:]", "[rate:1.5]", "[rate:1]"] * 2,
     *['<phoneme ph="ɑː">a</phoneme>', "\n* * *\n", "\n===\n", "-\n", "\n# "],
 ]
@@ -130,6 +132,14 @@ def test_markup_is_read_the_same_however_it_is_fed(text, options):
     whole = segments_of(text, **options)
     assert segments_of(*text, **options) == whole
     check_fit_and_offsets(whole, text, options["sizes"])
+
+
+@seeded
+@given(MARKED_TEXTS)
+def test_what_only_starts_like_markup_does_not_hold_back_live_text(text):
+    finder = MarkupFinder(normalize=True)
+    text += " so (that) is <it> then.\n\n" + "These words are plainly no markup.\n\n" * 60
+    assert len(text) - len(finder.feed(text).prose) < 2 or finder.open_block
 
 
 def check_fit_and_offsets(segments, text, sizes):

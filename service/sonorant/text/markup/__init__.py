@@ -99,6 +99,7 @@ class MarkupFinder:
         if (block := self.open_block) and not final and block.take(text):
             return Settled([], "")
         text = self._behind + self._held + (block.text.getvalue() if block else "") + text
+        text = text.replace("\xa0", " ")  # Text from a web page has no-break spaces anywhere.
         offset, end = self._settled - _CONTEXT, len(text)
         text += "\n\n" * flush  # For the forms that look at what comes after them.
         found: list[Markup] = []

@@ -20,11 +20,19 @@ _FEATURES = frozenset("ಠ°´^▽◕‿□≧ﾟʖ")
 """The eyes and mouths of faces such as (ಠ_ಠ), which borrow letters from any script."""
 _CITATION = r"\[ [1-9]\d{0,2} (?: [,–-][ ]?\d{1,3} ){0,8} \]"
 _CITED = r"(?: \[\d{1,3}\] ,?[ ]? ){0,8}"
-_BEFORE_NUMBER = """press|dial|type|enter|choose|select|option|key|see|in|of|to|by|from|is|are|be
-    |array|list|vector|range|interval|shape|index|returns?|gives?|prints?|get|like|as
-    |issue|version|page|number|step|item|line|chapter|figure|table|and|or|y|o|et|ou|e
-    |pulsa|pulse|marque|ver|véase|es|en|de|sur|tapez|voir|est|dans|premi|premere|vedi|è|di
-    |pressione|digite|veja|é|em|drücke|siehe|ist"""
+_WANTS_A_NUMBER = regex.compile(
+    rf"""(?<= \b (?: press|dial|type|enter|choose|select|option|key|see|in|of|to|by|from|is|are|be
+    |array|list|vector|range|interval|shape|index|returns?|gives?|prints?|get|like|as|and|or
+    |issue|version|page|number|step|item|line|chapter|figure|table
+    |pulsa|pulse|marque|ver|véase|es|en|de|y|o|sur|tapez|voir|est|dans|et|ou|premi|premere|vedi|è|di
+    |e|pressione|digite|veja|é|em|drücke|siehe|ist ) [ ] {_CITED} )""",
+    regex.VERBOSE | regex.IGNORECASE,
+)
+
+
+def _read_citation(mark: Match, _: int) -> list[Token] | None:
+    """The number may be a part of its sentence, as in "For sales, press [1] or [2]"."""
+    return None if _WANTS_A_NUMBER.match(mark.string, mark.start()) else []
 
 
 def _refuse_rtf(*_: object) -> None:
@@ -65,10 +73,9 @@ FORMS = (
     # A footnote's number touches its word or follows punctuation. `xs[1]` is an index.
     form("[", rf"""(?<= \p{{L}}{{3}} | \p{{Han}} | \d{{4}} | [.,;:!?)\]"'’”。，%\p{{Hiragana}}]
          | [.!?][ ] ) {_CITATION} (?=[^()`])"""),
-    # After a space it ends a clause, and follows no word that would make it the clause's object.
-    form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”.][ ]?{_CITED} )
-         (?<! \b(?i:{_BEFORE_NUMBER})[ ]{_CITED} ) (?<=[ ]) {_CITATION}
-         (?= [.,;:!?)।。，\r\n] | [ ]?\[\d | [ ](?:and|or|but|y|et|e|und)[ ] )"""),
+    # After a space it must end a clause.
+    form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”.][ ]?{_CITED} ) (?<=[ ]) {_CITATION}
+         (?= [.,;:!?)।。，\r\n] | [ ]?\[\d | [ ](?:and|or|but|y|et|e|und)[ ] )""", _read_citation),
     form("[", rf"""(?: \[{_CITATION}\] | (?<=[\w)]|[.!?][ ]?) {_CITATION} )
          \(http [^\s()]{{1,2000}}+ \)"""),
     form("[", r"\[\^ [\w-]{1,40}+ \] (?: : | (?=[^:]) )"),

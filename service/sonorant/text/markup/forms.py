@@ -12,8 +12,8 @@ from sonorant.text.tokens import Override, Token
 LONGEST_PAUSE = 10.0
 PAUSE = 0.5
 """For a pause that gives no length."""
-TEXT_START = r"(?<=\0\n[\s\ufeff]{0,8})"
-"""The finder puts those two characters before a text."""
+TEXT_START = r"(?<=\0[\s\ufeff]{1,9})"
+"""The finder puts NULs and a line end before a text."""
 
 Match = regex.Match[str]
 Read = Callable[[Match, int], list[Token] | None]
@@ -31,7 +31,9 @@ class Form:
 
     So that live text is read like a whole text, the pattern must not match until more text could
     not change the match: it ends in a closing mark, or in a look-ahead that needs a character.
-    Every repeat is bounded, so that little text is ever held back.
+    Every repeat is bounded, so that little text is ever held back. A repeat that backtracks must
+    not lead to a string of several characters, nor leftwards in a look-behind: there `regex`
+    reports a partial match that can never be finished, and later text waits for a flush.
     """
 
     openers: str

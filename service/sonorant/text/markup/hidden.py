@@ -16,7 +16,7 @@ FORMS = (
     form("[", r"\[THINK\]", until=r"\[/THINK\]", always=True),
     form("◁", r"◁think▷", until="◁/think▷", always=True),
     form("<", r"<\|begin_of_thought\|>", until=r"<\|end_of_thought\|>", always=True),
-    form("<", r"""<details [ ] [^<>]{0,100}? type=["']reasoning["'] [^<>]{0,300}+ >""",
+    form("<", r"<details [ ] (?:(?!type=)[^<>]){0,100}+ type=.reasoning. [^<>]{0,300}+ >",
          until="</details>", always=True),
     # The channels of OpenAI's open models, and the tokens around their answer.
     form("<", r"(?:<\|start\|>assistant)? <\|channel\|> analysis",

@@ -48,7 +48,7 @@ FORMS = (
     # Attributes, as in `{#anchor}`, and highlights.
     form("{", r"\{ :? [ ]? [\#.] [A-Za-z] [\w \#.:=-]{0,100}+ \}"),
     form("=", r"(?<![\p{Latin}\d=]) == (?= [^\s=] [^\n=.!?]{0,100}+ [.!?]? (?<![ ]) == )"),
-    form("=", r"(?<= (?<![\p{Latin}\d=]) == [^\s=] [^\n=]{0,120} ) (?<![ ]) =="),
+    form("=", r"(?<= (?<![\p{Latin}\d=]) ={2} [^\s=] [^\n=]{0,120} ) (?<![ ]) =="),
     # The language after a code fence.
     form("`", r"(?<=\n[ ]{0,8}) `{3,4} [ ]? [\w{] [^\n`]{0,80}+ (?=\n)",
          lambda fence, offset: [Token("", offset + fence.start(), "close")]),
@@ -59,7 +59,7 @@ FORMS = (
     form("<", r"< [^\s<>]{1,2000}+ >`_"),
     # Wiki links show what follows the bar, and an embedded file shows no words.
     form("[", r"\[\[ [^\n\[\]|]{1,200}+ \| (?= [^\n\[\]]{1,200}+ \]\] )"),
-    form("#", r"(?<= \[\[ [^\n\[\]]{0,100} ) \# (?:\^[\w-]{1,40}+)? (?= [^\n\[\]]{0,200}+ \]\] )"),
+    form("#", r"(?<= \[{2} [^\n\[\]]{0,100} ) \# (?:\^[\w-]{1,40}+)? (?=[^\n\[\]]{0,200}+\]\])"),
     form("!", r"!\[\[ [^\n\[\]]{1,200}+ \]\]"),
     # The name of a block, and the kind of a callout that has a title.
     form("^", r"(?<=\s) \^ [a-z\d-]{6,60}+ (?=[\r\n])"),
