@@ -32,7 +32,7 @@ MARKUP_FRAGMENTS = [
     *["[pitch:2]", "[volume:-6]", '<prosody rate="slow" pitch="low">', "</prosody>", "*so*", "=="],
     *["[[a|", "]]", "[a][b]", "\n[b]: /c", "{#a}", "&eacute;", "&nbsp;", "&#10;", "\n[00:01.00]"],
     *["\n\n1\n00:01,000 --> 00:02,000", "\n\nNOTE ", "本《ほん》", "（ほん）", "｜", "</voice>"],
-    *["<details open>", '<details type="reasoning">', "</details>", "\n-x", "[Abc]", "[1]"],
+    *["<details open>", '<details type="reasoning">', "</details>", "\n-x", "[Abc]", " tag", "[1]"],
     *["[voice:ada]", "[voice:]", "[rate:1.5]", "[rate:1]"] * 2,
     *['<phoneme ph="ɑː">a</phoneme>', "\n* * *\n", "\n===\n", "-\n", "\n# "],
 ]

@@ -6,12 +6,12 @@ Each hides what it holds only if it is closed. Otherwise its opening is ordinary
 from sonorant.text.markup.forms import form
 
 REASONING_TAGS = "think thinking thought thoughts reasoning seed:think"
-NAMED = r"(?i:\bthe[ ]) | (?<![\w.])`"
-"""What comes before a tag that is only being talked about."""
+CODE_SPAN = r"(?<![\w.])`"
+"""After this, or before the word "tag", a tag is only being talked about."""
 
 FORMS = (
-    form("<", rf"""(?i) (?<!{NAMED})
-         < (?| (?P<name>think)(?:ing)? | (?P<name>thoughts?|reasoning|seed:think) ) >""",
+    form("<", rf"""(?i) (?<!{CODE_SPAN})
+         < (?| (?P<name>think)(?:ing)? | (?P<name>thoughts?|reasoning|seed:think) ) > (?![ ]tag)""",
          until="</{name}(?:ing)?>", always=True),
     form("[", r"\[THINK\]", until=r"\[/THINK\]", always=True),
     form("◁", r"◁think▷", until="◁/think▷", always=True),
@@ -23,9 +23,9 @@ FORMS = (
          until=r"<\|end\|>|<\|channel\|>final<\|message\|>", always=True),
     form("<", r"""(?:<\|start\|>assistant)? <\|channel\|> final <\|message\|>
          | <\| (?: return | end | (?:begin|end)_of_(?:solution|box) ) \|>""", always=True),
-    form("<", rf"(?i) (?<!{NAMED}) <(?P<name>style|script|svg) (?:\s[^<>]{{0,600}}+)? >",
+    form("<", rf"(?i) (?<!{CODE_SPAN}) <(?P<name>style|script|svg) (?:\s[^<>]{{0,600}}+)? >",
          until="</{name}>"),
-    form("<", rf"(?<!{NAMED}) <!--", until="-->"),
+    form("<", rf"(?<!{CODE_SPAN}) <!--", until="-->"),
     # A picture that is embedded in Markdown.
     form("]", r"\]\(data:", until=r"\)"),
     form("[", r"\[ [\w -]{1,40}+ \]: [ ] <data:", until=">", starts_line=True),

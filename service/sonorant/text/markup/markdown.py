@@ -25,6 +25,13 @@ def _read_emphasis(marks: Match, offset: int) -> list[Token] | None:
     return [stress, Token("/*", end, "setting")]
 
 
+def _read_label(link: Match, _: int) -> list[Token] | None:
+    """Two different words, as in `[yes][no]`, are more likely both text than a link."""
+    text, label = (link["text"] or "").lower(), link["label"].lower()
+    are_words = text.isalpha() and label.isalpha() and len(label) > 1 and text.isascii()
+    return None if are_words and label not in (text, "ref", "link", "url", "docs") else []
+
+
 FORMS = (
     form("*_", rf"""(?<= [\s\p{{Ps}}\p{{Pi}}"¿¡—>\p{{Han}}\p{{Hiragana}}\p{{Katakana}}，。、：] )
          (?P<marks> \*{{1,3}}+ | _ ) (?= (?P<text> {_WORD} (?:[ ]{_WORD}){{0,3}}+ )
@@ -39,9 +46,8 @@ FORMS = (
     # A link's target, its label, and the line that defines a label.
     form("]", r"""\]\( \s{0,4}+ (?: <[^<>\n]{1,300}+> | (?:[^\s()]|\([^\s()]{0,200}+\)){0,2000}+ )
          (?: [ ]{1,4} (?: "[^"\n]{0,300}+" | '[^'\n]{0,300}+' ) )? \)"""),
-    # Two capitalised words, as in `[Enter][Esc]`, are more likely both text.
-    form("[", r"""(?<= (?: (?<![\p{Latin}\d_\]]) \[ [^\[\]:]{1,100} | [\])] ) \] )
-         \[ (?! (?<=[^!]\[[A-Z][^\[\]]{0,99}\]\[) [A-Z] ) [A-Za-z\d_ .\#/`-]{0,60}+ \] (?=[^(])"""),
+    form("[", r"""(?<= (?: (?<![\p{Latin}\d_\]]) \[ (?P<text>[^\[\]:]{1,100}) | [\])] ) \] )
+         \[ (?P<label> [A-Za-z\d_ .\#/`-]{0,60}+ ) \] (?=[^(])""", _read_label),
     form("[", r"""(?<=\n[ ]{0,3}) \[ [^\n\[\]^]{1,100}+ \]: \s{0,8}+
          (?: <[^<>\n]{1,300}+> | (?= http | \#\D | \.{0,2}/\w | [\w/-]{1,80}+\.[a-z] ) \S{1,2000}+ )
          (?: [ ]{1,8} ["'(] [^\n]{0,300}+ )? (?=[ \r]{0,8}\n)"""),

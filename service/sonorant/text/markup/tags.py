@@ -12,7 +12,7 @@ from sonorant.text.markup.forms import (
     parse_phonemes,
     parse_seconds,
 )
-from sonorant.text.markup.hidden import NAMED, REASONING_TAGS
+from sonorant.text.markup.hidden import CODE_SPAN, REASONING_TAGS
 from sonorant.text.tokens import HEADING_PAUSE, PARAGRAPH_PAUSE, SCENE_PAUSE, Override, Token
 
 _STRENGTHS = {
@@ -100,7 +100,7 @@ def _read_tag(tag: Match, offset: int) -> list[Token]:
 
 def _read_mention(tag: Match, offset: int) -> list[Token] | None:
     """A tag that stands like a word is one, unless its sentence closes it: "the <table> tag"."""
-    if not tag["named"]:
+    if not (tag["code"] or tag["rest"].startswith((" tag", " element"))):
         # These need no closing tag, and a line of HTML may start with any.
         may_stay_open = f"{_SSML} br hr li {_HTML if tag['line'] else ''}".split()
         if tag["closing"] or tag["next"] == "</" or tag["name"].lower() in may_stay_open:
@@ -120,9 +120,9 @@ def _read_unknown_tag(tag: Match, offset: int) -> list[Token] | None:
 
 
 FORMS = (
-    form("<", rf"""(?<= (?P<named>{NAMED}) | \p{{L}}[ ] | (?P<line>\n) )
+    form("<", rf"""(?<= (?P<code>{CODE_SPAN}) | \p{{L}}[ ] | (?P<line>\n) )
          <(?P<closing>/)? (?P<name>{_NAME})> (?=[`.,?]|[ ]\p{{Ll}})
-         (?= [^<\n.!?]{{0,100}}+ (?P<next>[^<]|<(?s:.)) )""", _read_mention),
+         (?= (?P<rest>[^<\n.!?]{{0,100}}+) (?P<next>[^<]|<(?s:.)) )""", _read_mention),
     form("<", rf"<(?i:break) {_END}", _read_break, always=True),
     form("<", r"<(?i:break) \s{1,20} \w{1,20} \s{0,20} = [^<>\n]{0,80}+ (?s:.)", _refuse_break,
          always=True),
