@@ -7,7 +7,7 @@ known not to vary. The native kernels are such work.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 import torch
@@ -36,6 +36,11 @@ def all_threads() -> Iterator[None]:
     """For operations in which one thread computes the whole of each output, in a fixed order."""
     with torch_threads(allowed_threads()):
         yield
+
+
+def threads_for_product(rows: int) -> AbstractContextManager[None]:
+    """For a wide layer. MKL's product was seen to depend on the threads only with few rows."""
+    return all_threads() if rows >= 32 else one_torch_thread()
 
 
 @contextmanager

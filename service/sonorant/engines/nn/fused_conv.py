@@ -4,7 +4,6 @@ A faster implementation plugs in as `Conv.kernel`, and the rest of the network d
 """
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -12,10 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear, pad
 
 from sonorant.engines.nn.conv import StreamState, conv1d_channels_last
-from sonorant.engines.parallel import all_threads
-
-MIN_SHARED_ROWS = 24
-"""MKL's product of fewer rows was seen to depend on the number of threads."""
+from sonorant.engines.parallel import threads_for_product
 
 
 class Activation(NamedTuple):
@@ -93,7 +89,7 @@ class Conv(nn.Module):
         self, x: Signal, activation: Activation | None, padding: int, skips: list[Signal], rows: int
     ) -> Tensor:
         """`rows` of output on torch, with `padding` zeros before the activated input."""
-        with all_threads() if rows >= MIN_SHARED_ROWS else nullcontext():
+        with threads_for_product(rows):
             inputs = padded_input(x, activation, padding, rows + self.reach).to(self.weight.dtype)
             if self.reach:
                 y = conv1d_channels_last(inputs, self.weight, self.bias, dilation=self.dilation)

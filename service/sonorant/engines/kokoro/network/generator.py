@@ -15,6 +15,7 @@ from torch.nn.functional import interpolate
 from sonorant.engines.kokoro.network.layers import AdaIN, AdaINCache
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Conv
+from sonorant.engines.parallel import threads_for_product
 from sonorant.engines.stepping import Steps
 
 SAMPLE_RATE = 24_000
@@ -109,7 +110,8 @@ class UpsampleStage(nn.Module):
         self, x: Tensor, excitation: Tensor, adain: AdaINCache, state: StreamState
     ) -> Steps[Tensor]:
         """The sum of the blocks. Each lags the one before, and so can add it to its own output."""
-        excitation = self.source_conv(state.delay(self, excitation, len(x)))
+        with threads_for_product(len(x)):
+            excitation = self.source_conv(state.delay(self, excitation, len(x)))
         x = self.source_block(excitation, adain, state, x)
         total: list[Tensor] = []
         for block in self.blocks:

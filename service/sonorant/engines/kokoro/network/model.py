@@ -19,7 +19,7 @@ from sonorant.engines.kokoro.network.layers import (
 )
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Conv
-from sonorant.engines.parallel import all_threads
+from sonorant.engines.parallel import all_threads, one_torch_thread
 from sonorant.engines.stepping import Steps, run_to_end
 
 VOCABULARY_SIZE, POSITIONS, WIDTH = 178, 512, 512
@@ -173,20 +173,23 @@ class PLBert(nn.Module):
         self.output_norm = nn.LayerNorm(BERT_WIDTH, BERT_EPSILON)
         self.narrow = Conv(BERT_WIDTH, WIDTH)  # bert_encoder
 
+    @all_threads()
     def forward(self, ids: Tensor) -> Tensor:
         """[tokens] -> [tokens, 512]"""
         x = self.widen(self.embedding_norm(self.tokens[ids] + self.positions[: len(ids)]))
         for _ in range(BERT_LAYERS):  # ALBERT's layers share one set of weights
             x = self.attention_norm(self.attended(self._attend(x), None, x))
-            x = self.output_norm(self.down(gelu(self.up(x), approximate="tanh"), None, x))
+            hidden = self.up(x)
+            with one_torch_thread():
+                hidden = gelu(hidden, approximate="tanh")
+            x = self.output_norm(self.down(hidden, None, x))
         context: Tensor = self.narrow(x)
         return context
 
     def _attend(self, x: Tensor) -> Tensor:
         # 3 x [1, heads, tokens, 64]
         query, key, value = self.qkv(x).view(1, len(x), 3, BERT_HEADS, -1).permute(2, 0, 3, 1, 4)
-        with all_threads():
-            return scaled_dot_product_attention(query, key, value)[0].transpose(0, 1).flatten(1)
+        return scaled_dot_product_attention(query, key, value)[0].transpose(0, 1).flatten(1)
 
 
 class ContourPredictor(nn.Module):
