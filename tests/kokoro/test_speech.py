@@ -81,8 +81,8 @@ def test_short_replies_are_whole(client, text, expected):
 
 
 def test_numbers_are_read_as_a_person_would(client):
-    audio = client.tts("Gate 42 opens on 2019-03-05; pay $3.50.", seed=0)
-    assert re.search(r"42.*March 5.*2019.*3\.50", transcribed(client, audio))
+    audio = client.tts("Gate 42 opens on 2031-03-05; pay $3.50.", seed=0)
+    assert re.search(r"42.*March 5.*2031.*3\.50", transcribed(client, audio))
 
 
 def test_french_is_detected_unless_a_language_is_given(client):

@@ -3,7 +3,7 @@ import pytest
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.whisper import load
 from sonorant.engines.whisper.checkpoint import find_checkpoint
-from sonorant.engines.whisper.model import Vocabulary
+from sonorant.engines.whisper.vocabulary import Vocabulary
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +13,7 @@ def base_folder():
 
 @pytest.fixture(scope="session")
 def base(base_folder):
-    """The default model, with both of its shortcuts."""
+    """The default model, with its shortcuts."""
     return load(LoadOptions(base_folder, device="cpu"))
 
 

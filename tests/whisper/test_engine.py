@@ -1,18 +1,16 @@
-import re
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
 import pytest
-import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.interface import Done, LoadOptions, Progress, Result, Transcribe
+from sonorant.engines.interface import Done, LoadOptions, Progress, Transcribe
 from sonorant.engines.reference_voices import read_reference
 from sonorant.engines.whisper import engine, load
-from sonorant.engines.whisper.checkpoint import read_model
-from sonorant.engines.whisper.model import WhisperNetwork
 from tests.whisper.espeak_speech import RATE, speak
+from tests.whisper.hearing import events_of, result_in, transcribe, words
 
 SENTENCES = [
     "The weather is very nice today.",
@@ -34,30 +32,6 @@ SENTENCES = [
 @pytest.fixture(scope="module")
 def spoken():
     return [np.pad(speak(sentence), (0, RATE * 7 // 10)) for sentence in SENTENCES]
-
-
-def events_of(model, *clips, **options):
-    """Step a job for each clip in turn, as the worker does."""
-    jobs = [model.start(Transcribe(Clip(c.astype(np.float32), RATE), **options)) for c in clips]
-    events = {job: [] for job in jobs}
-    while unfinished := [job for job in jobs if Done() not in events[job]]:
-        for job in unfinished:
-            events[job] += model.step([job])[0]
-            assert torch.is_grad_enabled()
-    return list(events.values())
-
-
-def result_in(events):
-    [result] = [event for event in events if isinstance(event, Result)]
-    return result.value
-
-
-def transcribe(model, samples, language=None, **options):
-    return result_in(events_of(model, samples, language=language, **options)[0])
-
-
-def words(text):
-    return re.findall(r"\w+", text.lower())
 
 
 @pytest.mark.parametrize(("compile", "slack"), [(False, 0), (True, 0.1)])
@@ -90,19 +64,20 @@ def test_jobs_stepped_in_turn_keep_their_own_words_and_language(base, spoken, mo
     assert "gracias" in second.text
 
 
-def test_no_token_has_to_project_the_encoders_output(base_folder, vocabulary, spoken):
-    """That would make the first token's step several layers long."""
-    model, projections = read_model(base_folder, torch.device("cpu")), []
-    for layer in model.model.decoder.layers:
-        layer.encoder_attn.k_proj.register_forward_hook(lambda *_: projections.append(None))
-    steps, counts = WhisperNetwork(model).encode(Clip(spoken[0], RATE)), []
-    with pytest.raises(StopIteration) as finished:
-        while True:
-            next(steps)
-            counts.append(len(projections))
-    finished.value.value.feed(vocabulary.start)
-    assert len(projections) == len(model.model.decoder.layers)
-    assert np.diff([*counts, len(projections)]).max() == 1
+def test_jobs_may_run_at_once_and_change_threads_at_every_step(base, spoken, monkeypatch):
+    monkeypatch.setattr(engine, "STEP_SECONDS", 0)
+    jobs = [base.start(Transcribe(Clip(samples, RATE))) for samples in spoken[:2]]
+    events = {job: [] for job in jobs}
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        threads = [one, other]
+        while unfinished := [job for job in jobs if Done() not in events[job]]:
+            threads.reverse()
+            steps = {job: threads[i].submit(base.step, [job]) for i, job in enumerate(unfinished)}
+            for job, step in steps.items():
+                events[job] += step.result()[0]
+    assert [result_in(each) for each in events.values()] == [
+        transcribe(base, samples) for samples in spoken[:2]
+    ]
 
 
 def test_long_audio_loses_and_doubles_nothing(base, spoken):

@@ -1,5 +1,6 @@
-"""Cutting, timestamp rules, and recovery from the model's mistakes, with no model."""
+"""Cutting, timestamp rules, and recovery from the model's mistakes."""
 
+from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -11,14 +12,15 @@ from hypothesis import strategies as st
 from transformers import WhisperTimeStampLogitsProcessor
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.interface import Phrase, Transcribe
-from sonorant.engines.stepping import run_to_end
-from sonorant.engines.whisper import engine
-from sonorant.engines.whisper.decoding import DecodingResult, apply_timestamp_rules, without_loop
+from sonorant.engines.interface import Phrase
+from sonorant.engines.whisper import transcriber
+from sonorant.engines.whisper.decoding import apply_timestamp_rules, generate, without_loop
 from sonorant.engines.whisper.scripts import in_one_script
-from sonorant.engines.whisper.windows import windows
+from sonorant.engines.whisper.windows import AudioWindow, windows
+from tests.whisper.espeak_speech import RATE, speak
+from tests.whisper.hearing import transcribe, words
 
-LOOP = Phrase("So so so so so so so so so", 0, 4)
+SENTENCES = "The weather is very nice today.", "The family is waiting at the station."
 
 
 def syllables(seconds, rate=8_000):
@@ -27,23 +29,22 @@ def syllables(seconds, rate=8_000):
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=40)
-@given(
-    st.lists(st.tuples(st.floats(0, 40), st.floats(0, 40)), min_size=1, max_size=3),
-    st.sampled_from([4_000, 11_025]),
-)
-def test_windows_cover_any_clip_once(stretches, rate):
-    parts = [part for a, b in stretches for part in (syllables(a, rate), 0 * syllables(b, rate))]
-    clip = Clip(np.concatenate(parts), rate)
-    cut = list(windows(clip))
+@given(st.lists(st.tuples(st.floats(0.2, 40), st.floats(0.2, 40)), min_size=1, max_size=4))
+def test_windows_cover_any_speech_once_and_no_long_gap(gaps_and_lengths):
+    times = np.cumsum(gaps_and_lengths).reshape(-1, 2)
+    clip = Clip(syllables(times[-1, 1] + 5, 1000), 1000)
+    whole = AudioWindow(clip, 0, clip.seconds, tuple(map(tuple, times)))
+    cut = list(windows(whole))
     assert all(0 < window.seconds <= 30 for window in cut)
-    assert [window.start for window in cut] == [0, *(window.end for window in cut)][:-1]
-    assert sum(window.seconds for window in cut) == pytest.approx(clip.seconds, abs=0.1)
+    assert all(one.end <= following.start + 1e-9 for one, following in pairwise(cut))
+    assert sum(window.speech_seconds for window in cut) == pytest.approx(whole.speech_seconds)
+    assert all(b[0] - a[1] < 3 for window in cut for a, b in pairwise(window.speech))
 
 
 def test_a_cut_falls_in_the_longest_pause():
     samples = syllables(40)
     samples[24 * 8000 : 24 * 8000 + 4000] = 0
-    first, _ = windows(Clip(samples, 8_000))
+    first, _ = windows(AudioWindow(Clip(samples, 8_000), 0, 40, ((0, 40),)))
     assert 24.1 < first.end < 24.4
 
 
@@ -77,38 +78,26 @@ def test_loops_are_found_through_timestamps(vocabulary):
     assert without_loop([first, 300] + [400] * 32, vocabulary) == [first, 300, 400]
 
 
-def transcribed(monkeypatch, vocabulary, seconds, mistake):
-    """The phrases of a model that returns `mistake` for the whole clip, and is right on parts."""
-
-    def decode_window(network, vocabulary, clip, options):
-        yield []
-        whole = DecodingResult("en", (Phrase("Every one of the words.", 0, clip.seconds),))
-        return mistake if clip.seconds == seconds else whole
-
-    monkeypatch.setattr(engine, "decode_window", decode_window)
-    steps = engine.ClipTranscriber(
-        None, vocabulary, Transcribe(Clip(syllables(seconds), 8000))
-    ).run()
-    with pytest.raises(StopIteration) as finished:
-        while True:
-            next(steps)
-    return finished.value.value.phrases
-
-
 @pytest.mark.parametrize(
-    ("mistake", "first_text"),
+    "mistake",
     [
-        (DecodingResult("en", (LOOP,), cut_off=True), "Every"),
-        (DecodingResult("en", (Phrase("Chapter 3.", 0, 8),)), "Every"),
-        (DecodingResult("en", (Phrase("It stopped early.", 0, 4),)), "It stopped"),
+        {"phrases": (Phrase("So so so so so so so so so so so so", 0, 4),), "cut_off": True},
+        {"phrases": (Phrase("Chapter 3.", 0, 6),)},
+        {"phrases": (Phrase(SENTENCES[0], 0, 2),)},
+        {"phrases": (Phrase(" ".join(SENTENCES), 0, 2),)},
     ],
-    ids=["a loop", "a heading for a paragraph", "an early end"],
+    ids=["a loop", "a heading for a paragraph", "an early end", "an early last timestamp"],
 )
-def test_a_window_that_lost_words_is_decoded_again(monkeypatch, vocabulary, mistake, first_text):
-    phrases = transcribed(monkeypatch, vocabulary, 8, mistake)
-    assert phrases[0].text.startswith(first_text)
-    assert (len(phrases), phrases[0].start, phrases[-1].end) == (2, 0, 8)
-    assert all(0 <= later.start - earlier.end < 0.4 for earlier, later in pairwise(phrases))
+def test_lost_words_are_decoded_again_and_no_others(monkeypatch, base, mistake):
+    mistakes = [mistake]
+
+    def wrong_at_first(*arguments):
+        return replace((yield from generate(*arguments)), **(mistakes.pop() if mistakes else {}))
+
+    monkeypatch.setattr(transcriber, "generate", wrong_at_first)
+    samples = np.concatenate([speak(SENTENCES[0]), np.zeros(3 * RATE // 2), speak(SENTENCES[1])])
+    assert words(transcribe(base, samples).text) == words(" ".join(SENTENCES))
+    assert not mistakes
 
 
 @pytest.mark.parametrize(
@@ -125,18 +114,13 @@ def test_a_window_that_lost_words_is_decoded_again(monkeypatch, vocabulary, mist
 )
 @pytest.mark.parametrize("heard", ["天氣很好", "天气很好"])
 def test_chinese_is_simplified_unless_the_other_script_is_asked_for(
-    monkeypatch, vocabulary, heard, language, prompt, expected
+    heard, language, prompt, expected
 ):
-    def decode_window(network, vocabulary, clip, options):
-        yield []
-        return DecodingResult("zh", (Phrase(heard, 0, 2),))
-
-    monkeypatch.setattr(engine, "decode_window", decode_window)
-    spec = Transcribe(Clip(syllables(2), 8000), language, prompt)
-    assert run_to_end(engine.ClipTranscriber(None, vocabulary, spec).run()).text == expected
+    [phrase] = in_one_script([Phrase(heard, 0, 2)], (language or "").split(","), prompt or "")
+    assert phrase.text == expected
 
 
 def test_a_traditional_character_is_chosen_by_its_word():
-    words = tuple(Phrase(character, 0, 1) for character in "他理完头发就出发了")
-    [phrase] = in_one_script([Phrase("他理完头发就出发了", 0, 1, words)], ["zh-TW"], "")
+    characters = tuple(Phrase(character, 0, 1) for character in "他理完头发就出发了")
+    [phrase] = in_one_script([Phrase("他理完头发就出发了", 0, 1, characters)], ["zh-TW"], "")
     assert phrase.text == "".join(word.text for word in phrase.words) == "他理完頭髮就出發了"

@@ -3,8 +3,10 @@ import torch
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
 from sonorant.engines.interface import LoadOptions
+from sonorant.engines.stepping import run_to_end
 from sonorant.engines.whisper import checkpoint, load
-from sonorant.engines.whisper.model import Vocabulary
+from sonorant.engines.whisper.languages import LanguageTracker
+from sonorant.engines.whisper.vocabulary import Vocabulary
 from sonorant.errors import InvalidInput, ModelError, Unsupported
 
 
@@ -70,7 +72,8 @@ def test_an_unknown_language_is_refused(vocabulary, name):
 
 def test_an_english_only_model_takes_no_language_token(base_folder):
     english = Vocabulary(base_folder, size=51_864)
-    assert english.likeliest_language(torch.zeros(51_864)) == english.language_code("en") == "en"
+    assert run_to_end(LanguageTracker(english, ()).detect(None, None)) == "en"
+    assert english.language_code("en") == "en"
     assert english.prompt("en") == []
     with pytest.raises(Unsupported, match="French"):
         english.language_code("fr")

@@ -52,6 +52,13 @@ def read_model(folder: Path, device: torch.device) -> WhisperForConditionalGener
     return model
 
 
+def compact(model: WhisperForConditionalGeneration) -> None:
+    """Keep in 16 bits each matrix that loses nothing by it. OpenAI's were saved that way."""
+    for weight in model.parameters():
+        if weight.ndim > 1 and torch.equal(half := weight.half(), weight):
+            weight.data = half
+
+
 def generation_setting(folder: Path, name: str) -> list[Any]:
     """A list that the checkpoint gives for decoding, or an empty one."""
     for path in (folder / "generation_config.json", folder / "config.json"):

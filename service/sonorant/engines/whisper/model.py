@@ -1,245 +1,206 @@
-"""transformers' Whisper, run one layer or one token at a time, and its vocabulary."""
+"""Whisper's network: the encoder, in short steps, and the decoder, for several windows at once."""
 
 import math
-import re
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from itertools import product
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn.functional import gelu
-from transformers import (
-    DynamicCache,
-    EncoderDecoderCache,
-    WhisperFeatureExtractor,
-    WhisperForConditionalGeneration,
-    WhisperTokenizer,
-)
-from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
+from torch import Tensor
+from torch.nn.functional import gelu, pad, scaled_dot_product_attention
+from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.kernels import Kernels
-from sonorant.engines.lm.native import NativeLinear
-from sonorant.engines.stepping import Steps
-from sonorant.engines.whisper.checkpoint import generation_setting
-from sonorant.errors import InvalidInput, Unsupported
+from sonorant.engines.lm.linear import LinearFn
+from sonorant.engines.stepping import Advance, Steps
+from sonorant.engines.whisper.arithmetic import Arithmetic, CrossAttention
 
 SAMPLE_RATE = 16_000
-SECONDS_PER_TIMESTAMP = 0.02
-PREFILL_TOKENS = 16
-"""How many tokens that are known already the decoder takes in one step."""
-_MULTILINGUAL_SIZE = 51_865
-# Half of the decoder's positions, as in training.
-_MOST_PROMPT_TOKENS, _MOST_PROMPT_CHARACTERS = 223, 4096
-# Standard codes that Whisper spells its own way.
-_ALIASES = {"jv": "jw", "nb": "no", "iw": "he", "fil": "tl", "cmn": "zh"}
-# In encoder positions: the padding that stays whole after the audio and at the window's end, both
-# of which the model attends to closely, and how many of those between are pooled into one.
-_KEPT_AFTER_AUDIO, _KEPT_AT_END, _POOLED = 50, 16, 16
+_POSITIONS, _SAMPLES_PER_POSITION = 1500, 320
+_EDGE_POSITIONS = 5
+"""This far past the audio, the convolutions see only padding."""
+# The padding that stays whole after the audio and at the window's end, both of which the model
+# attends to closely, and how many of the positions between are pooled into one.
+_KEPT_AFTER_AUDIO, _KEPT_AT_END, _POOLED = 50, 16, 5
+_PREFILL_TOKENS = 32
+
+
+def pooled_positions(audio_positions: int) -> tuple[Tensor, Tensor]:
+    """The positions to keep of a clip that is padded to 30 s, and the attention bias of each.
+
+    Whisper cannot do without the padding, which takes up much of its attention. But neighbouring
+    positions there are nearly alike, so one of n, with log(n) added to its attention scores,
+    stands in for them all.
+    """
+    groups = max(0, _POSITIONS - _KEPT_AT_END - _KEPT_AFTER_AUDIO - audio_positions) // _POOLED
+    counts = torch.ones(_POSITIONS - groups * (_POOLED - 1), dtype=torch.long)
+    counts[-_KEPT_AT_END - groups : -_KEPT_AT_END] = _POOLED
+    return counts.cumsum(0) - 1 - counts // 2, counts.log()
+
+
+def _weights(*layers: Any) -> tuple[Tensor, Tensor]:
+    """Those of linear layers or convolutions, side by side. The keys' projection has no bias."""
+    weights = [layer.weight.flatten(1) for layer in layers]
+    biases = [0 * each.weight[:, 0] if each.bias is None else each.bias for each in layers]
+    return torch.cat(weights), torch.cat(biases)
+
+
+class _Layer:
+    """The projections of one of transformers' encoder or decoder layers, and its layer norms."""
+
+    def __init__(self, layer: Any, arithmetic: Arithmetic) -> None:
+        own, cross = layer.self_attn, getattr(layer, "encoder_attn", None)
+        make = arithmetic.audio_linear if cross is None else arithmetic.text_linear
+        self.attention_norm = layer.self_attn_layer_norm
+        self.qkv = make(*_weights(own.q_proj, own.k_proj, own.v_proj))
+        self.out = make(*_weights(own.out_proj))
+        self._norm = layer.final_layer_norm
+        self._up, self._down = make(*_weights(layer.fc1)), make(*_weights(layer.fc2))
+        if cross is not None:
+            self.cross_norm = layer.encoder_attn_layer_norm
+            self.cross_q = make(*_weights(cross.q_proj))
+            self.cross_kv = arithmetic.audio_linear(*_weights(cross.k_proj, cross.v_proj))
+            self.cross_out = make(*_weights(cross.out_proj))
+
+    def feed_forward(self, x: Tensor) -> Tensor:
+        return self._down(gelu(self._up(self._norm(x))))
 
 
 class WhisperNetwork:
-    """The loaded weights, which every job shares. Only the worker thread runs them."""
+    """The weights in one arithmetic. It keeps no state, so any number of threads may run it."""
 
     def __init__(
         self,
         model: WhisperForConditionalGeneration,
-        *,
-        pooling: bool = False,
-        alignment_heads: Sequence[tuple[int, int]] = (),
+        arithmetic: Arithmetic,
+        alignment_heads: Sequence[tuple[int, int]],
     ) -> None:
-        layers, heads = model.config.decoder_layers, model.config.decoder_attention_heads
-        upper_half = product(range(layers // 2, layers), range(heads))
-        self.alignment_heads = tuple(alignment_heads or upper_half)
-        """The layer and index of each cross-attention head that follows the speech through time."""
-        self._model = model
-        self._pooling = pooling
-        self._features = WhisperFeatureExtractor(model.config.num_mel_bins)  # type: ignore[no-untyped-call]
+        encoder, decoder = model.model.encoder, model.model.decoder
         self.max_tokens: int = model.config.max_target_positions
+        self._arithmetic = arithmetic
+        self._scale = math.sqrt(arithmetic.heads / model.config.d_model)
+        self._features = WhisperFeatureExtractor(model.config.num_mel_bins)  # type: ignore[no-untyped-call]
+        self._convs = [
+            arithmetic.audio_linear(*_weights(c)) for c in (encoder.conv1, encoder.conv2)
+        ]
+        self._audio_positions = encoder.embed_positions.weight
+        self._encoder = [_Layer(layer, arithmetic) for layer in encoder.layers]
+        self._encoder_norm = encoder.layer_norm
+        self._embedding = decoder.embed_tokens.weight
+        self._text_positions = decoder.embed_positions.weight
+        self._decoder = [_Layer(layer, arithmetic) for layer in decoder.layers]
+        self._decoder_norm = decoder.layer_norm
+        self._output_weight = model.proj_out.weight
+        self._output = arithmetic.output_linear(self._output_weight)
+        self._alignment_heads = alignment_heads
 
-    def encode(self, clip: Clip, *, exact: bool = False) -> Steps["WindowDecoder"]:
-        """Encode up to 30 s of audio, pausing before each layer, and start decoding it."""
-        encoder = self._model.model.encoder
+    def encode(self, clip: Clip, *, pool: bool) -> Steps["WindowDecoder"]:
+        """Encode up to 30 s of audio, pausing twice in each layer, and start decoding it."""
         samples = clip.resampled(SAMPLE_RATE).samples
-        mel = self._features(samples, sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
-        hidden = gelu(encoder.conv2(gelu(encoder.conv1(mel.to(encoder.conv1.weight)))))
-        hidden = hidden.transpose(1, 2).contiguous() + encoder.embed_positions.weight
-        pools = self._pooling and not exact
-        hidden, bias = pool_padding(hidden, clip.seconds) if pools else (hidden, None)
-        for layer in encoder.layers:
+        count = min(len(samples) // _SAMPLES_PER_POSITION + _EDGE_POSITIONS, _POSITIONS)
+        positions, bias = pooled_positions(count if pool else _POSITIONS)
+        mel = self._features(
+            samples, sampling_rate=SAMPLE_RATE, max_length=count * _SAMPLES_PER_POSITION
+        ).input_features[0]
+        x = torch.from_numpy(mel).T.to(self._embedding.device)
+        x = _convolved(_convolved(x, self._convs[0], 1), self._convs[1], 2)
+        # All of the padding is alike but for its last position, so little of it was convolved.
+        x = x[torch.where(positions == _POSITIONS - 1, count - 1, positions.clamp(max=count - 2))]
+        x, bias = x + self._audio_positions[positions], bias.to(x)
+        for layer in self._encoder:
             yield []
-            hidden = layer(hidden, None if bias is None else bias.to(hidden))
-        encoded = encoder.layer_norm(hidden)  # [1, positions, width]
-        # The first token would otherwise compute every layer's cross-attention keys and values in
-        # one long step. Attending once with any query leaves a layer's in the cache.
-        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        for layer in self._model.model.decoder.layers:
+            queries, keys, values = layer.qkv(layer.attention_norm(x)).chunk(3, 1)
+            x += layer.out(self._arithmetic.attention(queries * self._scale, keys, values, bias))
             yield []
-            layer.encoder_attn(encoded[:, :1], key_value_states=encoded, cache=cache)
-        return WindowDecoder(self._model, encoded, bias, cache)
+            x += layer.feed_forward(x)
+        x, audio = self._encoder_norm(x), []
+        for layer in self._decoder:
+            yield []
+            keys, values = layer.cross_kv(x).chunk(2, 1)
+            audio.append(self._arithmetic.cross_attention(keys * self._scale, values))
+        return WindowDecoder(self, audio, bias)
+
+    def advance(self, decoders: Sequence["WindowDecoder"]) -> None:
+        """Feed each its next few tokens. The weights are read once for them all."""
+        tokens = [each.tokens[each.fed : each.fed + _PREFILL_TOKENS] for each in decoders]
+        counts = list(map(len, tokens))
+        places = [
+            d.fed + i for d, count in zip(decoders, counts, strict=True) for i in range(count)
+        ]
+
+        def by_decoder(rows: Tensor) -> Iterator[tuple[WindowDecoder, Tensor]]:
+            return zip(decoders, rows.split_with_sizes(counts), strict=True)
+
+        x = self._embedding[list(chain(*tokens))].float() + self._text_positions[places]
+        for index, layer in enumerate(self._decoder):
+            parts = by_decoder(layer.qkv(layer.attention_norm(x)))
+            x += layer.out(torch.cat([self._attend_to_text(index, *part) for part in parts]))
+            parts = by_decoder(layer.cross_q(layer.cross_norm(x)))
+            x += layer.cross_out(torch.cat([self._attend_to_audio(index, *part) for part in parts]))
+            x += layer.feed_forward(x)
+        for decoder, rows in by_decoder(self._decoder_norm(x)):
+            decoder.fed, decoder.state = decoder.fed + len(rows), rows[-1]
+        if done := [decoder for decoder in decoders if decoder.fed == len(decoder.tokens)]:
+            logits = self._output(torch.stack([decoder.state for decoder in done])).cpu()
+            for decoder, own in zip(done, logits, strict=True):
+                decoder.logits = own
+
+    def precise_logits(self, state: Tensor, tokens: Tensor) -> Tensor:
+        """Those of a few tokens in float32, whatever the arithmetic."""
+        return (self._output_weight[tokens].float() @ state).cpu()
+
+    def _attend_to_text(self, layer: int, decoder: "WindowDecoder", qkv: Tensor) -> Tensor:
+        rows, start = len(qkv), decoder.fed
+        qkv = qkv.view(rows, 3, self._arithmetic.heads, -1).permute(1, 2, 0, 3)
+        if layer == len(decoder.cache):
+            decoder.cache.append(qkv.new_empty(2, qkv.shape[1], self.max_tokens, qkv.shape[3]))
+        cache = decoder.cache[layer][:, :, : start + rows]
+        cache[:, :, start:] = qkv[1:]
+        causal = qkv.new_full((rows, start + rows), -math.inf).triu(start + 1) if rows > 1 else None
+        attended = scaled_dot_product_attention(qkv[:1], cache[:1], cache[1:], causal)
+        return attended[0].transpose(0, 1).flatten(1)
+
+    def _attend_to_audio(self, layer: int, decoder: "WindowDecoder", queries: Tensor) -> Tensor:
+        attended, weights = decoder.audio[layer](queries, decoder.bias)
+        if decoder.alignment is not None:
+            heads = [head for own, head in self._alignment_heads if own == layer]
+            rows, frames = (
+                slice(decoder.fed, decoder.fed + len(queries)),
+                decoder.alignment.shape[1],
+            )
+            weights = weights[:, heads, :frames]
+            decoder.alignment[rows] += (weights / (weights.sum(2, True) + 1e-30)).sum(1).cpu()
+        return attended
 
 
-def pool_padding(hidden: Tensor, seconds: float) -> tuple[Tensor, Tensor | None]:
-    """Shorten the silence that pads a clip to 30 s, and return the attention bias to go with it.
-
-    Whisper cannot do without the padding, which takes up much of its attention. But neighbouring
-    positions there are nearly alike, so the mean of n, with log(n) added to its attention scores,
-    stands in for them all.
-    """
-    end = hidden.shape[1] - _KEPT_AT_END
-    groups = (end - math.ceil(seconds / SECONDS_PER_TIMESTAMP) - _KEPT_AFTER_AUDIO) // _POOLED
-    if groups <= 0:
-        return hidden, None
-    start = end - groups * _POOLED
-    pooled = hidden[:, start:end].reshape(1, groups, _POOLED, -1).mean(2)
-    hidden = torch.cat([hidden[:, :start], pooled, hidden[:, end:]], 1)  # [1, positions, width]
-    bias = torch.zeros(1, 1, 1, hidden.shape[1])  # [batch, head, query, key]
-    bias[..., start : start + groups] = math.log(_POOLED)
-    return hidden, bias
+def _convolved(x: Tensor, linear: LinearFn, stride: int) -> Tensor:
+    return gelu(linear(pad(x, (0, 0, 1, 1)).unfold(0, 3, stride).flatten(1).contiguous()))
 
 
-def quantise_decoder(model: WhisperForConditionalGeneration, kernels: Kernels) -> None:
-    """Give the decoder 8-bit weights, since reading them is most of what a token costs."""
-    layers = model.model.decoder.layers
-    for name, module in list(layers.named_modules()):
-        if isinstance(module, nn.Linear):
-            layers.set_submodule(name, _Int8Linear(kernels, module))
-    model.set_submodule("proj_out", _Int8Linear(kernels, model.proj_out))
-
-
-class _Int8Linear(nn.Module):
-    def __init__(self, kernels: Kernels, linear: nn.Linear) -> None:
-        super().__init__()
-        self._linear = NativeLinear(kernels, 8, linear.weight, linear.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self._linear(x[0])[None]  # [1, rows, width]
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class WindowDecoder:
-    """The text decoder with the encoder's output and the KV cache of one window of audio."""
+    """The decoder's state for one window of audio."""
 
-    model: WhisperForConditionalGeneration
-    encoded: Tensor
-    bias: Tensor | None
-    """Added to the cross-attention scores, if the padding was pooled."""
-    cache: EncoderDecoderCache
+    network: WhisperNetwork
+    audio: list[CrossAttention]
+    """For each layer."""
+    bias: Tensor
+    """Added to the cross-attention scores."""
+    tokens: list[int] = field(default_factory=list)
+    alignment: Tensor | None = None
+    """[tokens, frames], to which the attention of the alignment heads is added."""
+    fed: int = 0
+    cache: list[Tensor] = field(default_factory=list)
+    """For each layer, [keys and values, heads, tokens, width of a head]."""
+    state: Tensor = field(init=False)
+    logits: Tensor = field(init=False)
 
-    @property
-    def is_pooled(self) -> bool:
-        return self.bias is not None
-
-    def feed(self, *tokens: int) -> Tensor:
-        """Append tokens, and return the logits of the next one, on the CPU."""
-        decoder = self.model.model.decoder
-        start, count = self.cache.get_seq_length(), len(tokens)
-        positions = decoder.embed_positions.weight[start : start + count]
-        hidden = (decoder.embed_tokens.weight[list(tokens)] + positions)[None]  # [1, count, width]
-        causal = None
-        if count > 1:
-            causal = hidden.new_full((1, 1, count, start + count), -math.inf).triu(start + 1)
-        for layer in decoder.layers:
-            hidden = layer(hidden, causal, self.encoded, self.bias, cache=self.cache)
-        logits: Tensor = self.model.proj_out(decoder.layer_norm(hidden[:, -1:]))
-        return logits.flatten().cpu()
-
-    def cross_attention_queries(self, *tokens: int) -> Tensor:
-        """Append tokens, and return what each asks of the audio: [layers, tokens, width]."""
-        queries: list[Tensor] = []
-        with ExitStack() as hooks:
-            for layer in self.model.model.decoder.layers:
-                projection = layer.encoder_attn.q_proj
-                hook = projection.register_forward_hook(lambda _, __, out: queries.append(out))
-                hooks.enter_context(hook)
-            self.feed(*tokens)
-        return torch.cat(queries)
-
-    def cross_attention(self, queries: Tensor, layer: int, head: int, frames: int) -> Tensor:
-        """One head's attention to the first `frames` of the audio: [tokens, frames], on the CPU."""
-        cached: Any = self.cache.cross_attention_cache.layers[layer]
-        keys = cached.keys[0, head, :frames]
-        width = keys.shape[1]
-        own = queries[layer, :, head * width : (head + 1) * width]
-        attention: Tensor = (own @ keys.T / math.sqrt(width)).softmax(1)
-        return attention.cpu()
-
-    def restarted(self) -> "WindowDecoder":
-        """A decoder of the same audio that has been fed no tokens."""
-        cache = EncoderDecoderCache(DynamicCache(), self.cache.cross_attention_cache)
-        return replace(self, cache=cache)
-
-
-class Vocabulary:
-    """Whisper's token ids: text first, then control and language tokens, then timestamps."""
-
-    def __init__(self, folder: Path, size: int) -> None:
-        self._tokenizer = WhisperTokenizer.from_pretrained(folder, local_files_only=True)
-        ids: dict[str, int] = self._tokenizer.get_vocab()
-        self.start = ids["<|startoftranscript|>"]
-        self.end = ids["<|endoftext|>"]
-        self.no_timestamps = ids["<|notimestamps|>"]
-        self.first_timestamp = self.no_timestamps + 1
-        self.no_speech = self.first_timestamp - 2  # Its name differs between checkpoints.
-        self._previous = ids["<|startofprev|>"]
-        self._transcribe, self._translate = ids["<|transcribe|>"], ids["<|translate|>"]
-        self._languages = {
-            code: ids[f"<|{code}|>"]
-            for code in LANGUAGES
-            if f"<|{code}|>" in ids and size >= _MULTILINGUAL_SIZE
-        }
-        controls = range(self.end + 1, self.first_timestamp)
-        self.suppressed = torch.tensor([*_non_speech_tokens(folder, self.end), *controls])
-
-    def language_code(self, name: str | None) -> str | None:
-        """Whisper's code for `en`, `en-US` or `English`; None if the language is to be detected."""
-        wanted = (name or "").strip().lower()
-        if wanted in ("", "auto"):
-            return None
-        code = re.split("[-_]", wanted)[0]
-        code = TO_LANGUAGE_CODE.get(code) or _ALIASES.get(code, code)
-        if code not in LANGUAGES:
-            raise InvalidInput(f"unknown language {wanted[:40]!r}: give a code such as en, or auto")
-        if code not in (self._languages or ["en"]):
-            raise Unsupported(f"this Whisper model does not know {LANGUAGES[code].title()}")
-        return code
-
-    def likeliest_language(self, logits: Tensor, among: Sequence[str] = ()) -> str:
-        """Detect the language from the logits that follow the start token."""
-        tokens = self._languages
-        return (
-            max(among or tokens, key=lambda code: float(logits[tokens[code]])) if tokens else "en"
-        )
-
-    def prompt(self, language: str, *, translate: bool = False) -> list[int]:
-        """The language and task tokens after the start token. English-only models have none."""
-        task = self._translate if translate else self._transcribe
-        return [self._languages[language], task] if self._languages else []
-
-    def preceding(self, text: str) -> list[int]:
-        """The tokens that go before the start token to say that this text came before the audio."""
-        text = text[-_MOST_PROMPT_CHARACTERS:].strip()
-        return [self._previous, *self.tokens(f" {text}")[-_MOST_PROMPT_TOKENS:]] if text else []
-
-    def tokens(self, text: str) -> list[int]:
-        plain = text.replace("<|", "< |")  # A control token that is typed into the text stays text.
-        return list(self._tokenizer.backend_tokenizer.encode(plain, add_special_tokens=False).ids)
-
-    def is_timestamp(self, token: int) -> bool:
-        return token >= self.first_timestamp
-
-    def seconds(self, timestamp: int) -> float:
-        return (timestamp - self.first_timestamp) * SECONDS_PER_TIMESTAMP
-
-    def text(self, tokens: Sequence[int]) -> str:
-        decoded: str = self._tokenizer.backend_tokenizer.decode(list(tokens))
-        return decoded.strip()
-
-
-def _non_speech_tokens(folder: Path, end: int) -> list[int]:
-    """Brackets, music notes and the like, which the checkpoint asks not to be generated."""
-    return [token for token in generation_setting(folder, "suppress_tokens") if 0 <= token < end]
+    def logits_after(self, tokens: Sequence[int]) -> Steps[Tensor]:
+        """On the CPU. Each `Advance` asks the caller to pass this decoder to `network.advance`."""
+        if list(tokens[: self.fed]) != self.tokens:
+            self.fed = 0
+        self.tokens = list(tokens)
+        while self.fed < len(tokens):
+            yield Advance(self)
+        return self.logits
