@@ -5,7 +5,10 @@ import pytest
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.kokoro.g2p.dictionary import Dictionary
 from sonorant.engines.kokoro.g2p.homographs import Homographs
+from sonorant.text.lexicon import Lexicon, lexicon_lines
 from sonorant.text.segmenter import Segmenter
+from sonorant.text.tokens import Override
+from tests.text.reading import segments_of
 
 KOKORO = find_model("kokoro")
 
@@ -239,3 +242,55 @@ def test_capitals_are_words_or_letters(read, text, expected):
 )
 def test_interjections_are_sounds(read, text, expected):
     assert said(read, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "expected"),
+    [
+        ("en", "W-what?", "wə wˌʌt"),
+        ("en", "I *d-don't know", "də dˈOnt"),
+        ("en", "a *g-g-ghost", "ɡə ɡə ɡˈOst"),
+        ("en", "Th-thanks", "θə θˈæŋks"),
+        ("en", "*I-I see", "I ˌI"),
+        ("en-gb", "S-sorry", "sə sˈɒɹi"),
+        ("es", "¿Q-qué?", "kə kˈe"),
+        ("fr", "P-pardon", "pə paʁdˈɔ̃"),
+        ("it", "C-cosa", "kə kˈɔza"),
+        ("pt", "N-não", "nə nˈɐ̃ʊ̃"),
+    ],
+)
+def test_a_stammer_is_the_first_sound_of_its_word(read, language, text, expected):
+    assert said(read, text, language) == expected
+
+
+@pytest.mark.parametrize("word", ["D-Day", "t-test", "S-shaped", "T-shirt", "re-read", "B-B"])
+def test_a_letter_or_a_prefix_is_no_stammer(read, word):
+    assert "ə " not in said(read, word)
+
+
+def pronounced(phonemiser, text, **options):
+    segments = segments_of(text, **options)
+    pairs = (zip(each.words, phonemiser.pronounce(each), strict=True) for each in segments)
+    return [(word.written, sound) for pair in pairs for word, sound in pair]
+
+
+def test_only_words_that_nobody_gave_a_sound_are_guessed(phonemiser):
+    text = "Zorblat met Torres, [Quorl](/kwɔːl/) and Vexil at 42 AWS sites, tweeting Glimp-like."
+    lexicon = Lexicon({"Vexil": Override(respelling="vekzil")})
+    words = pronounced(phonemiser, text, language="en", lexicon=lexicon)
+    assert [written for written, sound in words if sound.guessed] == ["Zorblat", "Glimp-like."]
+
+
+@pytest.mark.parametrize("language", ["en", "en-gb"])
+def test_guesses_pasted_into_a_lexicon_sound_the_same(phonemiser, tmp_path, language):
+    text = """“Daenerys,” said Yossarian to Kvothe's aunt (Eärendil), “the brûlée at zorblat.com is
+        for ZORBLAT, Ngozi-Okonjo, Flutshore and Yawinga.” Then Kvothe left Москва
+        for Quixx's."""
+    before = pronounced(phonemiser, text, language=language)
+    lines = lexicon_lines((written, sound.phonemes) for written, sound in before if sound.guessed)
+    assert len(lines) >= 9
+    (tmp_path / "names.txt").write_text("\n".join(lines), encoding="utf-8")
+    lexicon = Lexicon.load(tmp_path / "names.txt")
+    after = pronounced(phonemiser, text, language=language, lexicon=lexicon)
+    assert [sound.phonemes for _, sound in after] == [sound.phonemes for _, sound in before]
+    assert not any(sound.guessed for _, sound in after)

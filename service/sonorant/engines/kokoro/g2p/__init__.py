@@ -24,10 +24,12 @@ from sonorant.engines.kokoro.g2p.pieces import (
     HAN,
     KANA,
     Piece,
+    fold,
     join_readings,
     pieces_of,
     text_around,
 )
+from sonorant.engines.kokoro.g2p.stammers import split_stammer, stammer
 from sonorant.engines.kokoro.g2p.symbols import join_ligatures, nearest_symbols, read_ipa
 from sonorant.errors import Unsupported
 from sonorant.text.segment import Pronunciation, Segment, Word
@@ -81,12 +83,17 @@ class Phonemiser:
         pieces = [piece for word in words for piece in word]
         readings = self._read_pieces(pieces, segment)
         written = join_readings(pieces, [reading.phonemes for reading in readings])
+        bounds = pairwise(accumulate(map(len, words), initial=0))
         return [
             Pronunciation(
                 "".join(written[start:end]),
                 tuple(syllable for each in readings[start:end] for syllable in each.pinyin),
+                any(
+                    readings[at].guessed and _is_written(pieces[at], word)
+                    for at in range(start, end)
+                ),
             )
-            for start, end in pairwise(accumulate(map(len, words), initial=0))
+            for word, (start, end) in zip(segment.words, bounds, strict=True)
         ]
 
     def _read_pieces(self, pieces: Sequence[Piece], segment: Segment) -> list[Pronunciation]:
@@ -111,11 +118,16 @@ class Phonemiser:
         if language in _UNSPACED:
             with self._locks[language]:
                 return _read_characters(clause, before, after, self._g2p(language))
+        starts, texts = zip(*map(split_stammer, clause), strict=True)
+        clause = [replace(piece, text=text) for piece, text in zip(clause, texts, strict=True)]
         if language in _ENGLISH:
             readings = self._english.read(clause, before, after, british=language == "en-gb")
         else:
             readings = _read_with_espeak(self._espeak, clause, language)
-        return [Pronunciation(f"{nearest_symbols(reading)} ") for reading in readings]
+        return [
+            replace(reading, phonemes=f"{stammer(nearest_symbols(reading.phonemes), count)} ")
+            for reading, count in zip(readings, starts, strict=True)
+        ]
 
     def _language_of(self, piece: Piece, language: str) -> str | None:
         """A word in another script than its sentence's is read in a language with that script."""
@@ -142,6 +154,11 @@ class Phonemiser:
         return self._loaded[language]
 
 
+def _is_written(piece: Piece, word: Word) -> bool:
+    """False for speech that a respelling or the normaliser put there, which is nobody's guess."""
+    return bool(word.stray) or fold(piece.text) in fold(word.written.replace("’", "'"))
+
+
 def _supported(tag: str) -> str:
     languages = (*_ENGLISH, *_ESPEAK_VOICES, *_UNSPACED)
     for language in (tag, tag.partition("-")[0]):
@@ -150,12 +167,14 @@ def _supported(tag: str) -> str:
     raise Unsupported(f"Kokoro does not speak {tag!r}. It speaks {', '.join(languages)}.")
 
 
-def _read_with_espeak(espeak: EspeakProcess, clause: Sequence[Piece], language: str) -> list[str]:
+def _read_with_espeak(
+    espeak: EspeakProcess, clause: Sequence[Piece], language: str
+) -> list[Pronunciation]:
     words = phonemes_by_word(espeak, [piece.text for piece in clause], _ESPEAK_VOICES[language])
     return [
-        "".join(map(join_ligatures, phonemes))
+        Pronunciation("".join(map(join_ligatures, phonemes)))
         if piece.phonemes is None
-        else read_ipa(piece.phonemes)
+        else Pronunciation(read_ipa(piece.phonemes))
         for piece, phonemes in zip(clause, words, strict=True)
     ]
 

@@ -15,6 +15,7 @@ from sonorant.engines.kokoro.g2p.espeak_process import EspeakProcess
 from sonorant.engines.kokoro.g2p.homographs import Homographs
 from sonorant.engines.kokoro.g2p.pieces import Piece, fold
 from sonorant.engines.kokoro.g2p.symbols import VOWELS, stressed
+from sonorant.text.segment import Pronunciation
 
 _TOKEN = regex.compile(
     r"[\p{L}\p{M}]+ (?:'[\p{L}\p{M}]+)* | (?:(?<!\S)-)? \d+ (?:[.,:]\d+)* | \S", regex.VERBOSE
@@ -64,7 +65,9 @@ class EnglishG2P:
         """Loaded at first use: it is quick to load, and many servers never need its memory."""
         return Dictionary(british=True)
 
-    def read(self, clause: Sequence[Piece], before: str, after: str, *, british: bool) -> list[str]:
+    def read(
+        self, clause: Sequence[Piece], before: str, after: str, *, british: bool
+    ) -> list[Pronunciation]:
         """The phonemes of each piece. `before` and `after` are the text around the clause."""
         parts = [tokenise(text) for text in (before, *(piece.text for piece in clause), after)]
         tokens = [token for part in parts for token in part]
@@ -73,13 +76,14 @@ class EnglishG2P:
         bounds = list(accumulate(map(len, parts)))
         # A weak form depends on the next word's first sound, so the last word is read first.
         following = sentence.read(bounds[-2], "") if parts[-1] else ""
-        readings: list[str] = []
+        readings = []
         for piece, start, end in reversed(list(zip(clause, bounds, bounds[1:], strict=False))):
+            sentence.guessed = False
             if piece.phonemes is None:
                 reading = sentence.read_compound(start, end, following)
             else:
                 reading = accents.from_ipa(piece.phonemes, british=british)
-            readings.append(reading)
+            readings.append(Pronunciation(reading, guessed=sentence.guessed))
             following = reading or following
         return readings[::-1]
 
@@ -98,6 +102,8 @@ class _Sentence:
         self._dictionary = dictionary
         self._homographs = homographs
         self._espeak = espeak
+        self.guessed = False
+        """Set when a word is read by spelling rules, because no dictionary has it."""
 
     def read_compound(self, start: int, end: int, following: str) -> str:
         """Tokens with no space between them, as in `mother-in-law`, `U.S` and `mp3`."""
@@ -163,6 +169,7 @@ class _Sentence:
         return plain
 
     def _borrow(self, stem: str, ending: str, voice: str) -> str:
+        self.guessed = True
         (phonemes,) = phonemes_by_word(self._espeak, [stem], voice)
         said = accents.from_foreign(phonemes, british=self._dictionary.british)
         return self._dictionary.inflect(said, ending) if ending else said
@@ -190,7 +197,10 @@ class _Sentence:
             return self._dictionary.inflect(found, ending)
         if elided := re.fullmatch("(?i)([dl])'(..+)", word):
             return elided[1].lower() + self._word(elided[2])
-        return self._drawn_out(word) or self._mixed_case(word) or self._guess(stem)
+        if found := self._drawn_out(word) or self._mixed_case(word):
+            return found
+        self.guessed = True
+        return self._guess(stem)
 
     def _drawn_out(self, word: str) -> str | None:
         """A word with a letter held for effect, as in `Shhh` and `sooo`."""
