@@ -73,6 +73,11 @@ def test_words_and_their_phonemes_become_entries(load):
     assert [word.phonemes for word in read] == ["zˈɔɹblˌæts", "ˈWt.ʃu"]
 
 
+def test_a_file_copied_from_a_terminal(load):
+    lexicon = load("\x1b[32mnginx\x1b[0m = engine ex\x00\nUS = United States\n\x1a")
+    assert spoken("nginx", lexicon=lexicon) == "engine ex"
+
+
 def test_a_file_saved_on_windows(load):
     lexicon = load(ENTRIES.replace("\n", " \r\n"), "utf-16")
     assert spoken("nginx", lexicon=lexicon) == "engine ex"

@@ -176,6 +176,15 @@ def test_the_short_forms_of_other_languages_leave_english_sentences_apart(senten
     assert len(texts_of(" ".join(sentences), languages=LANGUAGES)) == len(sentences)
 
 
+@pytest.mark.parametrize(
+    ("language", "number", "expected"),
+    [("es", 40, "cuadragésimo"), ("fr", 80, "quatre-vingtième"), ("pt-pt", 3, "terceiro")],
+)
+def test_an_ordinal_that_the_markup_asks_for(language, number, expected):
+    text = f'<say-as interpret-as="ordinal">{number}</say-as>'
+    assert spoken(text, language=language, languages=LANGUAGES) == expected
+
+
 def test_an_ordinary_sentence_does_not_wait_for_the_next():
     splitter = segmenter(languages=LANGUAGES)
     splitter.feed("Vamos juntos al mar. ")

@@ -17,6 +17,8 @@ LONGEST_ENTRY = 200
 _SEPARATORS = (r"->|=>|→", r"[=＝]", r"\t", r"\s(?=/[^/]+/$)")
 _START = regex.compile(r"""^|(?<=^[\p{P}<]{1,4})|(?<=^[^:/.@]{1,40}[-/(])""")
 _END = regex.compile(r"""(?=['’]s\b|[-/(]|[\p{P}>]*$)""")
+_UNSEEN = regex.compile(r"\x1b\[[\d;]*m|[^\P{Cc}\s]")
+"""A terminal's colours and other control characters, which would stop an entry from matching."""
 _KOKORO_SYMBOLS = regex.compile("[AIOQWYT]")
 _OUTER_MARKS = regex.compile(r"^[\p{P}\p{S}\s]+|[\p{P}\p{S}\s]+$")
 _LIKE_ONE_SOUND = regex.compile("(?<=[aeoəɔ])(?=[ɪʊ])|(?<=t)(?=ʃ)|(?<=d)(?=ʒ)")
@@ -39,7 +41,7 @@ class Lexicon:
     @classmethod
     def load(cls, path: Path) -> "Lexicon":
         entries: dict[str, Override] = {}
-        for number, line in enumerate(read_text(path).split("\n"), 1):
+        for number, line in enumerate(_UNSEEN.sub("", read_text(path)).split("\n"), 1):
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
             try:
@@ -87,13 +89,12 @@ def lexicon_lines(words: Iterable[tuple[str, str]]) -> list[str]:
     lines: dict[str, str] = {}
     for word in words:
         written, phonemes = (_canonical(_OUTER_MARKS.sub("", part)) for part in word)
-        if written.endswith("'s"):  # An entry covers its possessive.
-            written, phonemes = written[:-2], regex.sub("[ᵻɪ]z$|[sz]$", "", phonemes)
+        # An entry covers its possessive, but never with the weak vowel of the American ending.
+        if written.endswith("'s") and not phonemes.endswith("ᵻz"):
+            written, phonemes = written[:-2], regex.sub("(?<=[szʃʒʧʤ])ɪz$|[sz]$", "", phonemes)
         line = f"{written} = /{_LIKE_ONE_SOUND.sub('.', phonemes)}/"
-        is_plain = not regex.search(r"[=＝→*`\[\]<>]", written) and not regex.search(
-            r"\p{P}", phonemes
-        )
-        lines.setdefault(written, line if is_plain and len(line) < LONGEST_ENTRY else f"# {line}")
+        has_marks = regex.search(r"[=＝→*`\[\]<>]", written) or regex.search(r"\p{P}", phonemes)
+        lines.setdefault(written, f"# {line}" if has_marks or len(line) > LONGEST_ENTRY else line)
     return list(lines.values())
 
 

@@ -117,7 +117,8 @@ def _stops_in(language: str) -> Mapping[str, list[_Stop]]:
         for gap in _INNER_STOP.finditer(form):
             head = form[: gap.start()]
             stops[_key(head)].append(_Stop(rf"\d* {re.escape(head)}", re.escape(gap[1])))
-    stops[""] += [_Stop(*map(table.expand, pair)) for pair in table.dotted_ordinals.items()]
+    for ending, following in table.dotted_ordinals.items():
+        stops[""].append(_Stop(table.expand(ending), table.expand(following)))
     stops[""].append(_Stop(rf"{table.lists['centuries']} [ ] [IVX] \.", goes_on, is_sure=True))
     return stops
 
