@@ -74,7 +74,7 @@ def test_words_and_their_phonemes_become_entries(load):
 
 
 def test_a_file_copied_from_a_terminal(load):
-    lexicon = load("\x1b[32mnginx\x1b[0m = engine ex\x00\nUS = United States\n\x1a")
+    lexicon = load(ENTRIES.replace("nginx", "\x1b[32mnginx\x1b[0m"))
     assert spoken("nginx", lexicon=lexicon) == "engine ex"
 
 

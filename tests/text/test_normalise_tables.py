@@ -140,6 +140,7 @@ fr En 52 av. J.-C. Vint César. => En cinquante-deux avant Jésus-Christ. | Vint
 fr Il en a 3. Mais moi non. => Il en a trois. | Mais moi non.
 it Il dott. Neri e la dott.ssa Bo => Il dottor Neri e la dottoressa Bo
 it Vedi l'art. 5, ad es. Roma, ecc. Poi basta. => Vedi l'articolo cinque, ad esempio Roma, eccetera. | Poi basta.
+it Parla l'avv. Neri => Parla l'avvocato Neri
 pt Av. Brasil, nº 12 => avenida Brasil, número doze
 pt A sra. Lima e o Prof. Reis, séc. XIX => A senhora Lima e o professor Reis, século dezenove
 de Obst, z. B. Äpfel bzw. Birnen usw. Das reicht. => Obst, zum Beispiel Äpfel beziehungsweise Birnen und so weiter. | Das reicht.
@@ -185,10 +186,11 @@ def test_an_ordinal_that_the_markup_asks_for(language, number, expected):
     assert spoken(text, language=language, languages=LANGUAGES) == expected
 
 
-def test_an_ordinary_sentence_does_not_wait_for_the_next():
+@pytest.mark.parametrize("text", ["Vamos juntos al mar.", "Never mind.", "That is Bill's."])
+def test_an_ordinary_sentence_does_not_wait_for_the_next(text):
     splitter = segmenter(languages=LANGUAGES)
-    splitter.feed("Vamos juntos al mar. ")
-    assert [segment.text for segment in drain(splitter)] == ["Vamos juntos al mar."]
+    splitter.feed(f"{text} ")
+    assert [segment.text for segment in drain(splitter)] == [text]
 
 
 PIECES = """0 1 2 3 13 21 200 1984 000 1234567890123456 ٣ . , : / - ' ½ ⅒ ⅐ 1/2 º ª ° er e € $ MXN M mil Mio.

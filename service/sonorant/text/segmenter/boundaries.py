@@ -107,8 +107,9 @@ def _stops_in(language: str) -> Mapping[str, list[_Stop]]:
     titles, last = spellings(table.titles), spellings(table.short_forms)
     units, goes_on = [*table.units, *table.scales], table.expand(table.goes_on)
     months = spellings({f"{month}.": month for month in table.short_months.split()})
-    add(titles, "", ".")
-    add(spellings(table.before_numbers), f"(?:{table.prefix})?", r"\d|[IVXL]+\b(?<!\bI)")
+    prefix = f"(?:{table.prefix})?"
+    add(titles, prefix, ".")
+    add(spellings(table.before_numbers), prefix, r"\d|[IVXL]+\b(?<!\bI)")
     add(months, r"\d+ \S{0,2} (?:[ ]de)? [ ]", r"\d{4}|\p{Ll}")
     add(last, "", goes_on, is_sure=True)
     add(units, r"[\d.,¼-¾]+ [ ]?", goes_on, is_sure=True)
@@ -158,7 +159,7 @@ class SentenceEnds:
         key = _key(token.text)
         text = behind + "".join(self._tokens.peek(i).with_space for i in range(index + 1))
         stops = (stop for language in self._languages for stop in _stops_in(language).get(key, ()))
-        return [stop for stop in stops if regex.match(rf"(?rx)(?<![\w.])(?:{stop.ending})", text)]
+        return [s for s in stops if regex.match(rf"(?rx) (?<![\w.'’]) (?:{s.ending})", text)]
 
 
 def _ends_sentence(tokens: TokenQueue, index: int) -> bool:
