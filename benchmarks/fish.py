@@ -102,7 +102,7 @@ def served_figures(
     references = [ServeReferenceAudio(audio=wav.getvalue(), text=TRANSCRIPT)]
     with TemporaryDirectory() as voices, ThreadPoolExecutor(JOBS) as pool:
         options = IsolatedSettings(voices=Path(voices))
-        synthesizer = Synthesizer(find_model(str(folder)), lambda: engine, lambda: None, options)
+        synthesizer = Synthesizer([find_model(str(folder))], lambda _: engine, options)
         synthesizer.start()
         synthesizer.wait_until_ready()
         with serving(synthesizer) as url, Client(url) as client:

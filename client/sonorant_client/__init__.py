@@ -14,6 +14,7 @@ from sonorant_client.errors import (
     NotRefinedWarning,
     ServerError,
     SonorantError,
+    SonorantWarning,
     StreamCut,
     Unavailable,
 )
@@ -67,6 +68,7 @@ __all__ = [
     "ServeVQPart",
     "ServerError",
     "SonorantError",
+    "SonorantWarning",
     "SpeechOptions",
     "StrayWord",
     "StreamCut",

@@ -139,10 +139,19 @@ class AsyncClient:
                     yield event
 
     async def add_voice(
-        self, voice_id: str, audio: Audio, text: str = "", *, refine: bool = False
+        self,
+        voice_id: str,
+        audio: Audio,
+        text: str = "",
+        *,
+        refine: bool = False,
+        replace: bool = False,
     ) -> None:
-        """Store a voice from an audio file and its transcript. It can speak at once."""
-        await self._result(_calls.add_voice(voice_id, audio, text, refine))
+        """Store a voice from an audio file and its transcript. It can speak at once.
+
+        Only with `replace` may it take the place of a built-in or stock voice.
+        """
+        await self._result(_calls.add_voice(voice_id, audio, text, refine, replace))
 
     async def list_voices(self) -> list[str]:
         """The ids of the stored voices."""
@@ -152,6 +161,10 @@ class AsyncClient:
         """Every voice that can be named: the built-in ones, the default first, then the rest."""
         return await self._result(_calls.describe_voices())
 
+    async def list_models(self) -> list[str]:
+        """The speech models that are served, the default first."""
+        return await self._result(_calls.list_models())
+
     async def refine_voice(self, voice_id: str) -> None:
         """Start fitting a stored voice more closely, in the background."""
         await self._result(_calls.refine_voice(voice_id))
@@ -160,8 +173,8 @@ class AsyncClient:
         """How far a stored voice's refinement has come."""
         return await self._result(_calls.voice_state(voice_id))
 
-    async def rename_voice(self, voice_id: str, new_id: str) -> None:
-        await self._result(_calls.rename_voice(voice_id, new_id))
+    async def rename_voice(self, voice_id: str, new_id: str, *, replace: bool = False) -> None:
+        await self._result(_calls.rename_voice(voice_id, new_id, replace))
 
     async def delete_voice(self, voice_id: str) -> None:
         await self._result(_calls.delete_voice(voice_id))

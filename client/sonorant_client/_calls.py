@@ -44,8 +44,8 @@ class Call(Generic[T]):
         return http.build_request(self.method, self.path, timeout=timeout, **self.arguments)
 
     def check(self, headers: httpx.Headers) -> None:
-        if self.refining:
-            _http.check_refinement(unquote(headers.get("X-Refinement", "")))
+        refinement = headers.get("X-Refinement", "") if self.refining else ""
+        _http.show_warning(unquote(headers.get("X-Warning", "")), unquote(refinement))
 
     def result(self, body: bytes) -> T:
         try:
@@ -91,8 +91,8 @@ def chat(request: ServeChatRequest, *, streaming: bool) -> Call[ServeResponse]:
     return Call("POST", "/v1/chat", body, _chat_reply)
 
 
-def add_voice(voice_id: str, audio: Audio, text: str, refine: bool) -> Call[None]:
-    form = {"id": voice_id, "text": text, "refine": refine}
+def add_voice(voice_id: str, audio: Audio, text: str, refine: bool, replace: bool) -> Call[None]:
+    form = {"id": voice_id, "text": text, "refine": refine, "replace": replace}
     files = {"audio": read_audio(audio)}
     return _references("POST", "add", _nothing, data=form, files=files)
 
@@ -108,6 +108,13 @@ def describe_voices() -> Call[list[ListedVoice]]:
     return Call("GET", "/v1/audio/voices", {}, parse)
 
 
+def list_models() -> Call[list[str]]:
+    def parse(body: bytes) -> list[str]:
+        return [model["id"] for model in json.loads(body)["models"]]
+
+    return Call("GET", "/v1/audio/models", {}, parse)
+
+
 def voice_state(voice_id: str) -> Call[VoiceState]:
     query = {"reference_id": voice_id}
     return _references("GET", "state", VoiceState.model_validate_json, params=query)
@@ -117,8 +124,8 @@ def refine_voice(voice_id: str) -> Call[None]:
     return _references("POST", "refine", _nothing, json={"reference_id": voice_id})
 
 
-def rename_voice(voice_id: str, new_id: str) -> Call[None]:
-    body = {"old_reference_id": voice_id, "new_reference_id": new_id}
+def rename_voice(voice_id: str, new_id: str, replace: bool) -> Call[None]:
+    body = {"old_reference_id": voice_id, "new_reference_id": new_id, "replace": replace}
     return _references("POST", "update", _nothing, json=body)
 
 

@@ -46,7 +46,9 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         return
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
-        raise FileNotFoundError(f"there is no folder {target.parent}")
+        raise FileNotFoundError(
+            f"there is no folder {(target if path.is_symlink() else path).parent}"
+        )
     partial = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with _create(partial, target) as file:

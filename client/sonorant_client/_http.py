@@ -53,10 +53,13 @@ def read_timeout(http: httpx.Client | httpx.AsyncClient, *, refining: bool) -> f
     return max(limit, _REFINEMENT_SECONDS) if refining and limit is not None else limit
 
 
-def check_refinement(outcome: str | None) -> None:
-    if outcome != REFINED:
-        cause = outcome or "the server is too old to know `refine`"
-        warnings.warn(f"the voice was not refined: {cause}", errors.NotRefinedWarning, stacklevel=2)
+def show_warning(warning: str | None, refinement: str | None = None) -> None:
+    """What the server says beside a reply. `refinement` is its answer to `refine`."""
+    if warning:
+        warnings.warn(warning, errors.SonorantWarning, stacklevel=2)
+    if refinement and refinement != REFINED:
+        message = f"the voice was not refined: {refinement}"
+        warnings.warn(message, errors.NotRefinedWarning, stacklevel=2)
 
 
 @contextmanager

@@ -72,8 +72,9 @@ class Utterance:
             with self._lock:
                 # A `cancel` that came too late is still answered, after the usual `finish`.
                 self.unfinished = self._cancel_sent and event["reason"] != "cancelled"
-            if self.request.refine and not self.cancelled:
-                _http.check_refinement(event.get("refinement"))
+        if not self.cancelled:
+            warning = event["message"] if event["event"] == "warning" else None
+            _http.show_warning(warning, event.get("refinement"))
         audio = bytes(event.get("audio", b""))
         words = [TimedWord.model_validate(word) for word in event.get("words", ())]
         return TimedSpeech(audio, words) if (audio or words) and not self.cancelled else None

@@ -15,6 +15,7 @@ Reference = Audio | tuple[Audio, str] | ServeReferenceAudio
 class SpeechOptions(TypedDict, total=False):
     """The fields of `ServeTTSRequest` and of its `Prosody`, as keywords."""
 
+    model: str | None
     references: Sequence[Reference]
     reference_id: str | None
     refine: bool

@@ -136,10 +136,19 @@ class Client:
                 yield from reader.feed(chunk)
 
     def add_voice(
-        self, voice_id: str, audio: Audio, text: str = "", *, refine: bool = False
+        self,
+        voice_id: str,
+        audio: Audio,
+        text: str = "",
+        *,
+        refine: bool = False,
+        replace: bool = False,
     ) -> None:
-        """Store a voice from an audio file and its transcript. It can speak at once."""
-        self._result(_calls.add_voice(voice_id, audio, text, refine))
+        """Store a voice from an audio file and its transcript. It can speak at once.
+
+        Only with `replace` may it take the place of a built-in or stock voice.
+        """
+        self._result(_calls.add_voice(voice_id, audio, text, refine, replace))
 
     def list_voices(self) -> list[str]:
         """The ids of the stored voices."""
@@ -149,6 +158,10 @@ class Client:
         """Every voice that can be named: the built-in ones, the default first, then the rest."""
         return self._result(_calls.describe_voices())
 
+    def list_models(self) -> list[str]:
+        """The speech models that are served, the default first."""
+        return self._result(_calls.list_models())
+
     def refine_voice(self, voice_id: str) -> None:
         """Start fitting a stored voice more closely, in the background."""
         self._result(_calls.refine_voice(voice_id))
@@ -157,8 +170,8 @@ class Client:
         """How far a stored voice's refinement has come."""
         return self._result(_calls.voice_state(voice_id))
 
-    def rename_voice(self, voice_id: str, new_id: str) -> None:
-        self._result(_calls.rename_voice(voice_id, new_id))
+    def rename_voice(self, voice_id: str, new_id: str, *, replace: bool = False) -> None:
+        self._result(_calls.rename_voice(voice_id, new_id, replace))
 
     def delete_voice(self, voice_id: str) -> None:
         self._result(_calls.delete_voice(voice_id))

@@ -49,5 +49,9 @@ class Unavailable(ServerError):
     """The server is still busy or starting, after every retry."""
 
 
-class NotRefinedWarning(UserWarning):
+class SonorantWarning(UserWarning):
+    """The server left something out or changed it, or found a recording poor."""
+
+
+class NotRefinedWarning(SonorantWarning):
     """A request asked for `refine`, and was spoken in the instant voice. The message says why."""

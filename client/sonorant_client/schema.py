@@ -23,6 +23,8 @@ from pydantic import (
 from sonorant_client._audio import Audio, read_audio
 
 AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac", "mulaw", "alaw"]
+BareFormat = Literal["pcm", "mulaw", "alaw"]
+
 REFINED = "refined"
 """What a request with `refine` is told if all went well. Any other answer says why it did not."""
 
@@ -118,6 +120,8 @@ class ServeTTSRequest(_WireModel):
 
     text: str
     """The text to speak."""
+    model: _Name = None
+    """One that is served. If left out, the references and the language choose."""
     references: list[ServeReferenceAudio] = Field(default=[], fail_fast=True)
     """Recordings of one voice, used together. To a model with dialogue, each is a speaker."""
     reference_id: _Name = None
@@ -185,10 +189,12 @@ class ServeASRRequest(_WireModel):
 
     audio: _File | None = Field(default=None, repr=False)
     """A whole audio file. The reply is JSON."""
+    audio_format: BareFormat | None = None
+    """If `audio` is mono samples with no header. `pcm` is 16-bit little-endian."""
     audios: list[_File] | None = Field(default=None, repr=False, fail_fast=True)
     """Clips of mono little-endian float16 samples. The reply is msgpack."""
     sample_rate: int = Field(default=44_100, ge=4_000, le=384_000)
-    """Of `audios`, in Hz."""
+    """Of `audios` or bare `audio`, in Hz. `pcm` must state it, and G.711 is at 8,000 otherwise."""
     language: _Name = None
     """The language spoken, such as `en` or `zh-TW`, or a choice: `en,fr`. Detected if left out."""
     prompt: str | None = None
@@ -330,6 +336,8 @@ class ReadWord(_Reply):
     """In the model's own symbols. Null if the model reads text, not phonemes."""
     pinyin: list[str] | None = None
     """Only on Mandarin words: a syllable such as `hang2` for each character, before tone sandhi."""
+    guessed: bool = False
+    """Whether the phonemes come from its spelling, and not from a dictionary. Left out if not."""
 
 
 class ReadSegment(_Reply):

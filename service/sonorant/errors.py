@@ -28,6 +28,10 @@ class UnknownVoice(SonorantError):
     """No voice has that id."""
 
 
+class UnknownModel(SonorantError):
+    """The server does not serve that model."""
+
+
 class VoiceExists(SonorantError):
     """Another voice has that id."""
 
@@ -55,6 +59,11 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except InvalidInput as error:
         raise type(error)(f"{subject}: {error}") from None
+
+
+def describe(error: BaseException) -> str:
+    """An error that nobody expected, with its kind."""
+    return f"{type(error).__name__}: {error}"
 
 
 def first_line(error: BaseException) -> str:

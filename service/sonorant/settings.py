@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from sonorant.engines.interface import Precision, Quantization
+from sonorant.engines.machine import usable_cores
 
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^\]]+)\]|(?P<name>[^\s:/\[\]]+)):(?P<port>[0-9]{1,5})")
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^\s/*?#]+")
@@ -74,13 +75,15 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
 
-    model: str = "kokoro"
+    model: _List = Field(default=("kokoro",), min_length=1)
+    """The first is the default."""
     device: str = "auto"
     precision: Precision = "auto"
     quantize: Quantization = "none"
     compile: bool = True
-    threads: PositiveInt | None = Field(default=None, le=1024)
-    """None follows the CPUs that the process may use."""
+    threads: PositiveInt = Field(default_factory=usable_cores, le=1024)
+    workers: PositiveInt = Field(default_factory=lambda given: given["threads"], le=1024)
+    """How many jobs may be stepped side by side."""
     asr_model: str = "openai/whisper-base"
     voices: Path = Path("references")
     fallback_voice: str | None = None
@@ -94,12 +97,12 @@ class Settings(BaseSettings):
 
     max_text_length: NonNegativeInt = 200_000
     """In characters; 0 is no limit."""
-    max_queue: PositiveInt = 32
-    """Requests running or waiting. A live stream counts only while it has text to speak."""
+    max_queue: PositiveInt = Field(default_factory=lambda given: max(32, 16 * given["workers"]))
+    """Requests of one priority, running or waiting."""
     max_wait: NonNegativeFloat = 0.0
     """For room to start, when the model is at capacity; 0 is no limit."""
     memory_bytes: PositiveInt | None = None
-    """For what requests and caches hold beside the models. None follows the model."""
+    """For all that is held beside the default model. None follows the machine."""
     max_references: PositiveInt = 32
     max_reference_seconds: PositiveFloat = 600.0
     """For all the references of one request, or of one stored voice, together."""
@@ -113,7 +116,9 @@ class Settings(BaseSettings):
     """Of an HTTP body, and of a WebSocket message."""
     max_body_values: PositiveInt = 250_000
     max_nesting: PositiveInt = 32
-    max_connections: PositiveInt = 256
+    max_connections: PositiveInt = Field(
+        default_factory=lambda given: max(256, 8 * given["max_queue"])
+    )
     idle_timeout: PositiveFloat = 30.0
     upload_timeout: PositiveFloat = 120.0
     write_timeout: PositiveFloat = 120.0

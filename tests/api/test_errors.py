@@ -98,7 +98,7 @@ def test_the_input_is_not_echoed(http):
     [
         (errors.Unsupported, 400),
         (errors.VoiceExists, 409),
-        (errors.ModelError, 500),
+        (errors.ModelError, 503),
         (errors.Unavailable, 503),
         (errors.StorageError, 507),
     ],

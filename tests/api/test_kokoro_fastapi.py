@@ -11,7 +11,7 @@ from tests.support.fakes import FAKE_MODEL
 from tests.support.serving import calling
 
 TEXT = "Pay $3.50 now, please."
-BODY = {"model": "kokoro", "input": TEXT, "voice": "ben", "response_format": "wav"}
+BODY = {"model": "fake", "input": TEXT, "voice": "ben", "response_format": "wav"}
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +82,7 @@ def test_captions_that_are_not_streamed_are_one_object(http, words):
 
 @pytest.mark.parametrize("stream", [True, False])
 def test_a_model_without_timestamps_needs_them_turned_off(http, synthesizer, monkeypatch, stream):
-    monkeypatch.setattr(synthesizer, "model", replace(FAKE_MODEL, capabilities=("speech",)))
+    monkeypatch.setattr(synthesizer, "models", [replace(FAKE_MODEL, capabilities=("speech",))])
     assert "these models can: kokoro" in captions(http, stream=stream).json()["detail"]
     reply = captions(http, stream=stream, return_timestamps=False)
     assert {len(json.loads(line)["timestamps"]) for line in reply.iter_lines()} == {0}

@@ -168,7 +168,7 @@ def receive_json(socket):
 
 
 def test_json_is_answered_in_json_and_msgpack_in_msgpack(socket, url):
-    recording = base64.b64encode(reference_wav(pitch=200)).decode()
+    recording = base64.b64encode(reference_wav(pitch=120)).decode()
     voice = {"references": [{"audio": recording, "text": "Hi."}]}
     send(socket, json.dumps(start(timestamps=True, **voice)))
     socket.send(['{"event": "text", "text": "Caf', 'é au lait."}'])  # one message, in two frames

@@ -12,7 +12,7 @@ import openai
 import pytest
 from openai.types.audio.speech_create_params import Voice
 
-from sonorant.api.openai.speech import STAND_INS
+from sonorant.api.openai.speech import ALIASES
 from sonorant.engines.interface import NamedVoice
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.voices.store import Details, Recording
@@ -21,11 +21,11 @@ from tests.support.serving import calling
 
 TEXT = "One two three four five six seven eight nine ten."
 REQUEST = {"model": "tts-1", "voice": "alloy", "input": TEXT, "response_format": "pcm"}
-BUILT_IN = ["ada", "heron", "osprey"]
+BUILT_IN = ["wren", "heron", "osprey"]
 
 
 class BirdEngine(FakeEngine):
-    """It has some of the voices that stand in for OpenAI's, and lacks others."""
+    """It has some of the voices that stand in for OpenAI's."""
 
     voices = tuple(NamedVoice(name, "A voice", "en") for name in BUILT_IN)
 
@@ -142,7 +142,6 @@ def test_a_null_means_the_default(client, synthesizer):
     [
         ("echo", "heron"),
         ({"id": "echo"}, "heron"),
-        ("nova", None),  # the model lacks its stand-in
         ("onyx", "onyx"),  # a stored voice has the name
         ("英文男", "heron"),
         ("echo(2)+onyx", "heron(2)+onyx"),
@@ -161,7 +160,7 @@ def test_the_names_count_in_the_text_too(client, synthesizer):
 
 def test_every_voice_that_the_sdk_names_has_a_stand_in():
     named = {name for kind in get_args(Voice) for name in get_args(kind)}
-    assert named == set(filter(str.isascii, STAND_INS))
+    assert named == set(filter(str.isascii, ALIASES))
 
 
 def test_events_carry_the_same_audio_in_short_lines(client, synthesizer):

@@ -2,15 +2,17 @@
 
 import json
 import logging
+from dataclasses import replace
 
 import numpy as np
 import ormsgpack
 import pytest
 
 from sonorant.audio.decode import decode
+from sonorant.engines.interface import NamedVoice
 from sonorant.text.segment import Pronunciation
 from tests.api import test_live as live
-from tests.support.fakes import FakeEngine, fake_synthesizer, timbre
+from tests.support.fakes import FAKE_MODEL, FakeEngine, fake_synthesizer
 from tests.support.serving import calling
 
 TEXT = 'Restart nginx for $3.50 today. <break time="2s"/> 我有12本书。'
@@ -18,7 +20,9 @@ STRAYS = "It was said before. The word λόγος means reason, and שלום is 
 
 
 class PronouncingEngine(FakeEngine):
-    """A word's phonemes are its language and its letters. `ben` is British."""
+    """A word's phonemes are its language and its letters."""
+
+    voices = NamedVoice("ada", "A woman", "en"), NamedVoice("ben", "A man", "en-gb")
 
     def pronounce(self, segment):
         pinyin = ("hang2",) if segment.language == "zh" else ()
@@ -27,16 +31,13 @@ class PronouncingEngine(FakeEngine):
             for word in segment.words
         ]
 
-    def accent(self, voice, language):
-        british = timbre(voice) == timbre(self.find_style("ben"))
-        return "en-gb" if british and language == "en" else language
-
 
 @pytest.fixture(scope="module")
 def synthesizer(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reading")
     (lexicon := folder / "lexicon.txt").write_text("nginx = engine ex\n")
     settings = {"lexicon": lexicon, "max_text_length": 2000}
+    settings["model"] = replace(FAKE_MODEL, capabilities=(*FAKE_MODEL.capabilities, "phonemes"))
     with fake_synthesizer(folder / "voices", engine=PronouncingEngine(), **settings) as synthesizer:
         yield synthesizer
 
@@ -172,3 +173,11 @@ def test_a_stray_word_leaves_a_live_socket_open(http, synthesizer, stray):
         assert live.until_finish(socket)[1] == live.FINISHED
     spoken = synthesizer.engine.spoken[-1]
     assert spoken.startswith("Here it comes.") and spoken.endswith("And there it went.")
+
+
+def test_an_edit_of_the_lexicon_counts_at_once_unless_it_is_broken(tmp_path):
+    (lexicon := tmp_path / "lexicon.txt").write_text("nginx = engine ex\n")
+    with fake_synthesizer(tmp_path, lexicon=lexicon) as synthesizer, calling(synthesizer) as http:
+        for content in ("nginx = en jinx\n", "nginx\n"):
+            lexicon.write_text(content)
+            assert words_of(read(http, "nginx"))[0]["spoken"] == "en jinx"

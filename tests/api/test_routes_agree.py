@@ -81,8 +81,8 @@ def live(url, piece=2000):
     with connect(url.replace("http", "ws") + "/v1/tts/live", proxy=None, max_queue=None) as socket:
         for message in (start, *pieces, {"event": "stop"}):
             socket.send(ormsgpack.packb(message))
-        while (event := ormsgpack.unpackb(socket.recv(DEADLINE)))["event"] == "audio":
-            audio.append(event["audio"])
+        while (event := ormsgpack.unpackb(socket.recv(DEADLINE)))["event"] != "finish":
+            audio.append(event.get("audio", b""))
     assert event == {"event": "finish", "reason": "stop"}
     return b"".join(audio)
 

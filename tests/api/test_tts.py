@@ -2,12 +2,14 @@ import base64
 import io
 import json
 import wave
+from functools import partial
 
 import av
 import httpx
 import ormsgpack
 import pytest
 
+from sonorant.scheduling.caller import Caller
 from sonorant.synthesis.request import SpeechRequest
 from sonorant_client.schema import ServeReferenceAudio, ServeTTSRequest
 from tests.support.fakes import fake_synthesizer, reference_wav, wait_until
@@ -185,7 +187,8 @@ def test_a_failure_later_cuts_the_stream_and_the_next_request_works(http, synthe
 
 def test_a_full_queue_refuses_at_once_and_health_still_answers(http, synthesizer):
     synthesizer.engine.gate.close()
-    with synthesizer.speak(SpeechRequest(), TEXT), synthesizer.speak(SpeechRequest(), TEXT):
+    speak = partial(synthesizer.speak, SpeechRequest(), TEXT, caller=Caller(name="127.0.0.1"))
+    with speak(), speak():
         reply = tts(http)
         assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
         assert http.get("/v1/health").status_code == 200

@@ -89,7 +89,7 @@ def test_a_request_with_no_voice_gets_one_of_its_language(http, engine):
 
 
 def test_a_stored_voice_does_not_take_its_place(http, synthesizer, engine):
-    synthesizer.voices.add("colette", [Recording(reference_wav(), "Hello.")])
+    synthesizer.voices.add("colette", [Recording(reference_wav(), "Hello.")], shadow=True)
     speak(http, FRENCH)
     assert engine.last_speaker == "colette"
 

@@ -1,14 +1,21 @@
 """The real commands, with fake models behind them."""
 
 import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
-from sonorant.cli import app
+from sonorant.cli import app, options
 from sonorant.engines import catalogue
-from tests.support.fakes import FakeEngine, FakeRecogniser, fake_synthesizer, reference_wav
+from tests.support.fakes import (
+    FAKE_MODEL,
+    FakeEngine,
+    FakeRecogniser,
+    fake_synthesizer,
+    reference_wav,
+)
 from tests.support.serving import serving
 
 
@@ -28,11 +35,16 @@ def here(monkeypatch):
     """The models that a command loads in its own process, and the options of each load."""
     here = SimpleNamespace(engine=FakeEngine(), recogniser=FakeRecogniser(), loads=[])
 
-    def load(model, *options):
-        here.loads.append(options)
+    def load(model, *given):
+        here.loads.append(given)
         return here.engine
 
+    kokoro = replace(FAKE_MODEL, name="kokoro")
+    monkeypatch.setattr(catalogue, "MODELS", (kokoro, *catalogue.MODELS[1:]))
     monkeypatch.setattr(catalogue.Model, "load", load)
+    # The commands set these for their process, which here is that of the tests.
+    monkeypatch.setattr(options, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(options, "spin_briefly", lambda: None)
     monkeypatch.setattr(catalogue, "load_recogniser", lambda *_: here.recogniser.load())
     return here
 

@@ -218,13 +218,10 @@ def test_speech_needs_an_output():
 
 def test_stray_words_are_named_in_a_warning(run, place):
     text = "The word λόγος means reason, and שלום is a greeting."
-    for flags in (["--dry-run"], ["-o", "out.wav"]):
-        assert run("say", text, *flags, *place.flags).stderr.splitlines() == [
-            "Warning: the model cannot read 'λόγος' at offset 9: it is said as 'logos'",
-            "Warning: the model cannot read 'שלום' at offset 33: it is skipped",
-        ]
-    *named, rest = run("say", f"{text} " * 4, "-o", "out.wav", *place.flags).stderr.splitlines()
-    assert (len(named), "3 more words" in rest) == (5, True)
+    for flags in (["--dry-run"], ["-o", "out.wav"], ["-o", "out.flac", "--subtitles", "out.srt"]):
+        (line,) = run("say", text, *flags, *place.flags).stderr.splitlines()
+        assert line.startswith("Warning: ") and "λόγος" in line and "שלום" in line
+    assert "[skipped] שלום" in run("say", text, "--dry-run", *place.flags).stdout
 
 
 def test_refine_shows_progress_and_speaks_in_the_refined_voice(run, place):

@@ -2,20 +2,25 @@
 
 import pytest
 
-from sonorant.cli import transcribe
+from sonorant.engines import catalogue
 
 
 @pytest.mark.parametrize(
-    "command", [["say", "Hi.", "-o", "hi.wav"], ["voices", "add", "me", "me.wav"]]
+    "command", [["say", "Hi.", "-o", "hi.wav"], ["voices", "add", "me", "me.wav", "--refine"]]
 )
 def test_the_flag_wins_over_the_variable(run, here, command):
     run(*command, "--threads", "3", env={"SONORANT_THREADS": "5"})
     assert [options[-1] for options in here.loads] == [3]
 
 
-def test_transcribe_sets_them_without_a_speech_model(run, monkeypatch):
+def test_transcribe_sets_them_without_a_speech_model(run, here, monkeypatch):
     asked = []
-    monkeypatch.setattr(transcribe, "use_threads", asked.append)
+
+    def load(*options):
+        asked.append(options[-1])
+        return here.recogniser
+
+    monkeypatch.setattr(catalogue, "load_recogniser", load)
     run("transcribe", "me.wav", "--threads", "3")
     assert asked == [3]
 

@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from sonorant.cli import app, verify
 from sonorant.cli.verify import SENTENCES, word_error_rate
+from sonorant.engines.machine import usable_cores
 from tests.support import fakes
 
 
@@ -18,7 +19,7 @@ def test_word_errors_are_edits(heard, errors):
 
 def test_wrong_words_fail_after_the_report(here):
     result = CliRunner().invoke(app, ["verify"])
-    assert here.engine.spoken[1:] == 2 * ["Hello.", *SENTENCES]
+    assert here.engine.spoken == 2 * ["Hello.", *SENTENCES]
     assert result.exit_code == 1
     assert all(label in result.stdout for label in ("heard", "WER", "first audio", "RTF", "timbre"))
     assert "kokoro is not understood" in result.stderr
@@ -47,5 +48,5 @@ def test_quantize_is_checked_before_anything_loads(fail, here, command):
 
 
 def test_quantize_reaches_the_model(run, here):
-    run("say", "Hi.", "-o", "hi.wav", "--model", "fish-speech-1.5", "--quantize", "int4")
-    assert here.loads == [("auto", "auto", True, "int4", None)]
+    run("say", "Hi.", "-o", "hi.wav", "--model", "fish-speech-1.5", "--quantize", "int8")
+    assert here.loads == [("auto", "auto", True, "int8", usable_cores())]

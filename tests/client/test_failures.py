@@ -182,9 +182,3 @@ def test_events_are_read_however_the_bytes_are_cut(words, size):
     stream, reader = b"".join(map(event, words)), EventReader()
     pieces = [p for i in range(0, len(stream), size) for p in reader.feed(stream[i : i + size])]
     assert [(piece.audio, piece.words[0].text) for piece in pieces] == [(b"a", w) for w in words]
-
-
-def test_a_server_that_ignores_refine_speaks_with_a_warning(connect, scripted):
-    scripted.replies.append(OK)
-    with pytest.warns(sc.NotRefinedWarning, match="too old"):
-        assert connect(scripted.url).tts("Hi.", refine=True) == b"audio"

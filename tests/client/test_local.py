@@ -3,13 +3,21 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 import sonorant
 import sonorant_client as sc
 from sonorant.engines import catalogue
-from tests.support.fakes import HEARD, FakeEngine, FakeRecogniser, reference_wav, wait_until
+from tests.support.fakes import (
+    FAKE_MODEL,
+    HEARD,
+    FakeEngine,
+    FakeRecogniser,
+    reference_wav,
+    wait_until,
+)
 
 TEXT = "One two three."
 
@@ -17,6 +25,7 @@ TEXT = "One two three."
 @pytest.fixture
 def engine(monkeypatch):
     engine = FakeEngine()
+    monkeypatch.setattr(catalogue, "MODELS", (replace(FAKE_MODEL, name="kokoro"),))
     monkeypatch.setattr(catalogue.Model, "load", lambda *_: engine)
     monkeypatch.setattr(catalogue, "load_recogniser", lambda *_: FakeRecogniser())
     return engine

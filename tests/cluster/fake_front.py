@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from sonorant.server import serve
 from sonorant.settings import Settings
-from tests.support.fakes import FAKE_MODEL, FakeAgent, FakeEngine, FakeSynthesizer
+from tests.support.fakes import FAKE_MODEL, FakeAgent, FakeSynthesizer
 
 REPLICAS, REQUESTS, QUEUE = 2, 4, 4
 MAX_TEXT_LENGTH = 20_000
@@ -17,8 +17,6 @@ MODEL = replace(FAKE_MODEL, capabilities=(*FAKE_MODEL.capabilities, "codec", "ch
 
 class JournallingEngine(FakeAgent):
     """Each utterance has a file, named by its seed: the process, then a dot a block, then `end`."""
-
-    voices = FakeEngine.voices
 
     def __init__(self, folder):
         super().__init__()

@@ -50,7 +50,11 @@ def voice(engine):
 @pytest.fixture(scope="module")
 def synthesizer(model, engine, tmp_path_factory):
     options = IsolatedSettings(voices=tmp_path_factory.mktemp("voices"))
-    with closing(Synthesizer(model, lambda: engine, FakeRecogniser, options)) as synthesizer:
+
+    def load(wanted):
+        return engine if wanted is model else FakeRecogniser()
+
+    with closing(Synthesizer([model], load, options)) as synthesizer:
         synthesizer.start(background_work=False)
         synthesizer.wait_until_ready()
         yield synthesizer

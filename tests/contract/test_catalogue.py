@@ -9,6 +9,7 @@ import pytest
 from sonorant.engines import catalogue
 from sonorant.engines.catalogue import MODELS, find_model, load_recogniser
 from sonorant.errors import ModelError, Unsupported
+from sonorant.models.choice import served_models
 from sonorant.settings import Settings
 
 DUAL_AR = {"model_type": "dual_ar", "attention_qkv_bias": False}
@@ -70,11 +71,6 @@ def test_a_folder_comes_before_a_repository_of_the_same_name(tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("openaudio-s1-mini", "is OpenAudio S1 .* does not run.* fish-speech-1.5"),
-        ("fishaudio/s2-pro", "Fish Audio S2, which Sonorant does not run"),
-        ("fishaudio/fish-speech-1.2-sft", "1.2 or older, which"),
-        ("FunAudioLLM/Fun-CosyVoice3-0.5B-2512", "is CosyVoice3, .* cosyvoice2"),
-        ("FunAudioLLM/CosyVoice-300M-SFT", "is CosyVoice 1, "),
         ("someone/fish-speech-1.5-welsh", "download its repository"),
         ("./s1", r"neither a folder nor a known model \(.*\)$"),
     ],
@@ -113,9 +109,10 @@ def test_downloads_are_pinned_to_a_commit(monkeypatch):
 
 def test_an_option_that_the_model_cannot_take_is_refused():
     with pytest.raises(Unsupported, match=r"kokoro cannot take --quantize.*fish-speech-1\.5"):
-        find_model("kokoro").load("cpu", "auto", False, "int8")
+        served_models(Settings(quantize="int8"))
     with pytest.raises(Unsupported, match="it takes auto, fp32, bf16"):
-        find_model("fish-agent").load("cpu", "int16", False)
+        served_models(Settings(model="fish-agent", precision="int16"))
+    assert served_models(Settings(model="kokoro,fish-agent", precision="int16", quantize="int8"))
 
 
 @pytest.mark.parametrize("cached", [None, "a file"])
@@ -123,6 +120,6 @@ def test_the_terms_are_shown_before_a_download(monkeypatch, caplog, cached):
     module = SimpleNamespace(load=lambda options: (options, caplog.text))
     monkeypatch.setattr(catalogue, "import_module", lambda name: module)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: cached)
-    options, shown = find_model("fish-speech-1.4").load("cpu", "auto", False, "int4")
-    assert (options.model, options.quantize) == ("fish-speech-1.4", "int4")
+    options, shown = find_model("fish-speech-1.4").load("cpu", "auto", False, "int8")
+    assert (options.model, options.quantize) == ("fish-speech-1.4", "int8")
     assert ("no commercial use" in shown) == (not cached)

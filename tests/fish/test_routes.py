@@ -107,7 +107,7 @@ def test_what_the_codec_cannot_take_gets_400(client):
 def test_only_the_agent_chats(served):
     synthesizer, client = served
     request = sc.ServeChatRequest(messages=QUESTION, max_new_tokens=2)
-    if synthesizer.model.name == "fish-agent":
+    if synthesizer.models[0].name == "fish-agent":
         assert client.chat(request).messages[0].role == "assistant"
     else:
         with pytest.raises(sc.InvalidRequest, match="these models can: fish-agent"):
@@ -149,4 +149,4 @@ def test_batched_samples_each_end_and_free_their_place(served):
     request = sc.ServeChatRequest(messages=QUESTION, num_samples=4, max_new_tokens=30)
     ends = [event.sample_id for event in client.stream_chat(request) if event.finish_reason]
     assert sorted(ends) == [0, 1, 2, 3]
-    wait_until(lambda: synthesizer.queue_depth == 0)
+    wait_until(lambda: synthesizer.queue.depth == 0)

@@ -39,9 +39,8 @@ def engine(pipeline, options):
 @pytest.fixture(scope="package")
 def url(engine, tmp_path_factory):
     synthesizer = Synthesizer(
-        KOKORO,
-        lambda: engine,
-        lambda: load_recogniser("openai/whisper-base", "cpu"),
+        [KOKORO],
+        lambda model: engine if model is KOKORO else load_recogniser(model.source, "cpu"),
         IsolatedSettings(voices=tmp_path_factory.mktemp("voices"), refinement_cache_bytes=0),
     )
     synthesizer.start()

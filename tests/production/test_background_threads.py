@@ -37,7 +37,7 @@ def test_voices_are_prepared_after_one_has_failed(tmp_path, monkeypatch, caplog)
         assert failed.wait(DEADLINE)
         synthesizer.voices.add("bert", [BERT])
         wait_until(lambda: any(spec.references for spec in synthesizer.engine.prepared))
-    assert "Voice 'anna' was not prepared" in caplog.text
+    assert "Preparing voice 'anna' failed" in caplog.text
 
 
 def test_a_refinement_that_fails_says_so_and_can_be_tried_again(tmp_path, monkeypatch):
@@ -46,7 +46,7 @@ def test_a_refinement_that_fails_says_so_and_can_be_tried_again(tmp_path, monkey
         voices.add("anna", [ANNA])
         wait_until(lambda: any(spec.references for spec in synthesizer.engine.prepared))
         fail_once_in_the_background(monkeypatch, VoiceStore, "recordings")
-        for outcome in ("failed", "done"):
+        for outcome in ("failed", "refined"):
             voices.refine("anna")
             wait_until(lambda outcome=outcome: state(voices, "anna") == outcome)
 
@@ -55,10 +55,10 @@ def test_both_threads_outlive_a_folder_that_cannot_be_listed(tmp_path, monkeypat
     with monkeypatch.context() as patch:
         patch.setattr(VoiceStore, "list", lambda store: 1 / 0)
         synthesizer = fake_synthesizer(tmp_path)
-        wait_until(lambda: caplog.text.count("ZeroDivisionError") == 2)
+        wait_until(lambda: caplog.text.count("ZeroDivisionError") == 1)
     with synthesizer:
         synthesizer.voices.add("anna", [ANNA], refine=True)
-        wait_until(lambda: state(synthesizer.voices, "anna") == "done")
+        wait_until(lambda: state(synthesizer.voices, "anna") == "refined")
         wait_until(lambda: any(spec.references for spec in synthesizer.engine.prepared))
 
 

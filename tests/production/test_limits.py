@@ -175,7 +175,8 @@ def test_the_queue(http, capped):
             unread = stack.enter_context(raw.connect(capped.url))
             unread.sendall(raw.tts(text="Go on. " * 2000, streaming=True))
         wait_until(lambda: measured(http, "queue_depth") == 3)
-        reply = say(http, "Hi.")
+        assert say(http, "Hi.").status_code == 200, "brief work has places of its own"
+        reply = say(http, "Go on. " * 2000, streaming=True)
         assert "queue is full" in refusal(reply, 503)
         assert reply.headers["Retry-After"] == "1"
 

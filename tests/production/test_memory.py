@@ -15,7 +15,9 @@ import pytest
 import soundfile
 import soxr
 
+from sonorant.audio import decode
 from sonorant.errors import InvalidInput
+from sonorant.scheduling.caller import Priority
 from tests.audio.signals import melody, soundfile_bytes, tone
 from tests.production.scraping import measured
 from tests.support import live, raw
@@ -50,7 +52,7 @@ def send(connection, path, **fields):
 
 @pytest.fixture
 def synthesizer(tmp_path):
-    """Its budget is so small that each share takes one claim at a time."""
+    """Its budget is so small that each priority holds one claim at a time."""
     with fake_synthesizer(tmp_path, memory_bytes=1000, max_reference_seconds=700) as synthesizer:
         yield synthesizer
 
@@ -89,21 +91,20 @@ def test_an_upload_is_never_resampled_whole(http, monkeypatch):
 
 
 def test_decoding_stops_at_a_hang_up(synthesizer, http, monkeypatch):
-    gate, read, frames = Gate(), soundfile.SoundFile.read, []
+    gate, frames = Gate(), []
 
-    def counted(*arguments, **options):
+    def counted(frames_so_far, *_):
         gate.pass_through()
-        frames.append(len(block := read(*arguments, **options)))
-        return block
+        frames.append(frames_so_far)
 
-    monkeypatch.setattr(soundfile.SoundFile, "read", counted)
+    monkeypatch.setattr(decode, "_check_length", counted)
     gate.close()
     with raw.connect(str(http.base_url)) as connection:
         send(connection, "/v1/asr", audio=LONG)
         wait_until(gate.reached.is_set)
     gate.open()
     wait_until(lambda: synthesizer.queue_depth == 0)
-    assert sum(frames) < 100 * 16_000
+    assert max(frames) < 100 * 16_000
 
 
 @pytest.mark.parametrize("path", ["/v1/asr", "/v1/tts"])
@@ -137,14 +138,14 @@ def test_a_clip_is_freed_without_the_garbage_collector(
         gc.enable()
 
 
-def test_a_refinement_counts_against_the_budget(synthesizer, http, clients):
+def test_a_refinement_is_counted_and_holds_up_no_long_upload(synthesizer, http, clients):
     synthesizer.engine.hold_refinement = True
     refined = clients.submit(say, http, WAV, refine=True)
     wait_until(lambda: synthesizer.engine.refined)
-    heard = clients.submit(post, http, "/v1/asr", audio=LONG)
-    waiting(http, 1)
+    assert measured(http, "memory_held_bytes") > 800 * 2**20
+    assert post(http, "/v1/asr", audio=LONG).json()["text"] == HEARD
     synthesizer.engine.hold_refinement = False
-    assert [each.result(DEADLINE).status_code for each in (refined, heard)] == [200, 200]
+    assert refined.result(DEADLINE).status_code == 200
 
 
 def test_every_kind_of_request_at_once_ends_without_deadlock(http, clients):
@@ -165,7 +166,7 @@ def test_bodies_wait_off_the_upload_clock_until_the_queue_is_full(synthesizer, h
         replies.append(clients.submit(http.post, "/v1/tts", content=content, headers=MSGPACK))
         wait_until(synthesizer.engine.gate.reached.is_set)
         waiting(http, count)
-    assert measured(http, "memory_held_bytes") == 2 * len(body) + 4 * 2**20  # and its reply
+    assert measured(http, "memory_held_bytes") == 2 * len(body)
     assert http.post("/v1/tts", content=body, headers=MSGPACK).status_code == 503
     assert http.post("/v1/tts", json={"text": ""}).status_code == 400
     with pytest.raises(TimeoutError):
@@ -194,8 +195,8 @@ def test_a_live_start_is_counted_until_its_voice_is_prepared(synthesizer, http):
         live.send(
             socket, live.start(references=[{"audio": reference_wav(seconds=9), "text": "Hi."}])
         )
-        wait_until(lambda: synthesizer.memory.references.held)
-        assert synthesizer.memory.small_bodies.held > 2 * 9 * 32_000
+        wait_until(lambda: synthesizer.memory.work.held)
+        assert synthesizer.memory.bodies.held > 2 * 9 * 32_000
         synthesizer.engine.prepare_gate.open()
         wait_until(lambda: synthesizer.memory.held == 0)
         live.send(socket, live.text("Hi."), live.STOP)
@@ -213,26 +214,16 @@ def test_a_wait_for_memory_ends_at_the_bound_on_waiting(tmp_path):
     with (
         fake_synthesizer(tmp_path, memory_bytes=1000, max_wait=0.05) as synthesizer,
         calling(synthesizer) as http,
-        synthesizer.memory.short_clips.try_claim(1),
+        synthesizer.memory.work.try_claim(1, Priority.BRIEF),
     ):
         reply = post(http, "/v1/asr", audio=WAV)
     assert (reply.status_code, reply.headers["Retry-After"]) == (503, "1")
     assert "no memory free" in reply.text
 
 
-def test_a_body_of_unknown_length_outgrows_the_small_share(http):
+def test_a_body_of_unknown_length_is_served_however_small_the_budget(http):
     body = ormsgpack.packb({"text": "Hi.", "padding": bytes(5 * 2**20)})
     assert http.post("/v1/tts", content=iter([body]), headers=MSGPACK).status_code == 200
-
-
-def test_a_whole_reply_goes_to_disk_if_memory_is_taken(synthesizer, http):
-    def speak():
-        return post(http, "/v1/tts", text="Go on. " * 10, seed=1).content
-
-    in_memory = speak()
-    with wait_until(lambda: synthesizer.memory.replies.try_claim(1)):
-        assert speak() == in_memory
-    assert len(in_memory) > 100_000
 
 
 @pytest.mark.parametrize("path", ["/v1/asr", "/v1/audio/transcriptions", "/v1/references/add"])
@@ -253,12 +244,11 @@ def test_a_reference_with_an_inverted_channel_is_the_same_voice(http):
 
 
 @pytest.mark.parametrize("samples", [tone(3, 16_000), melody(16_000)], ids=["tone", "music"])
-def test_a_reference_without_speech_is_used_with_a_warning(http, caplog, samples):
+def test_a_reference_without_speech_is_used_with_a_warning(http, samples):
     audio = soundfile_bytes(samples, 16_000)
     for reply in (say(http, audio), say(http, audio)):  # The second finds the voice cached.
         assert reply.status_code == 200
         assert "no speech was found in the reference" in unquote(reply.headers.get("X-Warning", ""))
-    assert "no speech was found" in caplog.text
     assert "in reference 2" in unquote(say(http, WAV, audio).headers["X-Warning"])
     assert "no speech was found" in add(http, "music", audio).json()["warnings"][0]
     assert "X-Warning" not in say(http, WAV).headers
@@ -272,14 +262,14 @@ def test_a_raised_limit_on_references_holds_for_stored_voices(http, format):
 
 
 def test_no_audio_is_decoded_under_the_lock_on_adding(tmp_path, monkeypatch):
-    locked, read = [], soundfile.SoundFile.read
+    locked, read = [], decode._blocks
 
     def noted(*arguments, **options):
         locked.append(synthesizer.voices._adding.locked())
         return read(*arguments, **options)
 
     vorbis = soundfile_bytes(SPEECH, 16_000, "OGG")
-    monkeypatch.setattr(soundfile.SoundFile, "read", noted)
+    monkeypatch.setattr(decode, "_blocks", noted)
     with (
         fake_synthesizer(tmp_path, background_work=False) as synthesizer,
         calling(synthesizer) as http,

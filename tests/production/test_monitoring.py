@@ -1,17 +1,20 @@
 import logging
 import re
+from types import SimpleNamespace
 
 import httpx
 import ormsgpack
 import pytest
 from websockets.sync.client import connect
 
-from sonorant.scheduling.observer import Observer, Stopwatch
+from sonorant.scheduling import queue
+from sonorant.scheduling.observer import Observer
 from sonorant.server import Server
 from sonorant.server.metrics import Metrics
+from sonorant.synthesis.request import SpeechRequest
 from tests.production.scraping import measured, samples
 from tests.support import raw
-from tests.support.fakes import DEADLINE, fake_synthesizer, reference_wav, wait_until
+from tests.support.fakes import DEADLINE, FakeEngine, fake_synthesizer, reference_wav, wait_until
 from tests.support.process import ROOT
 from tests.support.serving import IsolatedSettings
 
@@ -98,7 +101,8 @@ def test_a_websocket_has_an_id_and_one_line_with_its_failure(served, caplog):
         socket.send(ormsgpack.packb({"event": "stop"}))
         socket.recv(DEADLINE)
     (line,) = wait_until(lambda: caplog.messages)
-    assert re.fullmatch(r"127.0.0.1 GET /v1/tts/live 101/400 \S+s \d+B \(failed midway\)", line)
+    ending = r"\S+s \d+B \(failed midway\) key=api-key-1"
+    assert re.fullmatch(f"127.0.0.1 GET /v1/tts/live 101/400 {ending}", line)
 
 
 class Notes(Observer):
@@ -110,31 +114,39 @@ class Notes(Observer):
         self.spoke = lambda audio, work: self.all.append(("spoke", audio, work))
 
 
-def step(stopwatch, began, ended, audio, batch_size=1):
-    stopwatch.picked(began, batch_size)
-    stopwatch.stepped(ended, audio)
+@pytest.fixture
+def clocked(tmp_path, monkeypatch):
+    """Each word is a tenth of a second of audio, and each letter takes 1/32 s."""
+    clock, notes = SimpleNamespace(now=100.0), Notes()
+    monkeypatch.setattr(queue, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    class Engine(FakeEngine):
+        def _tone(self, utterance, word, seconds):
+            clock.now += len(word) / 32
+            return super()._tone(utterance, word, seconds)
+
+    options = {"engine": Engine(), "observer": notes, "background_work": False}
+    with fake_synthesizer(tmp_path, **options) as synthesizer:
+        yield synthesizer, clock, notes.all
 
 
-def test_the_stopwatch_on_a_fake_clock():
-    stopwatch = Stopwatch(notes := Notes(), 10, asked_at=8)
-    step(stopwatch, 11, 12, audio=0)
-    step(stopwatch, 12, 13, audio=2)
-    step(stopwatch, 13, 15, audio=2, batch_size=2)
-    step(stopwatch, 17, 18, audio=2)
-    stopwatch.ended()
-    assert notes.all == [("waited", 1), ("first audio", 5), "underrun", ("spoke", 6, 4)]
+def test_the_queues_figures_on_a_fake_clock(clocked):
+    synthesizer, _, notes = clocked
+    synthesizer.speak(SpeechRequest(), "to go slowly").whole()
+    spoke = "spoke", pytest.approx(0.3), 10 / 32
+    assert notes == [("waited", 0), ("first audio", 2 / 32), "underrun", spoke]
 
 
-def test_waiting_for_the_client_is_not_held_against_the_model():
-    stopwatch = Stopwatch(notes := Notes(), 0)
-    stopwatch.resumed(50)
-    step(stopwatch, 51, 52, audio=1)
-    stopwatch.resumed(100)
-    step(stopwatch, 100, 101, audio=1)
-    assert notes.all == [("waited", 1), ("first audio", 2)]
-    stopwatch.resumed(101.5)
-    step(stopwatch, 102, 103, audio=1)
-    assert notes.all[2:] == ["underrun"]
+def test_waiting_for_text_is_not_held_against_the_model(clocked):
+    synthesizer, clock, notes = clocked
+    with synthesizer.open(SpeechRequest("ada")) as speech:
+        speech.start()
+        for word in ("go", "on"):
+            clock.now += 50
+            speech.feed(f"{word} ")
+            speech.flush()
+            wait_until(lambda: synthesizer.queue_depth == 0)
+    assert notes == [("waited", 0), ("first audio", 2 / 32), ("spoke", 0.2, 4 / 32)]
 
 
 def test_a_use_of_the_fallback_voice_is_logged_and_counted(tmp_path, caplog):

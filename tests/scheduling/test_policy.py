@@ -1,84 +1,19 @@
-"""The scheduler on a fake clock. Jobs are lists of steps: (seconds of work, seconds of audio)."""
+"""The scheduler on a simulated clock."""
 
 import random
-from collections import deque
-from threading import Condition
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
 
-from sonorant.engines.interface import Prepare, Speak
-from sonorant.scheduling.caller import BACKGROUND, FOREGROUND
-from sonorant.scheduling.observer import Observer
-from sonorant.scheduling.policy import PATIENCE, Scheduler
-from sonorant.scheduling.task import Task
+from sonorant.scheduling.caller import BACKGROUND, Caller, Priority
+from sonorant.scheduling.memory import RESERVE
+from sonorant.scheduling.policy import MAX_TEAM, PATIENCE
+from tests.support.simulation import Engine, Job, kokoro, simulate
 
 STEP = 0.15
-ONE_AT_A_TIME = SimpleNamespace(max_batch=1)
 
-
-class Job(Task):
-    def __init__(self, steps, *, at=0.0, caller=FOREGROUND, spec=None, engine=ONE_AT_A_TIME):
-        self.steps = deque(steps)
-        self.audible = any(audio for _, audio in steps)
-        super().__init__(engine, spec or (Speak({}, None) if self.audible else object()))
-        self.at, self.caller = at, caller
-        self.left = sum(audio for _, audio in steps)
-        self.work = sum(work for work, _ in steps)
-        self.blocks, self.times = [], []
-
-    @property
-    def seconds_left(self):
-        return 1.2 * self.left  # Real estimates are generous too.
-
-    def arrive(self):
-        self.enqueued(self.caller, self.at, self.at, Observer(), Condition())
-        return self
-
-    @property
-    def first_audio(self):
-        return self.blocks[0][0] - self.at
-
-    @property
-    def finished(self):
-        return self.times[-1]
-
-    @property
-    def underrun(self):
-        """Seconds of silence heard by a player that starts with the first block."""
-        playing_until, gaps = self.blocks[0][0], 0.0
-        for arrived, seconds in self.blocks:
-            gaps += max(0.0, arrived - playing_until)
-            playing_until = max(playing_until, arrived) + seconds
-        return gaps
-
-
-def simulate(*jobs, slowdown=lambda now: 1.0, max_speaking=None):
-    """Run the jobs to their ends, after a warm-up at the speed of the first that speaks."""
-    scheduler = Scheduler(max_speaking)
-    for job in [job for job in jobs if job.audible][:1]:
-        warm_up = Job(list(job.steps)[:9], caller=BACKGROUND).arrive()
-        for work, audio in warm_up.steps:
-            scheduler.stepped(warm_up, -100.0, work, audio, 1)
-    now, coming, running = 0.0, deque(sorted(jobs, key=lambda job: job.at)), []
-    while coming or running:
-        while coming and coming[0].at <= now:
-            running.append(coming.popleft().arrive())
-        batch = scheduler.next_batch(running, now)
-        if not batch:
-            assert not running, "the worker is idle while there is work"
-            now = coming[0].at
-            continue
-        work = max(job.steps[0][0] for job in batch) * slowdown(now)
-        now += work
-        for job in batch:
-            _, audio = job.steps.popleft()
-            job.left -= audio
-            scheduler.stepped(job, now, work, audio, len(batch))
-            job.times.append(now)
-            if audio:
-                job.blocks.append((now, audio))
-        running = [job for job in running if job.steps]
+brief = partial(Job, priority=Priority.BRIEF)
+whole_file = partial(Job, priority=Priority.BULK)
 
 
 def speech(segments, *, rtf=0.2, lead_in=4):
@@ -87,25 +22,16 @@ def speech(segments, *, rtf=0.2, lead_in=4):
     return [(0.05, 0.0), *blocks] + ([(STEP, 0.0)] * lead_in + blocks) * (segments - 1)
 
 
-def kokoro(sentences, *, rtf=0.13):
-    """The default model's steps: short first blocks, and each sentence's prosody before it."""
-    prosody, window = [(0.65 * rtf, 0.0)] * 2, (1.9 * rtf, 2.4)
-    first = [*prosody, (0.5 * rtf, 0.35), (0.8 * rtf, 1.0), window, window]
-    return first + [*prosody, window, window, window] * (sentences - 1)
-
-
 def silent(steps):
     return [(STEP, 0.0)] * steps
 
 
 def preparing(steps, at):
-    return Job(silent(steps), at=at, spec=Prepare((), None))
+    return brief(silent(steps), at=at)
 
 
-def whole_file(steps, **options):
-    job = Job(steps, **options)
-    job.streamed = False
-    return job
+def chapters(count, sentences=20, rtf=0.13, apart=0.01, **options):
+    return [Job(kokoro(sentences, rtf=rtf), at=apart * n, **options) for n in range(count)]
 
 
 # A crowd.
@@ -122,11 +48,11 @@ def test_nobody_in_a_crowd_stalls_and_they_start_in_order(seed, rtf):
     assert sorted(crowd, key=lambda each: each.times[0]) == crowd
 
 
-def test_a_crowd_of_chapters_fills_most_of_the_capacity_and_the_rest_wait():
+def test_a_crowd_of_chapters_fills_all_but_the_reserve_and_the_rest_wait():
     crowd = [Job(kokoro(20, rtf=0.1), at=0.1 * n) for n in range(15)]
     simulate(*crowd)
-    capacity = sum(seconds for _, seconds in crowd[0].blocks) / crowd[0].work
-    assert 0.8 * capacity <= sum(each.first_audio < 20 for each in crowd) <= 1.1 * capacity
+    capacity = sum(seconds for _, seconds in crowd[0].blocks) / crowd[0].all_work
+    assert sum(each.first_audio < 20 for each in crowd) == int((1 - RESERVE) * capacity)
     assert not any(each.underrun for each in crowd)
 
 
@@ -158,12 +84,14 @@ def test_replies_that_never_stop_do_not_keep_a_chapter_waiting_for_ever():
     assert chapter.first_audio < 30
 
 
-def test_no_more_speak_at_once_than_there_are_places():
+def test_no_more_speak_at_once_than_the_memory_holds():
     streams = [Job(kokoro(3, rtf=0.02)) for _ in range(5)]
     files = [whole_file(kokoro(3, rtf=0.02)) for _ in range(5)]
-    simulate(*streams, *files, max_speaking=2)
+    for job in streams + files:
+        job.job_bytes = 100
+    simulate(*streams, *files, memory=400)
     spans = [(each.times[0], each.finished) for each in streams + files]
-    assert max(sum(start <= time <= end for start, end in spans) for time, _ in spans) == 2
+    assert max(sum(start <= time <= end for start, end in spans) for time, _ in spans) == 3
 
 
 # Streams that fit.
@@ -199,16 +127,16 @@ def test_a_chapter_does_not_starve_a_reply(rtf):
 def test_a_slow_model_serves_its_listeners_one_after_another():
     first, second = (Job(speech(3, rtf=2.0), at=at) for at in (0.0, 0.1))
     simulate(first, second)
-    assert first.finished == pytest.approx(first.work)
-    assert second.finished == pytest.approx(first.work + second.work)
+    assert first.finished == pytest.approx(first.all_work)
+    assert second.finished == pytest.approx(first.all_work + second.all_work)
 
 
 @pytest.mark.parametrize("kind", [Job, whole_file])
 def test_a_slow_model_that_batches_fills_its_batch(kind):
-    engine = SimpleNamespace(max_batch=4)
+    engine = Engine(side_by_side=False, max_batch=4)
     jobs = [kind(speech(3, rtf=2.0), at=0.01 * n, engine=engine) for n in range(4)]
     simulate(*jobs)
-    assert max(job.finished for job in jobs) < 1.1 * jobs[0].work
+    assert max(job.finished for job in jobs) < 1.1 * jobs[0].all_work
 
 
 def test_a_stream_that_runs_dry_as_it_opens_does_not_hold_up_a_reply_for_long():
@@ -225,14 +153,14 @@ def test_a_stream_does_not_underrun_while_a_reference_and_a_long_transcription_a
     stream, transcription = Job(speech(20)), Job(silent(400), at=at)
     simulate(stream, preparing(10, at), transcription)
     assert stream.underrun == 0
-    assert transcription.times[0] < stream.finished, "the jobs have to overlap"
+    assert transcription.times[0] < stream.finished / 2, "the jobs have to overlap"
 
 
 @pytest.mark.parametrize("rtf", [0.2, 0.95, 1.21, 3.0])
 def test_preparing_a_voice_has_the_urgency_of_its_request(rtf):
     chapter, preparation = Job(speech(200, rtf=rtf, lead_in=0)), preparing(55, at=5.0)
     simulate(chapter, preparation)
-    assert preparation.finished - preparation.at < 2 * preparation.work
+    assert preparation.finished - preparation.at < 2 * preparation.all_work
     assert chapter.finished > 200
 
 
@@ -251,9 +179,9 @@ def test_a_reply_goes_ahead_of_long_work(work):
 
 
 def test_a_short_file_goes_ahead_of_a_long_one():
-    chapter, reply = whole_file(kokoro(100)), whole_file(kokoro(1), at=3.0)
+    chapter, reply = whole_file(kokoro(100)), brief(kokoro(1), at=3.0)
     simulate(chapter, reply)
-    assert reply.finished - reply.at < 1.5 * reply.work
+    assert reply.finished - reply.at < 1.5 * reply.all_work
 
 
 def test_files_take_turns_by_the_block_and_not_by_the_step():
@@ -270,7 +198,7 @@ def test_a_whole_file_yields_to_listeners_and_ends_although_they_never_stop():
     file = whole_file(kokoro(20), at=5.0)
     listeners = [Job(kokoro(2), at=1.5 * n) for n in range(200)]
     simulate(*listeners, file)
-    assert 2 * file.work < file.finished - file.at
+    assert 2 * file.all_work < file.finished - file.at
     assert file.finished < listeners[-1].at
     assert not any(each.underrun for each in listeners)
 
@@ -312,24 +240,92 @@ def test_a_new_reference_is_hardly_held_up_by_background_work():
     assert preparation.finished - preparation.at < STEP + PATIENCE
 
 
-# One choice.
+# A conversation, and other brief work, beside a crowd.
 
 
-def test_waiting_for_its_first_text_earns_no_priority():
-    resumed, waiting_longer = Job(speech(1)).arrive(), Job(speech(1), at=9.0).arrive()
-    resumed.resumed(10.0)
-    assert Scheduler().next_batch([resumed, waiting_longer], 10.0) == [waiting_longer]
+@pytest.mark.parametrize("cores", [1, 2])
+@pytest.mark.parametrize("sentences", [1, 4])
+@pytest.mark.parametrize("at", [8.0, 20.0, 70.0])
+def test_a_conversations_next_turn_starts_at_once(at, sentences, cores):
+    conversation = Job(kokoro(1, rtf=0.08), later=[(at, kokoro(sentences, rtf=0.08))])
+    crowd = [Job(kokoro(20, rtf=0.08), at=1 + 0.1 * n) for n in range(20 * cores)]
+    simulate(conversation, *crowd, cores=cores)
+    turn = [(time, seconds) for time, seconds in conversation.blocks if time > at]
+    assert turn[0][0] - at < 1
+    conversation.blocks = turn
+    assert not any(each.underrun for each in [conversation, *crowd])
+    assert crowd[-1].first_audio > at, "the crowd has to be more than fits"
 
 
-def test_a_job_that_cannot_run_is_skipped():
-    blocked, refinement = Job(speech(1)).arrive(), Job(silent(1), caller=BACKGROUND).arrive()
-    blocked.waiting_for_text = True
-    assert Scheduler().next_batch([blocked, refinement], 0.0) == [refinement]
-    assert Scheduler().next_batch([blocked], 0.0) == []
+def test_conversations_that_are_listening_keep_room_for_a_while():
+    talks = [Job(kokoro(1), at=n, later=[(500.0, kokoro(1))]) for n in range(14)]
+    chapter = Job(kokoro(20), at=15.0)
+    simulate(*talks, chapter)
+    assert 10 < chapter.first_audio < 40
 
 
-def test_a_batch_is_the_most_urgent_jobs_of_one_group():
-    engine = SimpleNamespace(max_batch=2)
-    a, b, c = (Job(speech(1), at=at, engine=engine).arrive() for at in (3.0, 1.0, 2.0))
-    other = Job(speech(1), at=1.5).arrive()
-    assert Scheduler().next_batch([a, b, c, other], 3.0) == [b, c]
+@pytest.mark.parametrize("at", [0.5, 3.0, 9.0, 40.0])
+@pytest.mark.parametrize("work", [silent(1), kokoro(1, rtf=0.08)], ids=["reading", "wav"])
+def test_brief_work_has_a_reserve(work, at):
+    crowd, job = chapters(40, rtf=0.08, apart=0.07), brief(work, at=at)
+    simulate(*crowd, job, cores=2)
+    assert job.finished - at < 0.5 + job.all_work
+    assert not any(each.underrun for each in crowd)
+
+
+def test_when_the_machine_slows_the_latest_wait_and_the_rest_play_on():
+    crowd = chapters(12, sentences=40)
+    simulate(*crowd, cores=2, slowdown=lambda now: 1.0 if now < 30 else 3.0)
+    stalled = [each.underrun > 0.2 for each in crowd]
+    assert stalled == sorted(stalled)
+    assert 4 <= stalled.count(False) < 12
+
+
+# Callers.
+
+
+@pytest.mark.parametrize("priority", [Priority.STREAM, Priority.BRIEF])
+def test_a_callers_backlog_does_not_hold_up_another(priority):
+    flood = chapters(30, sentences=3, priority=priority, caller=Caller(name="many"))
+    other = Job(kokoro(3), priority, at=6.0, caller=Caller(name="one"))
+    simulate(*flood, other)
+    assert sum(other.at < each.times[0] < other.times[0] for each in flood) <= 1
+    assert flood[-1].times[0] > other.finished
+
+
+def test_callers_with_long_files_get_equal_time_however_many_they_send():
+    flood = chapters(8, priority=Priority.BULK, caller=Caller(name="many"))
+    other = whole_file(kokoro(20), caller=Caller(name="one"))
+    simulate(*flood, other)
+    assert other.finished == pytest.approx(2 * other.all_work, rel=0.1)
+
+
+# Workers, and several models.
+
+
+@pytest.mark.parametrize(("cores", "team"), [(2, 2), (32, MAX_TEAM)])
+def test_a_lone_job_has_a_team_and_a_crowd_a_core_each(cores, team):
+    lone, crowd = Job(kokoro(3)), chapters(3 * cores, sentences=3, apart=0)
+    simulate(lone, cores=cores)
+    simulate(*crowd, cores=cores)
+    assert set(lone.cores) == {team}
+    steps = [count for job in crowd for count in job.cores]
+    assert steps.count(1) > 0.95 * len(steps)
+    assert max(job.finished for job in crowd) < 1.15 * 3 * crowd[0].all_work
+
+
+def test_fewer_workers_than_cores_share_the_cores_out():
+    crowd = chapters(6, sentences=3)
+    simulate(*crowd, cores=8, workers=2)
+    assert set(crowd[2].cores) == {4}
+
+
+@pytest.mark.parametrize("cores", [1, 2, 8])
+@pytest.mark.parametrize("priority", [Priority.STREAM, Priority.BRIEF, Priority.BULK])
+def test_a_slow_models_long_steps_stall_no_listener_of_a_fast_one(cores, priority):
+    slow = Job([(3.0 * cores**0.5, 1.0)] * 40, priority, engine=Engine(side_by_side=False))
+    listeners = [Job(kokoro(10), at=5 + 2.0 * n) for n in range(3 * cores)]
+    simulate(slow, *listeners, cores=cores)
+    assert max(each.first_audio for each in listeners) < 1
+    assert not any(each.underrun for each in listeners)
+    assert any(listeners[0].times[0] < time < listeners[-1].finished for time in slow.times)

@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -60,10 +61,13 @@ def test_keys_are_never_printed():
 def test_the_settings_reach_the_synthesizer(tmp_path):
     lexicon = tmp_path / "lexicon.txt"
     lexicon.write_text("SQL = sequel\n")
-    settings = Settings(voices=tmp_path, lexicon=lexicon, max_queue=3, fallback_voice="ada")
+    settings = Settings(voices=tmp_path, lexicon=lexicon, model="sopro")
     synthesizer = Synthesizer.from_settings(settings)
     assert synthesizer.settings is settings
-    assert synthesizer.check_text(SpeechRequest(), "SQL").take().text == "sequel"
+    synthesizer.start_without_loading()
+    with closing(synthesizer):
+        (reading,), _ = synthesizer.read(SpeechRequest(), "SQL")
+    assert reading.segment.text == "sequel"
 
 
 def test_a_wrong_model_or_lexicon_is_found_before_anything_loads(tmp_path):

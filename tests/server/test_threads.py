@@ -1,13 +1,17 @@
-"""The number of threads, and how they wait."""
+"""The cores and the memory that a process may use, and its threads."""
 
 import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
-from sonorant.engines.threads import SHORT_SPIN, choose_threads, cpu_quota
+from sonorant.engines import machine
+from sonorant.engines.threads import SHORT_SPIN
+from sonorant.settings import Settings
 from tests.support.process import environment
 
 V1 = "4:memory:/other\n3:cpu,cpuacct:/pod/box\n0::/\n"
@@ -17,96 +21,126 @@ def v1(folder, quota):
     return {f"{folder}/cpu.cfs_quota_us": f"{quota}\n", f"{folder}/cpu.cfs_period_us": "100000\n"}
 
 
+def container(root, membership, files):
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": membership} if membership else {}).items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+@pytest.fixture
+def sixteen_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(psutil, "cpu_count", lambda logical: 16)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(32)), raising=False)
+
+
 @pytest.mark.parametrize(
-    ("membership", "files", "quota"),
+    ("membership", "files", "cores"),
     [
-        ("0::/\n", {"cpu.max": "250000 100000\n"}, 2.5),
-        ("0::/\n", {"cpu.max": "max 100000\n"}, None),
+        ("0::/\n", {"cpu.max": "250000 100000\n"}, 2),
+        ("0::/\n", {"cpu.max": "max 100000\n"}, 16),
         ("0::/a/b\n", {"a/b/cpu.max": "100000 50000", "other/cpu.max": "1000 100000"}, 2),
         ("0::/a/b\n", {"a/b/cpu.max": "max 100000", "a/cpu.max": "300000 100000"}, 3),
-        ("0::/a/b\n", {"a/b/cpu.max": "400000 100000", "a/cpu.max": "50000 100000"}, 0.5),
+        ("0::/a/b\n", {"a/b/cpu.max": "400000 100000", "a/cpu.max": "50000 100000"}, 1),
         ("0::/a:b\n", {"a:b/cpu.max": "100000 100000", "cpu.max": "nonsense"}, 1),
         (V1, v1("cpu/pod/box", 200000) | v1("cpu/other", 1000), 2),
         (V1, v1("cpu/pod/box", -1) | v1("cpu/pod", 400000), 4),
-        (V1, v1("cpu", 150000), 1.5),  # Docker mounts the container's own cgroup as the top.
-        (V1, v1("cpu", -1), None),
-        (None, {}, None),
+        (V1, v1("cpu", 150000), 1),  # Docker mounts the container's own cgroup as the top.
+        (V1, v1("cpu", -1), 16),
+        (None, {}, 16),
     ],
 )
-def test_the_tightest_quota_on_the_way_up_is_found(tmp_path, membership, files, quota):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (files | {"proc/self/cgroup": membership} if membership else {}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    assert cpu_quota(tmp_path) == quota
+def test_the_tightest_quota_on_the_way_up_counts(tmp_path, sixteen_cores, membership, files, cores):
+    assert machine.usable_cores(container(tmp_path, membership, files)) == cores
+
+
+def test_the_mask_counts_and_omp_num_threads_wins(tmp_path, sixteen_cores, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    assert machine.usable_cores(tmp_path) == 3
+    monkeypatch.setenv("OMP_NUM_THREADS", "5")
+    assert machine.usable_cores(tmp_path) == 5
 
 
 @pytest.mark.parametrize(
-    ("given", "count", "reason"),
+    ("membership", "file"), [("0::/a/b", "a/memory.max"), (V1, "memory/memory.limit_in_bytes")]
+)
+def test_a_containers_memory_counts(tmp_path, membership, file):
+    assert machine.usable_memory(container(tmp_path, membership, {file: "max"})) > 2**30
+    assert machine.usable_memory(container(tmp_path, membership, {file: "4096\n"})) == 4096
+
+
+@pytest.mark.parametrize(
+    ("given", "derived"),
     [
-        ({}, 16, "physical core"),
-        ({"quota": 24}, 16, "physical core"),
-        ({"quota": 2.9}, 2, "quota is 2.9"),
-        ({"quota": 0.5}, 1, "quota is 0.5"),
-        ({"mask": 3, "quota": 4}, 3, "affinity"),
-        ({"mask": 20}, 16, "physical core"),
-        ({"model_limit": 8}, 8, "this model"),
-        ({"model_limit": 8, "quota": 4}, 4, "quota"),
-        ({"omp": "16", "quota": 2, "mask": 2, "model_limit": 8}, 16, "OMP_NUM_THREADS"),
-        ({"wanted": 40, "omp": "16", "quota": 2, "model_limit": 8}, 40, "--threads"),
+        ({"threads": 2}, (2, 32, 256)),
+        ({"threads": 32}, (32, 512, 4096)),
+        ({"threads": 32, "workers": 1}, (1, 32, 256)),
     ],
 )
-def test_what_decides_on_16_cores_with_32_cpus(monkeypatch, given, count, reason):
-    monkeypatch.setenv("OMP_NUM_THREADS", given.get("omp", ""))
-    monkeypatch.setattr(os, "cpu_count", lambda: 32)
-    mask = set(range(given.get("mask", 32)))
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: mask, raising=False)
-    chosen = choose_threads(given.get("wanted"), 16, given.get("quota"), given.get("model_limit"))
-    assert chosen[0] == count
-    assert reason in chosen[1]
+def test_the_workers_and_the_limits_follow_the_threads(given, derived):
+    settings = Settings(**given)
+    assert (settings.workers, settings.max_queue, settings.max_connections) == derived
 
 
-LOAD_A_MODEL = """
-import json, logging, sys
+@pytest.mark.parametrize(("idle", "own", "free"), [(4, 0, 4), (0, 4, 4), (1, 1.2, 2), (0, 0.3, 1)])
+def test_other_programs_take_from_the_free_cores(sixteen_cores, monkeypatch, idle, own, free):
+    clock = SimpleNamespace(monotonic=lambda: now, process_time=lambda: own * now)
+    monkeypatch.setattr(machine, "time", clock)
+    monkeypatch.setattr(psutil, "cpu_times", lambda percpu: [SimpleNamespace(idle=idle * now)])
+    now = 10.0
+    cores = machine.FreeCores()
+    now = 11.0
+    assert cores.count() == free
+
+
+SPEAK_AND_LOOK = """
+import json, os, sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+import sonorant
+from sonorant.cli import app
 from sonorant.engines import catalogue
-from sonorant.settings import Settings
-from sonorant.synthesis.synthesizer import Synthesizer
+from tests.support.fakes import FAKE_MODEL, FakeEngine
 
 def load(options):
+    global torch
     import torch
-    on_a_later_thread = ThreadPoolExecutor().submit(torch.get_num_threads).result()
-    print(json.dumps([torch.get_num_threads(), on_a_later_thread]))
-    raise SystemExit
+    engine = FakeEngine()
+    engine.side_by_side = False
+    engine.gate.pass_through = lambda: seen.update(worker=torch.get_num_threads())
+    return engine
 
-logging.basicConfig(level="INFO")
-model = replace(catalogue.find_model("kokoro"), module="__main__")
-catalogue.find_model = lambda name: model
-synthesizer = Synthesizer.from_settings(Settings())
-assert "torch" not in sys.modules
-synthesizer.start()
-synthesizer._worker.thread.join()
+seen = {}
+catalogue.MODELS = [replace(FAKE_MODEL, name="kokoro", module="__main__")]
+if sys.argv[1] == "command":
+    app(["say", "Hi.", "-o", sys.argv[2]], standalone_mode=False)
+else:
+    import torch
+    torch.set_num_threads(5)
+    sonorant.Local(threads=3).close()
+    on_a_new_thread = ThreadPoolExecutor().submit(torch.get_num_threads).result()
+    seen["host"] = [torch.get_num_threads(), on_a_new_thread]
+    seen["variables"] = "GOMP_SPINCOUNT" in os.environ
+print(json.dumps(seen))
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs taskset")
-@pytest.mark.parametrize(
-    ("variables", "count", "logged", "spin"),
-    [
-        ({}, 1, "Using 1 thread: ", SHORT_SPIN["GOMP_SPINCOUNT"]),
-        ({"SONORANT_THREADS": 3, "OMP_WAIT_POLICY": "passive"}, 3, "Using 3 threads: set by", "0"),
-    ],
-)
-def test_a_process_held_to_one_cpu(tmp_path, variables, count, logged, spin):
-    """The count reaches the worker and later threads, and OpenMP itself reports the spin."""
-    env = environment(OMP_DISPLAY_ENV="verbose", SONORANT_VOICES=tmp_path)
+def run(tmp_path, how):
+    env = environment(OMP_DISPLAY_ENV="verbose", SONORANT_VOICES=tmp_path, SONORANT_THREADS=3)
     for name in ("OMP_NUM_THREADS", "OMP_WAIT_POLICY", *SHORT_SPIN):
         env.pop(name, None)
-    env |= {name: str(value) for name, value in variables.items()}
-    cpu = str(min(os.sched_getaffinity(0)))
-    command = ["taskset", "--cpu-list", cpu, sys.executable, "-c", LOAD_A_MODEL]
+    command = [sys.executable, "-c", SPEAK_AND_LOOK, how, str(tmp_path / "hi.wav")]
     result = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
-    assert json.loads(result.stdout) == [count, count]
-    assert logged in result.stderr
-    assert f"GOMP_SPINCOUNT = '{spin}'" in result.stderr
+    return json.loads(result.stdout), result.stderr
+
+
+def test_local_leaves_its_hosts_threads_alone(tmp_path):
+    assert run(tmp_path, "local")[0] == {"worker": 3, "host": [5, 5], "variables": False}
+
+
+def test_a_command_sets_the_threads_and_their_spin(tmp_path):
+    seen, report = run(tmp_path, "command")
+    assert seen == {"worker": 3}
+    assert f"GOMP_SPINCOUNT = '{SHORT_SPIN['GOMP_SPINCOUNT']}'" in report

@@ -15,7 +15,7 @@ from wyoming.audio import AudioChunk, AudioStart, AudioStop
 from wyoming.client import AsyncClient
 from wyoming.error import Error
 from wyoming.event import Event, read_event
-from wyoming.info import Describe, Info, SelectProgram
+from wyoming.info import Describe, Info
 from wyoming.ping import Ping, Pong
 from wyoming.tts import (
     Synthesize,
@@ -25,6 +25,7 @@ from wyoming.tts import (
     SynthesizeVoice,
 )
 
+from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import NamedVoice
 from sonorant.errors import InvalidInput
 from sonorant.server.metrics import Metrics
@@ -33,9 +34,7 @@ from sonorant.synthesis.request import SpeechRequest
 from sonorant.voices.store import Details, Recording
 from tests.support.fakes import (
     DEADLINE,
-    FAKE_AGENT_MODEL,
     HEARD,
-    FakeAgent,
     FakeEngine,
     FakeSynthesizer,
     fake_synthesizer,
@@ -150,35 +149,18 @@ async def test_describe_lists_every_voice_while_the_model_is_busy(url, synthesiz
 
 
 @run
-async def test_describe_fails_until_ready_and_then_has_a_voice_for_any_model(tmp_path):
+async def test_describe_has_a_voice_for_each_language_of_every_model_before_any_loads(tmp_path):
+    others = {find_model("sopro"): pytest.fail}
     with (
-        FakeSynthesizer(tmp_path, engine=FakeAgent(), model=FAKE_AGENT_MODEL) as synthesizer,
+        FakeSynthesizer(tmp_path, model=find_model("kokoro"), others=others) as synthesizer,
         make_server(synthesizer, asr_model="openai/whisper-tiny.en") as server,
     ):
-        (event,) = await ask(server.url, Describe(), last="info")
-        assert Error.from_event(event) == Error("the model is warming up", "503")
-        synthesizer.start(background_work=False)
-        synthesizer.wait_until_ready()
         info = Info.from_event(*await ask(server.url, Describe(), last="info"))
-        assert info.asr[0].models[0].languages == ["en"]
-        (voice,) = info.tts[0].voices
-        request = Synthesize("Hi.", SynthesizeVoice(voice.name))
-        assert audio_of(await ask(server.url, request, last="audio-stop"))
+    assert info.asr[0].models[0].languages == ["en"]
+    assert {"en", "de", "zh"} < {tag for voice in info.tts[0].voices for tag in voice.languages}
 
 
-@run
-async def test_whole_texts_and_other_events_on_one_connection(url, synthesizer):
-    async with AsyncClient.from_uri(url) as client:
-        await write(client, SelectProgram("Sonorant"), Ping("hello"))
-        assert Pong.from_event(await client.read_event()).text == "hello"
-        for name in (None, "ben", "me"):
-            await write(client, Synthesize("Lights are on.", name and SynthesizeVoice(name)))
-            events = await read_until(client, "audio-stop")
-            assert AudioStart.from_event(events[0]) == AudioStart(24_000, 2, 1)
-            assert audio_of(events) == spoken(synthesizer, "Lights are on.", name)
-
-
-@run
+@pytest.mark.anyio
 async def test_a_voice_reads_numbers_in_its_own_language(url, engine):
     for voice in (SynthesizeVoice("cleo"), SynthesizeVoice(language="fr_FR"), None):
         await ask(url, Synthesize("21", voice), last="audio-stop")

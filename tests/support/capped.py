@@ -31,7 +31,7 @@ def load(_options):
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
     with (
-        patch.object(catalogue, "find_model", lambda _: replace(FAKE_MODEL, module=__name__)),
+        patch.object(catalogue, "MODELS", [replace(FAKE_MODEL, name="kokoro", module=__name__)]),
         patch.object(catalogue, "load_recogniser", lambda *_: FakeRecogniser()),
     ):
         launch.serve(Settings())

@@ -12,13 +12,14 @@ import time
 import wave
 import zlib
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from threading import Event
 
 import numpy as np
 
-from sonorant.engines.catalogue import find_model
+from sonorant.engines.catalogue import RECOGNISER, find_model
 from sonorant.engines.interface import (
     Audio,
     Chat,
@@ -38,16 +39,21 @@ from sonorant.engines.interface import (
     WordMark,
 )
 from sonorant.engines.stepping import GeneratorEngine
-from sonorant.synthesis.synthesizer import Synthesizer
-from sonorant.synthesis.watchdog import Watchdog
+from sonorant.synthesis.synthesizer import WARM_UP_TEXT, Synthesizer
 from tests.support.serving import IsolatedSettings
 
-FAKE_MODEL = replace(find_model("kokoro"), name="fake")
-FAKE_AGENT_MODEL = replace(find_model("fish-agent"), name="fake agent")
 SAMPLE_RATE = 24_000
 SECONDS_PER_WORD = 0.1
 STOCK_VOICE = "af_stock"
-"""Found by name, but not listed among the built-in voices."""
+VOICES = (NamedVoice("ada", "A woman"), NamedVoice("ben", "A man"), NamedVoice("cleo", "A woman"))
+FAKE_MODEL = replace(
+    find_model("kokoro"),
+    name="fake",
+    capabilities=("speech", "voice matching", "refinement", "timestamps"),
+    voices=VOICES,
+    stock_voices=partial(list, [NamedVoice(STOCK_VOICE, "A stock voice")]),
+)
+FAKE_AGENT_MODEL = replace(find_model("fish-agent"), name="fake agent", voices=())
 HEARD = "These are the words that were heard."
 """What the fake recogniser hears in any audio."""
 STYLE_SIZE = 40_000
@@ -97,7 +103,7 @@ class Gate:
             assert self._open.wait(DEADLINE), "the gate was never opened"
 
 
-@dataclass
+@dataclass(eq=False)
 class SpeakLog:
     """What one `Speak` job was given, and how far it got."""
 
@@ -132,11 +138,7 @@ class FakeEngine(GeneratorEngine):
     """One block of audio a word. The knobs can be turned at any time."""
 
     sample_rate = SAMPLE_RATE
-    voices = (
-        NamedVoice("ada", "A woman"),
-        NamedVoice("ben", "A man"),
-        NamedVoice("cleo", "A woman"),
-    )
+    side_by_side = True
 
     def __init__(self):
         self.utterances = []
@@ -152,17 +154,15 @@ class FakeEngine(GeneratorEngine):
         self.hold_refinement = False
         """Keep refinement at half way. Unlike a gate, this leaves the worker free."""
         self.refinement_error = None
+        self.passes_probes = False
+        """Say the warm-up text whatever the knobs are, and leave it out of `utterances`."""
 
     @property
     def spoken(self):
         return [utterance.text for utterance in self.utterances]
 
     def find_style(self, name):
-        known = name == STOCK_VOICE or any(voice.name == name for voice in self.voices)
-        return _voice(name) if known else None
-
-    def stock_voices(self):
-        return (NamedVoice(STOCK_VOICE, "A stock voice"),)
+        return _voice(name)
 
     def mix(self, voices, weights):
         return _voice([timbre(voice) for voice in voices], weights)
@@ -195,6 +195,11 @@ class FakeEngine(GeneratorEngine):
         seconds, now = SECONDS_PER_WORD / spec.speed, 0.0
         try:
             while (segment := (yield [NeedsText()])) is not None:
+                if self.passes_probes and segment.words and WARM_UP_TEXT.startswith(segment.text):
+                    self.utterances.remove(utterance)
+                    while (yield [NeedsText()]):
+                        pass
+                    return
                 utterance.segments.append(segment)
                 for word in segment.words:
                     tone = self._tone(utterance, word.spoken.strip(), seconds)
@@ -228,7 +233,7 @@ class FakeAgent(FakeEngine):
     says the last message's parts again, n + 1 times over.
     """
 
-    voices = ()
+    side_by_side = False
     mix = None
 
     def __init__(self):
@@ -265,6 +270,8 @@ class FakeAgent(FakeEngine):
 
 
 class FakeRecogniser(GeneratorEngine):
+    side_by_side = True
+
     def __init__(self):
         self.text = HEARD
         self.phrases = ()
@@ -295,21 +302,25 @@ class FakeSynthesizer(Synthesizer):
     """The real synthesizer on fake models, not yet started. It closes at the end of a `with`."""
 
     def __init__(
-        self, voices_folder, *, engine=None, model=FAKE_MODEL, observer=None, probes=False, **limits
+        self, voices_folder, *, engine=None, model=FAKE_MODEL, others=None, observer=None, **limits
     ):
-        """Without `probes`, the failures of one test cannot fail health for the next."""
+        """`others` has a function that loads the engine for each further model."""
         self.engine = engine or FakeEngine()
         self.recogniser = FakeRecogniser()
+        model = replace(model, voices=getattr(self.engine, "voices", model.voices))
         self.load_gate = Gate()
-        limits.setdefault("refinement_cache", Path(voices_folder, ".refinements"))
-        settings = IsolatedSettings(voices=voices_folder, **limits)
-        super().__init__(model, self._load, self.recogniser.load, settings, observer)
-        if not probes:
-            self._watchdog = Watchdog(Event())
+        loaders = {model: self._load, **(others or {}), RECOGNISER: self.recogniser.load}
+        defaults = {"refinement_cache": Path(voices_folder, ".refinements"), "threads": 1}
+        settings = IsolatedSettings(voices=voices_folder, **defaults | limits)
+        super().__init__(list(loaders)[:-1], lambda each: loaders[each](), settings, observer)
 
     def _load(self):
         self.load_gate.pass_through()
         return self.engine
+
+    @property
+    def queue_depth(self):
+        return self.queue.depth
 
     def close(self):
         self.load_gate.open()
@@ -331,4 +342,5 @@ def fake_synthesizer(voices_folder, *, background_work=True, **options):
     synthesizer.start(background_work=background_work)
     synthesizer.wait_until_ready()
     synthesizer.engine.utterances.clear()
+    synthesizer.engine.passes_probes = True
     return synthesizer

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from sonorant.errors import InvalidInput, Unavailable, UnknownVoice, Unsupported
+from sonorant.errors import InvalidInput, UnknownVoice, Unsupported
 from sonorant.synthesis.request import SpeechRequest
+from sonorant.voices.refinement.refiner import Refinement
 from sonorant.voices.store import Details, Recording
 from tests.support.fakes import FAKE_MODEL, HEARD, FakeSynthesizer, reference_wav, wait_until
 
@@ -74,16 +75,15 @@ def test_a_bad_voice_is_refused_before_any_work(synthesizer, voice_id, recording
 def test_the_store_is_usable_before_the_model_loads(tmp_path):
     with FakeSynthesizer(tmp_path) as synthesizer:
         synthesizer.voices.add("anna", [ANNA])
-        with pytest.raises(Unavailable, match="warming up"):
-            synthesizer.voices.add("wordless", [Recording(ANNA.audio)])
-        assert [voice.id for voice in synthesizer.voices.stored()] == ["anna"]
+        synthesizer.voices.add("wordless", [Recording(ANNA.audio)])
+        assert [voice.files[0].text for voice in synthesizer.voices.stored()] == [ANNA.text, HEARD]
 
 
 def test_the_instant_voice_serves_until_the_refined_one_takes_over_for_good(refining, serve):
     instant = say(refining, "anna")
-    assert (status(refining, "anna").state, refining.queue_depth) == ("running", 0)
+    assert (status(refining, "anna").state, refining.queue_depth) == ("refining", 0)
     refining.engine.hold_refinement = False
-    reach(refining, "anna", "done")
+    reach(refining, "anna", "refined")
     refined = say(refining, "anna")
     assert refined != instant
     assert refining.engine.prepared[-1].references
@@ -94,24 +94,25 @@ def test_the_instant_voice_serves_until_the_refined_one_takes_over_for_good(refi
 
 def test_an_unfinished_refinement_is_resumed_at_the_next_start(refining, serve):
     refining.close()
-    reach(serve(), "anna", "done")
+    reach(serve(), "anna", "refined")
 
 
 def test_refinements_wait_their_turn_and_a_deleted_voice_gives_way(refining):
     refining.voices.add("second", [ANNA])
-    assert status(refining, "second").state == "none"
+    assert status(refining, "second").state == "instant"
     refining.voices.refine("second")
-    assert status(refining, "second").state == "queued"
+    assert status(refining, "second") == Refinement("refining", 0.0)
     refining.voices.delete("anna")
-    reach(refining, "second", "running")
+    wait_until(lambda: status(refining, "second").progress == 0.5)
     assert [voice.id for voice in refining.voices.stored()] == ["second"]
 
 
 def test_a_voice_renamed_meanwhile_is_refined_under_its_new_id(refining):
     refining.voices.rename("anna", "anne")
     refining.engine.hold_refinement = False
-    reach(refining, "anne", "done")
+    reach(refining, "anne", "refined")
     assert [voice.id for voice in refining.voices.stored()] == ["anne"]
+    assert len(refining.engine.refined) == 1, "the work was kept"
 
 
 def test_a_voice_changed_meanwhile_is_refined_from_its_new_audio(refining):
@@ -120,7 +121,7 @@ def test_a_voice_changed_meanwhile_is_refined_from_its_new_audio(refining):
     replacement.write_bytes(reference_wav(seconds=3))
     replacement.replace(path)
     refining.engine.hold_refinement = False
-    reach(refining, "anna", "done")
+    reach(refining, "anna", "refined")
     assert [spec.references[0].clip.seconds for spec in refining.engine.refined] == [2, 3]
 
 
@@ -132,15 +133,8 @@ def test_a_failure_is_reported_and_retried_only_on_request(refining):
     assert say(refining, "anna")
     refining.engine.refinement_error = None
     refining.voices.refine("anna")
-    reach(refining, "anna", "done")
+    reach(refining, "anna", "refined")
     assert len(refining.engine.refined) == 2
-
-
-def test_refining_in_the_foreground_reports_progress(synthesizer):
-    synthesizer.voices.add("anna", [ANNA])
-    progress = []
-    synthesizer.voices.refine_now("anna", progress.append)
-    assert (progress, status(synthesizer, "anna").state) == ([0.5, 1.0], "done")
 
 
 def test_a_model_that_cannot_refine_names_those_that_can(serve):

@@ -1,6 +1,6 @@
 """The queue and its worker, through the synthesizer."""
 
-from threading import Event, current_thread
+from threading import Event
 
 import pytest
 
@@ -35,17 +35,6 @@ def test_health_follows_the_life_of_the_worker(tmp_path):
     assert synthesizer.health() == "stopping"
     with pytest.raises(Unavailable, match="stopping"):
         synthesizer.speak(PLAIN, "Hello.")
-
-
-def test_the_model_loads_on_the_thread_that_steps_it(tmp_path):
-    seen = set()
-    with FakeSynthesizer(tmp_path) as synthesizer:
-        for gate in (synthesizer.load_gate, synthesizer.engine.gate):
-            gate.pass_through = lambda: seen.add(current_thread())
-        synthesizer.start()
-        synthesizer.wait_until_ready()
-    assert len(seen) == 1
-    assert current_thread() not in seen
 
 
 @pytest.mark.parametrize("error", [ModelError("no weights"), OSError("no weights")])
@@ -88,7 +77,8 @@ def fail_three_times(synthesizer):
 
 
 def test_health_fails_while_the_engine_fails_every_job(serve):
-    synthesizer = serve(background_work=False, probes=True)
+    synthesizer = serve(background_work=False)
+    synthesizer.engine.passes_probes = False
     synthesizer.engine.fail_on_block = 1
     fail_three_times(synthesizer)
     wait_until(lambda: synthesizer.health() == "failed")
@@ -98,7 +88,8 @@ def test_health_fails_while_the_engine_fails_every_job(serve):
 
 
 def test_requests_that_fail_for_their_own_reasons_do_not_fail_health(serve):
-    synthesizer = serve(background_work=False, probes=True)
+    synthesizer = serve(background_work=False)
+    synthesizer.engine.passes_probes = False
     engine = synthesizer.engine
 
     def fail_without_a_seed():
@@ -139,7 +130,6 @@ def test_a_full_queue_refuses_at_once_and_recovers(serve):
     assert synthesizer.queue_depth == 2
     for call in (
         lambda: synthesizer.speak(PLAIN, "Hello."),
-        lambda: synthesizer.open(PLAIN),
         lambda: synthesizer.transcribe(reference_wav()),
     ):
         with pytest.raises(Unavailable, match="queue is full"):

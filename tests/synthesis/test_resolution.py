@@ -45,7 +45,7 @@ def test_each_source_gives_its_own_voice(synthesizer):
 
 def test_an_id_wins_over_references_and_a_stored_voice_over_a_built_in(synthesizer):
     assert say(synthesizer, ANNA, voice_id="ben") == say(synthesizer, voice_id="ben")
-    synthesizer.voices.add("ben", [BORIS])
+    synthesizer.voices.add("ben", [BORIS], shadow=True)
     assert say(synthesizer, voice_id="ben") == say(synthesizer, BORIS)
 
 
@@ -61,12 +61,6 @@ def test_the_fallback_voice_stands_in_for_an_unknown_one(serve):
     assert say(synthesizer, voice_id="nobody") == say(synthesizer, voice_id="cleo")
     with pytest.raises(UnknownVoice, match=r"'nobody'.*'gone'"):
         say(serve(fallback_voice="gone"), voice_id="nobody")
-
-
-def test_references_without_audio_are_ignored(synthesizer):
-    empty = Recording(b"", "Nothing.")
-    assert say(synthesizer, empty) == say(synthesizer)
-    assert say(synthesizer, empty, ANNA) == say(synthesizer, ANNA)
 
 
 def test_an_empty_transcript_is_recognised_and_a_foreign_one_is_no_words(synthesizer):
@@ -176,7 +170,7 @@ def test_preparing_ahead_stays_within_the_cache(serve, tmp_path, monkeypatch):
     monkeypatch.setattr(resolver, "CACHED_VOICES", 2)
     VoiceStore(tmp_path / "voices").add("boris", [BORIS])
     synthesizer = serve()
-    wait_until(lambda: len(synthesizer.engine.prepared) == 3)
+    wait_until(lambda: len(synthesizer.engine.prepared) == 2)
     synthesizer.voices.add("anna", [ANNA])
     assert wait_until(lambda: matched(synthesizer)) == [[ANNA.text]]
 

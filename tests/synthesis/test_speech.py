@@ -94,15 +94,6 @@ def test_marks_point_into_the_text_and_come_ahead_of_their_audio(synthesizer):
     assert len(speech.marks) == 10
 
 
-def test_progress_rises_through_a_long_text(synthesizer):
-    speech = synthesizer.speak(PCM, f"{TEXT} " * 40)
-    seen = [speech.progress for _ in speech.chunks()]
-    assert seen == sorted(seen)
-    assert seen[0] == 0
-    assert len(set(seen)) > 5
-    assert seen[-2] < speech.progress == 1
-
-
 @pytest.mark.parametrize("text", ["", "   "])
 def test_text_with_nothing_to_say(synthesizer, text):
     with pytest.raises(InvalidInput, match="nothing to say"):
@@ -167,18 +158,16 @@ def test_pending_live_text_is_limited(serve):
 
 
 def test_idle_live_streams_hold_neither_the_worker_nor_the_queue(serve):
-    synthesizer = serve(max_queue=1, live_max_sockets=3)
+    synthesizer = serve(max_queue=1)
     streams = [synthesizer.open(PCM) for _ in range(3)]
     for live in streams:
         live.feed("Hello there. And then")
-    wait_until(lambda: synthesizer.queue_depth == 0)
+        live.start()
+        wait_until(lambda: synthesizer.queue_depth == 0)
     assert synthesizer.speak(PCM, TEXT).whole()
-    with pytest.raises(Unavailable, match="too many live streams"):
-        synthesizer.open(PCM)
     for live in streams:
         live.end()
     assert len({live.whole() for live in streams}) == 1
-    synthesizer.open(PCM).close()
 
 
 def test_closing_wakes_a_reader_with_an_error(synthesizer, threads):

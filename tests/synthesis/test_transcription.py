@@ -6,12 +6,15 @@ import pytest
 from sonorant.audio.clip import Clip
 from sonorant.errors import InvalidInput, ModelError, TooLarge, Unavailable
 from sonorant.scheduling.caller import Caller
+from sonorant.synthesis.recogniser import TranscriptionOptions
 from sonorant.synthesis.request import SpeechRequest
 from tests.support.fakes import HEARD, reference_wav, wait_until
 
 
 def test_audio_is_transcribed(synthesizer):
-    result = synthesizer.transcribe(reference_wav(seconds=3, sample_rate=48_000), "fr")
+    result = synthesizer.transcribe(
+        reference_wav(seconds=3, sample_rate=48_000), TranscriptionOptions("fr")
+    )
     assert (result.transcript.text, result.transcript.language, result.seconds) == (HEARD, "fr", 3)
     assert synthesizer.recogniser.asked[0].clip.sample_rate == 16_000
 
@@ -48,7 +51,7 @@ def test_the_recogniser_loads_once_and_holds_nobody_up(synthesizer, threads):
 
 def test_a_failed_load_is_reported_and_tried_again(synthesizer):
     synthesizer.recogniser.load_error = OSError("the hub is down")
-    with pytest.raises(ModelError, match=r"recogniser.*the hub is down"):
+    with pytest.raises(ModelError, match=r"whisper.*the hub is down"):
         synthesizer.transcribe(reference_wav())
     synthesizer.recogniser.load_error = None
     assert synthesizer.transcribe(reference_wav()).transcript.text == HEARD

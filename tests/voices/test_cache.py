@@ -12,7 +12,7 @@ VOICE = {"timbre": 1}
 
 @pytest.fixture
 def cache():
-    return SharedCache(2)
+    return SharedCache(capacity=2)
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Phrase
 from sonorant.errors import InvalidInput, ModelError
-from sonorant.voices.pieces import MAX_PIECE_SECONDS, MAX_SECONDS, Piece, as_pieces
-from sonorant.voices.repair import repair
+from sonorant.voices.refinement.pieces import MAX_PIECE_SECONDS, MAX_SECONDS, Piece, as_pieces
+from sonorant.voices.refinement.repair import repair
 
 RATE = 1000
 FERRY = "The ferry left at dawn,|and the harbor was quiet again."

@@ -54,14 +54,15 @@ def serve(tmp_path, cache, threads):
         )
 
 
-def refined(synthesizer, *references, voice_id=None, caller=FOREGROUND):
+def refined(synthesizer, *references, voice_id=None, caller=FOREGROUND, refine=True):
     """The voice's timbre, and why it is not a refined one."""
-    voice, reason = synthesizer._ready().resolve_refined(voice_id, references, caller)
-    return timbre(voice), reason
+    request = SpeechRequest(voice_id=voice_id, references=references, refine=refine)
+    (speech := synthesizer.speak(request, "Hi.", caller=caller)).whole()
+    return timbre(speech._utterance.spec.voice), speech.not_refined
 
 
 def plain(synthesizer, *references, voice_id=None):
-    return timbre(synthesizer._ready().resolve(voice_id, references, FOREGROUND))
+    return refined(synthesizer, *references, voice_id=voice_id, refine=False)[0]
 
 
 def status(synthesizer, voice_id):
@@ -111,7 +112,7 @@ def test_saving_the_same_recordings_reuses_their_refinement(serve, recording):
     voice, _ = refined(serve(background_work=False), recording, BEN)
     later = serve()
     later.voices.add("anna", [recording, BEN], refine=True)
-    reach(later, "anna", "done")
+    reach(later, "anna", "refined")
     assert (plain(later, voice_id="anna"), later.engine.refined) == (voice, [])
 
 
@@ -120,20 +121,21 @@ def test_a_stored_voice_that_a_request_refines_keeps_its_style(serve):
     synthesizer.voices.add("anna", [ANNA])
     instant = plain(synthesizer, voice_id="anna")
     voice, reason = refined(synthesizer, voice_id="anna")
-    assert (reason, status(synthesizer, "anna").state) == (None, "done")
+    assert (reason, status(synthesizer, "anna").state) == (None, "refined")
     later = serve(refinement_cache_bytes=0)
     assert instant != voice == refined(later, voice_id="anna")[0] == plain(later, voice_id="anna")
     assert later.engine.refined == []
 
 
-def test_a_voice_in_a_read_only_folder_is_refined_from_the_cache(serve, monkeypatch):
+def test_a_voice_in_a_read_only_folder_is_refined_once_and_kept_in_memory(serve, monkeypatch):
     def refuse(*arguments):
         raise StorageError("read-only")
 
     monkeypatch.setattr(VoiceStore, "save_outcome", refuse)
     synthesizer = serve()
     synthesizer.voices.add("anna", [ANNA])
-    assert refined(synthesizer, voice_id="anna") == refined(synthesizer, ANNA)
+    first, again = (refined(synthesizer, voice_id="anna") for _ in range(2))
+    assert first == again != (plain(synthesizer, ANNA), None)
     assert len(synthesizer.engine.refined) == 1
 
 
@@ -165,7 +167,7 @@ def test_a_stored_voice_says_why_it_was_not_refined_until_it_is_asked_again(serv
     assert refined(later, voice_id="anna") == (plain(later, ANNA), NO_NEARER)
     assert later.engine.refined == []
     later.voices.refine("anna")
-    reach(later, "anna", "done")
+    reach(later, "anna", "refined")
     assert plain(later, voice_id="anna") != plain(later, ANNA)
 
 
@@ -210,7 +212,7 @@ def test_requests_share_a_refinement_which_goes_on_while_any_of_them_waits(serve
     leader.left.set()
     assert synthesizer.speak(SpeechRequest(), "Speech goes on.").whole()
     synthesizer.engine.hold_refinement = False
-    reach(synthesizer, "anna", "done")
+    reach(synthesizer, "anna", "refined")
     assert follower.future.result() == (plain(synthesizer, voice_id="anna"), None)
     assert len(synthesizer.engine.refined) == 1
 
@@ -221,7 +223,7 @@ def test_refinements_take_turns_and_one_whose_caller_leaves_stops(serve, threads
     running = Waiter(threads, synthesizer, ANNA)
     wait_until(lambda: running.progress)
     waiting, impatient = (Waiter(threads, synthesizer, each) for each in (BEN, CLEO))
-    wait_until(lambda: len(synthesizer._ready().fitter._waiting) == 3)
+    wait_until(lambda: synthesizer._resolver.refiner._turns.waiting == 2)
     with pytest.raises(InvalidInput, match="silent"):  # Without waiting for its turn.
         refined(synthesizer, Recording(reference_wav(pitch=0), "Nothing."))
     assert len(synthesizer.engine.refined) == 1
@@ -290,8 +292,41 @@ def test_an_unwritable_cache_costs_only_time(serve, cache, caplog):
 def test_a_setting_refines_every_voice_that_is_added(serve, tmp_path):
     synthesizer = serve(refine_voices=True)
     synthesizer.voices.add("anna", [ANNA])
-    reach(synthesizer, "anna", "done")
+    reach(synthesizer, "anna", "refined")
     plain(synthesizer, BEN)
     assert len(synthesizer.engine.refined) == 1
     with pytest.raises(Unsupported, match="kokoro"):
         FakeSynthesizer(tmp_path, model=replace(FAKE_MODEL, capabilities=()), refine_voices=True)
+
+
+def test_deleting_a_voice_leaves_no_copy_of_its_style(serve, cache):
+    synthesizer = serve()
+    synthesizer.speak(SpeechRequest(references=(ANNA,), refine=True), "Hi.").whole()
+    (cache / f"{'0' * 64}.safetensors").touch()  # as an earlier release named them
+    for name, recording in (("anna", ANNA), ("boris", BEN)):
+        synthesizer.voices.add(name, [recording], refine=True)
+        wait_until(lambda name=name: synthesizer.voices.get(name).styles)
+        synthesizer.voices.delete(name)
+    assert list(cache.parent.rglob("*.safetensors")) == []
+
+
+def test_a_refinement_that_whisper_failed_is_not_kept(serve):
+    synthesizer = serve()
+    recordings = ANNA, Recording(reference_wav(seconds=40, sample_rate=8000), "Many words.")
+    request = SpeechRequest(references=recordings, refine=True)
+    synthesizer.recogniser.load_error = ModelError("offline")
+    with pytest.raises(ModelError, match="needs Whisper"):
+        synthesizer.speak(request, "Hi.")
+    synthesizer.recogniser.load_error = None
+    synthesizer.recogniser.phrases = Phrase("Many", 0, 19), Phrase("words.", 20, 40)
+    synthesizer.speak(request, "Hi.").whole()
+    assert sum(each.clip.seconds for each in synthesizer.engine.refined[0].references) > 40
+
+
+def test_asking_again_refines_a_refined_voice_again(serve):
+    synthesizer = serve()
+    synthesizer.voices.add("anna", [ANNA])
+    for runs in (1, 2):
+        synthesizer.voices.refine("anna")
+        wait_until(lambda: not synthesizer.voices.get("anna").wants_refinement)
+        assert len(synthesizer.engine.refined) == runs

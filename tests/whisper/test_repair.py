@@ -4,7 +4,7 @@ import numpy as np
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Done, Result, Transcribe
-from sonorant.voices.pieces import Piece, as_pieces
+from sonorant.voices.refinement.pieces import Piece, as_pieces
 from tests.whisper.espeak_speech import RATE, speak
 
 FIRST = "The weather is very nice today. My favourite computer is on the table."

@@ -16,12 +16,12 @@ from sonorant.api.http.keys import Keys
 from sonorant.api.http.openapi import docs_routes
 from sonorant.api.http.routing import Route, kui_routes
 from sonorant.settings import Settings
-from sonorant.synthesis.protocol import SpeechService
+from sonorant.synthesis.synthesizer import Synthesizer
 
 ROUTES = (*health.ROUTES, *fish.ROUTES, *openai.ROUTES, *playground.ROUTES)
 
 
-def create_app(service: SpeechService, settings: Settings, *extra: Route) -> WSGIApplication:
+def create_app(service: Synthesizer, settings: Settings, *extra: Route) -> WSGIApplication:
     routes = (*ROUTES, *extra)
     app = Kui(
         routes=kui_routes((*routes, *docs_routes(routes))),

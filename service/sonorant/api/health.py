@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from sonorant.api.http import context
 from sonorant.api.http.errors import error_response
 from sonorant.api.http.routing import Route
-from sonorant.synthesis.protocol import UNHEALTHY
+from sonorant.synthesis.synthesizer import UNHEALTHY
 
 
 class Healthy(BaseModel):

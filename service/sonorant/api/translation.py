@@ -1,20 +1,23 @@
-"""Pure translations between the wire schema and the service's types. The CLI uses them too."""
+"""Pure translations between the wire schema and the service's types."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Literal
 
+from sonorant.audio.decode import BareAudio
 from sonorant.engines import interface
-from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import NamedVoice, Sampling, WordMark
-from sonorant.synthesis import protocol
+from sonorant.errors import InvalidInput
+from sonorant.synthesis import recogniser
 from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.stream import SpeechStream
 from sonorant.text.segment import Pronunciation, Word
 from sonorant.voices.store import Recording, StoredVoice
 from sonorant_client.schema import (
     REFINED,
+    BareFormat,
     ListedVoice,
     Phrase,
     Reading,
@@ -30,8 +33,10 @@ from sonorant_client.schema import (
 _SHORTEST_CHUNK, _LONGEST_CHUNK = 20, 1000
 
 
-def speech_request(body: ServeTTSRequest) -> SpeechRequest:
+def speech_request(body: ServeTTSRequest, model: str | None = None) -> SpeechRequest:
+    """`model` is that of Fish's header, which the body's overrides."""
     return SpeechRequest(
+        model=body.model or model,
         voice_id=body.reference_id,
         references=tuple(
             Recording(reference.audio, reference.text)
@@ -65,7 +70,7 @@ def _longest_segment(chunk_length: float | None) -> int | None:
     return round(min(max(chunk_length, _SHORTEST_CHUNK), _LONGEST_CHUNK))
 
 
-def refinement_outcome(speech: protocol.SpeechStream) -> str:
+def refinement_outcome(speech: SpeechStream) -> str:
     """What a request with `refine` is told."""
     return speech.not_refined or REFINED
 
@@ -74,10 +79,6 @@ def sampling(body: ServeTTSRequest | ServeChatRequest) -> Sampling:
     # Some clients send -1 for "no limit", which is 0 here.
     max_new_tokens = body.max_new_tokens and max(0, body.max_new_tokens)
     return Sampling(body.temperature, body.top_p, body.repetition_penalty, max_new_tokens)
-
-
-def require_timestamps(model: Model) -> None:
-    model.require("timestamps", "time its words")
 
 
 def timed_word(mark: WordMark) -> TimedWord:
@@ -119,6 +120,8 @@ def _read_word(word: Word, pronunciation: Pronunciation | None) -> ReadWord:
     )
     if pronunciation and pronunciation.pinyin:
         read.pinyin = list(pronunciation.pinyin)
+    if pronunciation and pronunciation.guessed:
+        read.guessed = True
     return read
 
 
@@ -142,7 +145,13 @@ def _listed(voice: NamedVoice, kind: Literal["built-in", "stock"]) -> ListedVoic
     return ListedVoice(id=name, name=name, kind=kind, description=description, language=language)
 
 
-def transcription(result: protocol.Transcription) -> Transcription:
+def bare_audio(format: BareFormat | None, sample_rate: int | None) -> BareAudio | None:
+    if format == "pcm" and sample_rate is None:
+        raise InvalidInput("bare `pcm` needs its `sample_rate`")
+    return format and BareAudio(format, 8_000 if sample_rate is None else sample_rate)
+
+
+def transcription(result: recogniser.Transcription) -> Transcription:
     transcript = result.transcript
     return Transcription(
         text=transcript.text,

@@ -12,7 +12,7 @@ def models() -> None:
 
 
 def _describe(model: Model) -> str:
-    is_default = model.name == Settings.model_fields["model"].default
+    is_default = model.name in Settings.model_fields["model"].default
     facts = {
         "source": model.source,
         "licence": model.licence,

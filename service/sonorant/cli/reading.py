@@ -1,4 +1,4 @@
-"""Showing a reading on a terminal: the table of `say --dry-run`, and the warning of stray words."""
+"""Showing a reading on a terminal, for `say --dry-run`."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -6,9 +6,9 @@ from itertools import pairwise
 import typer
 from rich.cells import cell_len, set_cell_size
 
-from sonorant.cli.terminal import printable, warn
+from sonorant.cli.terminal import printable
 from sonorant.text.characters import ends_wide, is_wide
-from sonorant_client import Reading, ReadSegment, ReadWord, StrayWord
+from sonorant_client import Reading, ReadSegment, ReadWord
 
 _WIDEST_COLUMN = 32
 """A longer cell, such as a URL, pushes only its own row to the right."""
@@ -22,15 +22,9 @@ def show_reading(reading: Reading) -> None:
             typer.echo("\n".join(_aligned([_cells(word) for word in segment.words])))
         if segment.pause is not None:
             typer.echo(f"[pause {segment.pause:g} s]")
-    warn_of_strays(reading.strays, most=len(reading.strays))
-
-
-def warn_of_strays(strays: Sequence[StrayWord], *, most: int = 5) -> None:
-    for stray in strays[:most]:
-        outcome = f"said as '{stray.spoken}'" if stray.spoken else "skipped"
-        warn(f"the model cannot read '{stray.text}' at offset {stray.offset}: it is {outcome}")
-    if len(strays) > most:
-        warn(f"it cannot read {len(strays) - most} more words, which --dry-run lists")
+    for stray in reading.strays:
+        if not stray.spoken:
+            typer.echo(f"[skipped] {printable(stray.text)}")
 
 
 def _sentence(segment: ReadSegment) -> str:

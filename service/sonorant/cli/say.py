@@ -1,9 +1,8 @@
 """`sonorant say`: speech into a file or a pipe, from a model in this process or from a server."""
 
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
@@ -11,32 +10,18 @@ from typing import Annotated, Any, BinaryIO, Literal
 from pydantic import ValidationError
 from typer import Argument, BadParameter, Context, Option
 
-from sonorant.api.translation import reading, require_timestamps, speech_request, timed_word
-from sonorant.audio.encode import complete, open_encoder
 from sonorant.cli import inputs, options
-from sonorant.cli.reading import show_reading, warn_of_strays
-from sonorant.cli.terminal import first_problem, progress_bar, warn
+from sonorant.cli.reading import show_reading
+from sonorant.cli.terminal import first_problem, progress_bar
+from sonorant.engines.catalogue import MODELS
 from sonorant.errors import InvalidInput
-from sonorant.scheduling.caller import Caller
-from sonorant.synthesis.dry_run import PronouncedSegment
-from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.text.subtitles import Cue, format_subtitles, subtitle_cues
-from sonorant_client import (
-    APIError,
-    Client,
-    InvalidRequest,
-    NotFound,
-    NotRefinedWarning,
-    ServeTTSRequest,
-    TimedSpeech,
-    TimedWord,
-)
+from sonorant_client import Client, ServeTTSRequest, TimedSpeech, TimedWord
 from sonorant_client._files import audio_file, format_of, whole_file
 from sonorant_client.schema import AudioFormat
 
 LONG_TEXT = 200
 """Characters from which speaking takes long enough for a progress bar."""
-_HEADER_BYTES = 64
 _STDOUT = Path("-")
 
 
@@ -76,8 +61,8 @@ def say(
         AudioFormat | None, Option(help="[default: the output's extension, or wav]")
     ] = None,
     sample_rate: Annotated[
-        int, Option(metavar="HZ", help="Of the output. For mulaw and alaw the default is 8000.")
-    ] = 44_100,
+        int | None, Option(metavar="HZ", help="[default: 44100, or 8000 for mulaw and alaw]")
+    ] = None,
     bitrate: Annotated[
         int | None, Option(metavar="KBIT", min=1, help="In kbit/s, for mp3 and opus.")
     ] = None,
@@ -121,54 +106,16 @@ def say(
         instructions=instructions,
         prosody={"speed": speed},
         seed=seed,
-        sample_rate=sample_rate if _was_given(context, "sample_rate") else None,
+        sample_rate=sample_rate,
+        model=url and model,
     )
-    local: dict[str, object] = {"lexicon": lexicon, "voices": voices, "model": model}
-    local |= {"device": device, "precision": precision, "quantize": quantize}
-    local |= {"compile": compile, "threads": threads}
-    if dry_run or output is None:
-        _print_reading(request, url, api_key, local)
-        return
-    # Opening the outputs first finds a bad path before the work, not after it.
-    with _subtitled(subtitles, request.text) as words, _opened(output, request.format) as audio:
-        if url is not None:
-            with options.client_for(url, api_key, **local) as client:
-                words += _speak_remotely(client, request, audio, timed=subtitles is not None)
-            return
-        with closing(Synthesizer.from_settings(options.settings_from(**local))) as synthesizer:
-            if subtitles:
-                require_timestamps(synthesizer.model)
-            for clip, recording in zip(clips, request.references, strict=True):
-                limit = synthesizer.settings.max_reference_seconds
-                inputs.check_reference(clip, recording.audio, limit)
-            words += _speak_here(synthesizer, request, audio)
-
-
-def _print_reading(
-    request: ServeTTSRequest, url: str | None, api_key: str | None, local: dict[str, object]
-) -> None:
-    if url is not None:
-        with options.client_for(url, api_key, **local) as client:
+    with options.client_for(context, passed_on="model") as client:
+        if dry_run or output is None:
             show_reading(client.reading(request))
-        return
-    with closing(Synthesizer.from_settings(options.settings_from(**local))) as synthesizer:
-        text = synthesizer.check_text(spoken := speech_request(request), request.text)
-        if "phonemes" in synthesizer.model.capabilities:
-            _load(synthesizer)
-            segments = synthesizer.read(spoken, request.text)
-        else:  # The model has nothing to add, and may be gigabytes.
-            segments = list(map(PronouncedSegment, text.segments()))
-    show_reading(reading(segments))
-
-
-def _load(synthesizer: Synthesizer) -> None:
-    synthesizer.start(background_work=False)
-    synthesizer.wait_until_ready()
-
-
-def _was_given(context: Context, name: str) -> bool:
-    source = context.get_parameter_source(name)
-    return source is not None and source.name != "DEFAULT"
+            return
+        # Opening the outputs first finds a bad path before the work, not after it.
+        with _subtitled(subtitles, request.text) as words, _opened(output, request.format) as audio:
+            words += _speak(client, request, audio, timed=subtitles is not None)
 
 
 def _format_for(output: Path | None) -> AudioFormat:
@@ -219,87 +166,31 @@ def _subtitled(path: Path | None, text: str) -> Iterator[list[TimedWord]]:
         file.write(format_subtitles(subtitle_cues(text, timed), kind).encode())
 
 
-def _speak_here(
-    synthesizer: Synthesizer, request: ServeTTSRequest, file: BinaryIO
-) -> list[TimedWord]:
-    # What can be refused without a model is refused before one loads.
-    text = synthesizer.check_text(spoken := speech_request(request), request.text)
-    open_encoder(spoken.format, spoken.sample_rate, spoken.bitrate)
-    if request.refine:
-        synthesizer.model.require("refinement", "refine voices")
-    if _may_have_strays(request.text):
-        warn_of_strays(reading(list(map(PronouncedSegment, text.segments()))).strays)
-    _load(synthesizer)
-    with progress_bar("Refining", wanted=request.refine) as report:
-        speech = synthesizer.speak(spoken, request.text, caller=Caller(progress=report))
-    if speech.not_refined:
-        warn(f"the voice was not refined: {speech.not_refined}")
-    for warning in speech.warnings:
-        warn(warning)
-    header = b""
-    with speech, progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report:
-        for chunk in speech.chunks():
-            header += chunk[: _HEADER_BYTES - len(header)]
-            _write(file, chunk)
-            report(speech.progress)
-    if file is not sys.stdout.buffer and file.seekable():
-        file.seek(0)  # Going back to fill in the sizes keeps a whole book out of memory.
-        file.write(complete(speech.format, header, speech.frames))
-    return [timed_word(mark) for mark in speech.marks]
-
-
-def _speak_remotely(
+def _speak(
     client: Client, request: ServeTTSRequest, file: BinaryIO, *, timed: bool
 ) -> list[TimedWord]:
-    if _may_have_strays(request.text):
-        with suppress(APIError):  # An older server has no readings; other errors will come again.
-            warn_of_strays(client.reading(request.text, language=request.language).strays)
-    pieces = (_pieces_after_refining if request.refine else _pieces)(client, request, timed)
+    is_long = len(request.text) >= LONG_TEXT
+    # The words' offsets show how far a long text has come, but asking for them must not change
+    # which model speaks.
+    timing = {model.name for model in MODELS if "timestamps" in model.capabilities}
+    pieces = _pieces(client, request, timed or (is_long and set(client.list_models()) <= timing))
+    with progress_bar("Refining", wanted=request.refine):
+        first = list(islice(pieces, 1))
     words: list[TimedWord] = []
-    with progress_bar("Speaking", wanted=len(request.text) >= LONG_TEXT) as report:
-        for piece in pieces:
-            _write(file, piece.audio)
+    with progress_bar("Speaking", wanted=is_long) as report:
+        for piece in chain(first, pieces):
+            file.write(piece.audio)
+            file.flush()  # A player may be reading it.
             words += piece.words
             if piece.words:
                 report(words[-1].offset / len(request.text))
     return words
 
 
-def _write(file: BinaryIO, audio: bytes) -> None:
-    file.write(audio)
-    file.flush()  # A player may be reading it.
-
-
-def _may_have_strays(text: str) -> bool:
-    return not text.isascii()
-
-
-def _pieces_after_refining(
-    client: Client, request: ServeTTSRequest, timed: bool
-) -> Iterator[TimedSpeech]:
-    """The server sends nothing while it refines, so the bar only pulses, until the first piece."""
-    with warnings.catch_warnings(record=True) as caught, progress_bar("Refining"):
-        warnings.simplefilter("always", NotRefinedWarning)
-        pieces = _pieces(client, request, timed)
-        first = list(islice(pieces, 1))
-    for warning in caught:
-        warn(str(warning.message))
-    return chain(first, pieces)
-
-
 def _pieces(client: Client, request: ServeTTSRequest, timed: bool) -> Iterator[TimedSpeech]:
-    if request.format == "flac":  # only the server knows the length that goes in its header
+    if request.format == "flac":  # Only a whole reply has its length in its header.
         yield client.tts_with_timestamps(request) if timed else TimedSpeech(client.tts(request), [])
-        return
-    if timed or len(request.text) >= LONG_TEXT:
-        # The words' offsets also show how far a long text has come, if the model times them.
-        try:
-            pieces = client.stream_with_timestamps(request)
-            first = next(pieces)
-        except (InvalidRequest, NotFound):
-            if timed:
-                raise
-        else:
-            yield from chain([first], pieces)
-            return
-    yield from (TimedSpeech(chunk, []) for chunk in client.stream(request))
+    elif timed:
+        yield from client.stream_with_timestamps(request)
+    else:
+        yield from (TimedSpeech(chunk, []) for chunk in client.stream(request))

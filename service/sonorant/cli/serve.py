@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from sonorant import server
 from sonorant.cli import options
 from sonorant.cli.options import setting
 from sonorant.errors import Unsupported
-from sonorant.settings import Settings
 
 
 def serve(
+    context: Context,
     listen: Annotated[str | None, setting("listen", "Where to listen.", "HOST:PORT")] = None,
     api_key: Annotated[
         list[str] | None, setting("api_key", "A key that clients must send. Repeatable.", "KEY")
@@ -34,12 +34,15 @@ def serve(
         bool | None,
         setting("wyoming_allow_anyone", "Serve Wyoming, which has no keys, beyond loopback."),
     ] = None,
-    model: options.Model = None,
+    model: options.Models = None,
     device: options.Device = None,
     precision: options.Precision = None,
     quantize: options.Quantize = None,
     compile: options.Compile = None,
     threads: options.Threads = None,
+    workers: Annotated[
+        int | None, setting("workers", "Jobs to run side by side.  [default: --threads]", "N")
+    ] = None,
     asr_model: options.AsrModel = None,
     voices: options.Voices = None,
     fallback_voice: Annotated[
@@ -57,34 +60,13 @@ def serve(
 
     Each flag overrides its variable: --api-key overrides SONORANT_API_KEY, and so on.
     """
-    settings = options.settings_from(
-        Settings,
-        listen=listen,
-        api_key=api_key,
-        keys=keys,
-        allow_no_key=allow_no_key,
-        cors_origins=cors_origins,
-        wyoming=wyoming,
-        wyoming_allow_anyone=wyoming_allow_anyone,
-        model=model,
-        device=device,
-        precision=precision,
-        quantize=quantize,
-        compile=compile,
-        threads=threads,
-        asr_model=asr_model,
-        voices=voices,
-        fallback_voice=fallback_voice,
-        refine_voices=refine_voices,
-        lexicon=lexicon,
-        max_text_length=max_text_length,
-    )
-    server.serve(settings)
+    server.serve(options.settings_from(context))
 
 
 def cluster(
+    context: Context,
     listen: Annotated[str | None, setting("listen", "Where to listen.", "HOST:PORT")] = None,
-    model: options.Model = None,
+    model: options.Models = None,
     voices: options.Voices = None,
     min_replicas: Annotated[int, Option(min=1, metavar="N", help="The fewest replicas.")] = 1,
     max_replicas: Annotated[
@@ -106,9 +88,7 @@ def cluster(
 
     Every other setting of `serve` comes from its SONORANT_* variable.
     """
-    settings = options.settings_from(
-        Settings, listen=listen, model=model, voices=voices, threads=threads
-    )
+    settings = options.settings_from(context)
     try:
         from sonorant.server.cluster.application import Scaling
         from sonorant.server.cluster.proxy import connect

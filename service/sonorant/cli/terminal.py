@@ -1,5 +1,6 @@
 """What the commands show beside their results: errors, warnings and progress, on standard error."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -25,11 +26,14 @@ Report = Callable[[float], None]
 
 
 class ExplainingGroup(TyperGroup):
-    """Ends a command that fails with one line in place of a traceback."""
+    """Shows each warning as one line, and a command's failure too, in place of a traceback."""
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", sonorant_client.SonorantWarning)
+                warnings.showwarning = lambda message, *_, **__: warn(str(message))
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise  # the reader has left, as `head` does; typer exits quietly
         except (SonorantError, sonorant_client.SonorantError, OSError, UnicodeEncodeError) as error:
@@ -38,6 +42,8 @@ class ExplainingGroup(TyperGroup):
 
 
 def _cause(error: Exception) -> str:
+    if isinstance(error, sonorant_client.APIError):
+        return error.message
     if isinstance(error, UnicodeEncodeError):
         return f"some of the text is not valid {error.encoding}"
     if isinstance(error, OSError) and error.strerror:

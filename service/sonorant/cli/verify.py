@@ -1,9 +1,10 @@
 """`sonorant verify`: whether a model speaks and clones, and how fast."""
 
+import io
+import math
 import re
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -21,9 +22,7 @@ from sonorant.cli import inputs, options
 from sonorant.cli.terminal import printable, warn
 from sonorant.engines.reference_voices import clip_path, transcript_of
 from sonorant.errors import EngineFailure, InvalidInput
-from sonorant.synthesis.request import SpeechRequest
-from sonorant.synthesis.synthesizer import Synthesizer
-from sonorant.voices.store import Recording
+from sonorant_client import Client, ServeReferenceAudio
 
 # No numbers, names or compounds, which a recogniser may rightly spell another way.
 SENTENCES = (
@@ -33,6 +32,7 @@ SENTENCES = (
 )
 MOST_WORD_ERRORS = 0.3
 """Sound speech scores near 0 even with the smallest Whisper, and garbage near 1 or above."""
+SAMPLE_RATE = 44_100
 AUDIBLE = 10 ** (-50 / 20)
 SHIPPED_REFERENCE = "heron"
 """A man, so that a clone of him is plainly not the default voice."""
@@ -49,6 +49,7 @@ class Trial:
 
 
 def verify(
+    context: typer.Context,
     reference: Annotated[
         Path | None,
         typer.Option(metavar="CLIP", help="The voice to clone.  [default: a shipped clip]"),
@@ -73,34 +74,23 @@ def verify(
     It says a few sentences in its default voice and in a cloned one, and Whisper transcribes them.
     If they are not understood, the exit status is 1.
     """
-    settings = options.settings_from(
-        model=model,
-        asr_model=asr_model,
-        device=device,
-        precision=precision,
-        quantize=quantize,
-        compile=compile,
-        threads=threads,
-    )
-    recording = _recording(reference, reference_text, settings.max_reference_seconds)
+    recording = _recording(reference, reference_text)
     if save:
         save.mkdir(parents=True, exist_ok=True)
-    with closing(Synthesizer.from_settings(settings)) as synthesizer:
-        synthesizer.start(background_work=False)
-        synthesizer.wait_until_ready()
+    with options.client_for(context) as client:
+        name = client.list_models()[0]
         # All are spoken first, so that loading Whisper disturbs no timing.
-        default, cloned = _trials(synthesizer), _trials(synthesizer, recording)
+        default, cloned = _trials(client, name), _trials(client, name, recording)
         if save:
-            for name, clip in (("default", _joined(default)), ("cloned", _joined(cloned))):
-                soundfile.write(save / f"{name}.wav", clip.samples, clip.sample_rate)
+            (save / "default.wav").write_bytes(_as_wav(_joined(default)))
+            (save / "cloned.wav").write_bytes(_as_wav(_joined(cloned)))
         rates = [
-            _report("The default voice", synthesizer, default),
-            _report(f"\nA clone of {reference or 'a shipped clip'}", synthesizer, cloned),
+            _report("The default voice", client, default),
+            _report(f"\nA clone of {reference or 'a shipped clip'}", client, cloned),
         ]
-    original = decode(recording.audio, max_seconds=settings.max_reference_seconds)
+    original = decode(recording.audio, max_seconds=math.inf)
     near, far = (timbre_distance(_joined(trials), original) for trials in (cloned, default))
     _print("timbre", f"{near:.1f} dB from the reference; the default voice is {far:.1f} dB from it")
-    name = synthesizer.model.name
     if max(rates) > MOST_WORD_ERRORS:
         limit = f"{MOST_WORD_ERRORS:.0%}"
         raise EngineFailure(f"{name} is not understood: its word error rate is over {limit}")
@@ -111,33 +101,34 @@ def verify(
         warn(problem)  # The user's speaker may just be like the default voice.
 
 
-def _recording(clip: Path | None, text: str | None, max_seconds: float) -> Recording:
-    if clip is None and text is not None:
+def _recording(clip: Path | None, text: str | None) -> ServeReferenceAudio:
+    if clip is not None:
+        return inputs.reference(clip, text)
+    if text is not None:
         raise InvalidInput("--reference-text needs --reference")
-    if clip is None:
-        return Recording(
-            clip_path(SHIPPED_REFERENCE).read_bytes(), transcript_of(SHIPPED_REFERENCE)
-        )
-    given = inputs.reference(clip, text)
-    inputs.check_reference(clip, given.audio, max_seconds)
-    return Recording(given.audio, given.text)
+    return inputs.reference(clip_path(SHIPPED_REFERENCE), transcript_of(SHIPPED_REFERENCE))
 
 
-def _trials(synthesizer: Synthesizer, *references: Recording) -> list[Trial]:
-    # This prepares the voice, which happens once and so is not timed.
-    synthesizer.speak(SpeechRequest(references=references), "Hello.").whole()
+def _trials(client: Client, model: str, *references: ServeReferenceAudio) -> list[Trial]:
+    # This loads the model and prepares the voice, which happens once and so is not timed.
+    client.tts("Hello.", model=model, references=references)
     trials = []
     for seed, text in enumerate(SENTENCES):
-        request = SpeechRequest(references=references, format="pcm", seed=seed, language="en")
         pcm, first_audio, began = bytearray(), None, time.perf_counter()
-        with synthesizer.speak(request, text) as speech:
-            for chunk in speech.chunks():
-                pcm += chunk
-                if first_audio is None and np.abs(_samples(chunk)).max() > AUDIBLE:
-                    first_audio = time.perf_counter() - began
+        for chunk in client.stream(
+            text, model=model, references=references, format="pcm", seed=seed, language="en"
+        ):
+            pcm += chunk
+            if first_audio is None and np.abs(_samples(chunk)).max() > AUDIBLE:
+                first_audio = time.perf_counter() - began
         seconds_taken = time.perf_counter() - began
-        trials.append(Trial(Clip(_samples(pcm), speech.sample_rate), first_audio, seconds_taken))
+        trials.append(Trial(Clip(_samples(pcm), SAMPLE_RATE), first_audio, seconds_taken))
     return trials
+
+
+def _as_wav(clip: Clip) -> bytes:
+    soundfile.write(file := io.BytesIO(), clip.samples, clip.sample_rate, format="WAV")
+    return file.getvalue()
 
 
 def _samples(pcm: bytes | bytearray) -> Samples:
@@ -145,14 +136,12 @@ def _samples(pcm: bytes | bytearray) -> Samples:
 
 
 def _joined(trials: Sequence[Trial]) -> Clip:
-    return Clip(
-        np.concatenate([trial.clip.samples for trial in trials]), trials[0].clip.sample_rate
-    )
+    return Clip(np.concatenate([trial.clip.samples for trial in trials]), SAMPLE_RATE)
 
 
-def _report(title: str, synthesizer: Synthesizer, trials: Sequence[Trial]) -> float:
+def _report(title: str, client: Client, trials: Sequence[Trial]) -> float:
     """Print what Whisper hears, and the figures. Returns the word error rate."""
-    heard = [synthesizer.transcribe(trial.clip, "en").transcript.text for trial in trials]
+    heard = [client.transcribe(_as_wav(trial.clip), language="en").text for trial in trials]
     typer.secho(title, bold=True)
     for text, transcript in zip(SENTENCES, heard, strict=True):
         _print("said", text)

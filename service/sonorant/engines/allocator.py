@@ -8,10 +8,9 @@ _MEBIBYTE = 2**20
 
 
 def keep_freed_memory() -> None:
-    """By default glibc hands blocks of a few megabytes back to the system as they are freed."""
+    """For the whole process. By default glibc gives back blocks of a few MB as they are freed."""
     if platform.libc_ver()[0] != "glibc":
         return
-    return_freed_memory()  # what loading the model left behind
     libc = ctypes.CDLL(None)
     # Limit the arenas, because each request thread would otherwise keep its own freed memory.
     libc.mallopt(_ARENA_MAX, 1)

@@ -2,24 +2,43 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from sonorant.engines.allocator import keep_freed_memory
-from sonorant.engines.interface import Engine, LoadOptions, Precision, Quantization, SpeechEngine
+from sonorant.engines.interface import (
+    Engine,
+    LoadOptions,
+    NamedVoice,
+    Precision,
+    Quantization,
+    SpeechEngine,
+)
+from sonorant.engines.kokoro.stock_names import stock_voices
+from sonorant.engines.reference_voices import reference_voices
 from sonorant.engines.threads import use_threads
-from sonorant.engines.unsupported import refuse_unsupported_folder, refuse_unsupported_name
 from sonorant.errors import ModelError, Unsupported
 from sonorant.text.segment import SegmentSizes
 
 logger = logging.getLogger(__name__)
 
-PINNED_RECOGNISERS = {"openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb"}
-"""The default's revision. Any other Whisper repository is read at its main branch."""
+MIB = 2**20
+
+Capability = Literal[
+    "speech", "transcription", "timestamps", "phonemes", "instructions", "dialogue", "chunk length",
+    "voice matching", "voice cloning", "cloning without a transcript", "voice design", "refinement",
+    "codec", "chat", "quantisation",
+]  # fmt: skip
+
+_ACTIONS: Mapping[Capability, str] = {
+    "timestamps": "time its words",
+    "refinement": "refine voices",
+    "codec": "turn audio into codes, or codes into audio",
+    "quantisation": "take --quantize",
+}
 
 
 @dataclass(frozen=True)
@@ -34,7 +53,7 @@ class Model:
     licence: str
     size: str
     languages: tuple[str, ...]
-    capabilities: tuple[str, ...]
+    capabilities: tuple[Capability, ...]
     verified: str
     segment_sizes: SegmentSizes
     speed_range: tuple[float, float]
@@ -50,12 +69,18 @@ class Model:
     """Hub repositories that hold the same weights. Their ids, like `source`, name this model."""
     language_extras: Mapping[str, str] = field(default_factory=dict, hash=False)
     """For a language that needs the extra of its own name, the module which that installs."""
-    max_threads: int | None = None
-    """The most that it takes unless told otherwise, if its steps are too small to split further."""
+    voices: Sequence[NamedVoice] = field(default_factory=reference_voices, hash=False, repr=False)
+    """The built-in voices, the default first."""
+    stock_voices: Callable[[], Sequence[NamedVoice]] = tuple
+    """Lists the voice files of its publisher and of the operator, and downloads nothing."""
+    follows: tuple[str, ...] = ()
+    """The markup and the stage directions that it acts on. Any other gets a warning."""
     levels_voices: bool = False
     """Whether the engine brings every voice to one loudness. If not, its output is levelled."""
+    weight_bytes: int = 1024 * MIB
+    """About what it holds once it has loaded."""
     cache_bytes: int = 0
-    """What its prompt caches may hold under the default memory budget."""
+    """What its prompt caches may hold, if the memory budget allows."""
     job_bytes: int = 0
     """The most state that one job holds, if that is enough to count against the budget."""
 
@@ -65,17 +90,21 @@ class Model:
         extras = self.language_extras
         return tuple(tag for tag in self.languages if tag not in extras or find_spec(extras[tag]))
 
-    def require(self, capability: str, action: str) -> None:
+    @property
+    def needs_transcripts(self) -> bool:
+        return "cloning without a transcript" not in self.capabilities
+
+    def require(self, capability: Capability) -> None:
         if capability not in self.capabilities:
             able = ", ".join(model.name for model in MODELS if capability in model.capabilities)
+            action = _ACTIONS.get(capability, capability)
             raise Unsupported(f"{self.name} cannot {action}; these models can: {able}")
 
-    def check_options(self, precision: Precision, quantize: Quantization) -> None:
-        if quantize != "none":
-            self.require("quantisation", "take --quantize")
-        if precision not in self.precisions:
-            takes = ", ".join(self.precisions)
-            raise Unsupported(f"{self.name} cannot take --precision {precision}; it takes {takes}")
+    def alternatives(self) -> dict[str, tuple[str, ...]]:
+        """The languages of the other models and of this one's extras, for an error to suggest."""
+        missing = sorted(set(self.languages) - set(self.installed_languages))
+        extras = {f"{self.name} (with pip install '.[{tag}]')": (tag,) for tag in missing}
+        return extras | {each.name: each.languages for each in MODELS if each.name != self.name}
 
     def load(
         self,
@@ -85,16 +114,12 @@ class Model:
         quantize: Quantization = "none",
         threads: int | None = None,
     ) -> SpeechEngine[Any]:
-        """Call it on the thread that will step the engine. It sets the process's thread count."""
-        self.check_options(precision, quantize)
-        use_threads(threads, self.max_threads)
         if self.terms and self._needs_download():
             logger.warning("Downloading %s from %s. %s", self.name, self.source, self.terms)
         options = LoadOptions(
             self.source, self.revision, device, precision, compile, quantize, self.name
         )
-        engine: SpeechEngine[Any] = import_module(self.module).load(options)
-        keep_freed_memory()
+        engine: SpeechEngine[Any] = _load(self.module, options, threads)
         return engine
 
     def _needs_download(self) -> bool:
@@ -107,7 +132,6 @@ class Model:
         return not isinstance(cached, str)
 
 
-_MIB = 2**20
 _LM_PRECISIONS: tuple[Precision, ...] = ("auto", "fp32", "bf16", "fp16")
 
 _FISH = Model(
@@ -124,8 +148,9 @@ _FISH = Model(
     segment_sizes=SegmentSizes(first=120, longest=200, growth=4.0),
     speed_range=(1.0, 1.0),
     precisions=_LM_PRECISIONS,
-    cache_bytes=256 * _MIB,
-    job_bytes=100 * _MIB,
+    weight_bytes=2048 * MIB,
+    cache_bytes=256 * MIB,
+    job_bytes=100 * MIB,
     terms=(
         "Its weights are licensed under CC BY-NC-SA 4.0: no commercial use, credit Fish Audio, "
         "and share adaptations alike. See https://creativecommons.org/licenses/by-nc-sa/4.0/"
@@ -152,7 +177,8 @@ MODELS = (
         segment_sizes=SegmentSizes(first=110, longest=300, growth=4.0, whole_first_sentence=200),
         speed_range=(0.6, 1.5),
         other_repositories=("hexgrad/Kokoro-82M",),
-        max_threads=8,
+        stock_voices=stock_voices,
+        follows=("phonemes",),
         levels_voices=True,
     ),
     Model(
@@ -169,8 +195,8 @@ MODELS = (
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),
         precisions=("auto", "fp32"),
-        cache_bytes=512 * _MIB,
-        job_bytes=250 * _MIB,
+        cache_bytes=512 * MIB,
+        job_bytes=250 * MIB,
         extra="sopro",
     ),
     _FISH,
@@ -196,7 +222,8 @@ MODELS = (
         size="about 3B parameters and a 47M codec",
         languages=("en", "zh", "ja", "de", "fr", "es", "ko", "ar"),
         capabilities=(*_FISH.capabilities, "chat"),
-        job_bytes=600 * _MIB,
+        weight_bytes=7168 * MIB,
+        job_bytes=600 * MIB,
         verified=_UNSEEN_FILES,
     ),
     Model(
@@ -213,8 +240,13 @@ MODELS = (
         segment_sizes=SegmentSizes(first=120, longest=240, growth=4.0),
         speed_range=(1.0, 1.0),
         precisions=_LM_PRECISIONS,
-        cache_bytes=2304 * _MIB,
-        job_bytes=1850 * _MIB,
+        follows=(
+            *("emphasis", "breath", "quick breath", "noise", "vocalized noise", "laughter"),
+            *("cough", "clucking", "accent", "hissing", "sigh", "lipsmack", "mn"),
+        ),
+        weight_bytes=3584 * MIB,
+        cache_bytes=2304 * MIB,
+        job_bytes=1850 * MIB,
         extra="cosyvoice",
     ),
     Model(
@@ -240,8 +272,10 @@ MODELS = (
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),
         precisions=_LM_PRECISIONS,
-        cache_bytes=512 * _MIB,
-        job_bytes=700 * _MIB,
+        follows=("speaker",),
+        weight_bytes=12800 * MIB,
+        cache_bytes=768 * MIB,
+        job_bytes=700 * MIB,
         terms=(
             "Its weights are under the Boson Higgs Audio 2 Community License: credit Boson AI, "
             "keep to Llama 3's terms, and get a further licence above 100,000 users a year. "
@@ -249,6 +283,31 @@ MODELS = (
         ),
     ),
 )
+
+RECOGNISER = Model(
+    name="whisper",
+    module="sonorant.engines.whisper",
+    source="openai/whisper-base",
+    revision="e37978b90ca9030d5170a5c07aadb050351a65bb",
+    marker="preprocessor_config.json",
+    licence="Apache-2.0",
+    size="74M parameters, 290 MB",
+    languages=(),
+    capabilities=("transcription",),
+    verified="real weights on CPU",
+    segment_sizes=SegmentSizes(0, 0, 0),
+    speed_range=(1.0, 1.0),
+    weight_bytes=512 * MIB,
+)
+"""Every server has it, beside its speech models. `--asr-model` names other weights for it."""
+
+_RELATIVES = {
+    "codec.pth": "OpenAudio S1 or Fish Audio S2",
+    "firefly-gan-vq-fsq-4x1024-*.pth": "Fish Speech 1.2 or older",
+    "cosyvoice3.yaml": "CosyVoice3",
+    "speech_tokenizer_v1.onnx": "CosyVoice 1",
+}
+"""By a file of their folders, which would otherwise pass for a damaged copy of a model above."""
 
 
 def find_model(name_or_folder: str) -> Model:
@@ -266,18 +325,17 @@ def _model_of_repository(name: str) -> Model:
         repositories = (str(model.source), *model.other_repositories)
         if name.lower() in map(str.lower, repositories):
             return model
-    is_path = name.startswith(("/", ".", "~"))
-    if not is_path:
-        refuse_unsupported_name(name)
     names = ", ".join(model.name for model in MODELS)
     problem = f"{name!r} is neither a folder nor a known model ({names})"
-    if name.count("/") == 1 and not is_path:
+    if name.count("/") == 1 and not name.startswith(("/", ".", "~")):
         problem += ". For a fine-tuned copy of one, download its repository and name the folder"
     raise ModelError(problem)
 
 
 def _model_in(folder: Path) -> Model:
-    refuse_unsupported_folder(folder)
+    for file, relative in _RELATIVES.items():
+        if any(folder.glob(file)):
+            raise ModelError(f"{folder} is {relative}, which Sonorant does not run")
     marked = [model for model in MODELS if (folder / model.marker).is_file()]
     if not marked and any(folder.glob("kokoro*.pth")):
         raise ModelError(
@@ -306,10 +364,18 @@ def _read_config(path: Path) -> dict[str, object]:
     return config if isinstance(config, dict) else {}
 
 
-def load_recogniser(source: str, device: str, compile: bool = True) -> Engine[Any]:
-    """Load Whisper from a hub repository or a folder."""
-    module = import_module("sonorant.engines.whisper")
-    options = LoadOptions(source, PINNED_RECOGNISERS.get(source), device, compile=compile)
-    engine: Engine[Any] = module.load(options)
-    keep_freed_memory()
+def load_recogniser(
+    source: str, device: str, compile: bool = True, threads: int | None = None
+) -> Engine[Any]:
+    """From a hub repository or a folder. Any but the default is read at its main branch."""
+    revision = RECOGNISER.revision if source == RECOGNISER.source else None
+    options = LoadOptions(source, revision, device, compile=compile)
+    engine: Engine[Any] = _load(RECOGNISER.module, options, threads)
     return engine
+
+
+def _load(module_name: str, options: LoadOptions, threads: int | None) -> Any:
+    module = import_module(module_name)
+    if threads:  # ONNX Runtime's sessions take this thread's number.
+        use_threads(threads)
+    return module.load(options)

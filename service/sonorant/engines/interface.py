@@ -18,7 +18,7 @@ Codes = NDArray[np.int64]
 """A codec's tokens, indexed by codebook, then frame. They count from 0 in every model."""
 
 Precision = Literal["auto", "fp32", "bf16", "fp16", "int16", "int8"]
-Quantization = Literal["none", "int8", "int4"]
+Quantization = Literal["none", "int8"]
 """How a language model's weights are stored."""
 
 
@@ -190,7 +190,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Result:
-    value: VoiceData | Transcript | Codes
+    value: object
+    """What the spec says that its job makes."""
 
 
 @dataclass(frozen=True)
@@ -237,8 +238,10 @@ JobT = TypeVar("JobT", bound=Job)
 
 
 class Engine(Protocol[JobT]):
-    """A loaded model. Only the worker thread calls it."""
+    """A loaded model. Only workers call it, and a job may move from one to another."""
 
+    side_by_side: bool
+    """Whether several workers may step its jobs at once. If not, one steps them in batches."""
     max_batch: int
     """How many jobs one `step` takes."""
 
@@ -261,19 +264,9 @@ class SpeechEngine(Engine[JobT], Protocol[JobT]):
     """An engine that speaks. What this adds to `Engine` is safe to use from any thread."""
 
     sample_rate: int
-    voices: Sequence[NamedVoice]
-    """The built-in voices, the default first."""
 
     def find_style(self, name: str) -> VoiceData | None:
         """The style of a built-in or stock voice, for `Prepare`. This may download it."""
-
-
-@runtime_checkable
-class StockVoices(Protocol):
-    """A speech engine whose `find_style` knows more names than its built-in voices."""
-
-    def stock_voices(self) -> Sequence[NamedVoice]:
-        """Any thread may call it. It downloads nothing."""
 
 
 @runtime_checkable
@@ -284,12 +277,8 @@ class Mixer(Protocol):
         """A style for `Prepare`, from prepared voices and weights that sum to one. Any thread."""
 
 
-@runtime_checkable
 class Pronouncer(Protocol):
     """A speech engine that reads phonemes, and can show them. Any thread may call it."""
 
     def pronounce(self, segment: Segment) -> list[Pronunciation]:
         """One for each word of the segment."""
-
-    def accent(self, voice: VoiceData, language: str) -> str:
-        """The tag in which a prepared voice reads a language, such as `en-gb` for `en`."""

@@ -17,8 +17,9 @@ _NICENESS = 6
 class BackgroundLoad(Generic[T]):
     """Loads once, at first use, on a thread of its own. Any thread may use it."""
 
-    def __init__(self, load: Callable[[], T]) -> None:
+    def __init__(self, load: Callable[[], T], *, gives_way: bool = True) -> None:
         self._load = load
+        self._gives_way = gives_way
         self._lock = Lock()
         self._future: Future[T] | None = None
 
@@ -34,7 +35,7 @@ class BackgroundLoad(Generic[T]):
     def _run(self, future: Future[T]) -> None:
         # A core that the worker has to share stalls all of its threads. Only Linux gives each
         # thread its own priority.
-        if sys.platform == "linux":
+        if sys.platform == "linux" and self._gives_way:
             with suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, get_native_id(), os.nice(0) + _NICENESS)
         try:

@@ -1,6 +1,7 @@
 """`sonorant.Local`."""
 
 import atexit
+from collections.abc import Sequence
 from os import PathLike, fspath
 from typing import Any
 
@@ -23,21 +24,27 @@ class Local(Client):
     """The models in this process, behind the methods of `sonorant_client.Client`.
 
     The keywords are the server's settings, such as `voices`, `device` and `threads`. Each overrides
-    its SONORANT_* variable. This returns once the model has loaded, and is safe to share between
-    threads. `close` stops the model's thread.
+    its SONORANT_* variable. This returns once the default model has loaded, or without `preload`
+    at once. It is safe to share between threads. `close` stops the workers.
     """
 
-    def __init__(self, model: str | PathLike[str] | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        model: str | PathLike[str] | Sequence[str] | None = None,
+        *,
+        preload: bool = True,
+        **settings: Any,
+    ) -> None:
         refuse_unknown(settings, LocalSettings.model_fields.keys() - _SERVER_ONLY)
-        settings["model"] = model and fspath(model)
+        settings["model"] = fspath(model) if isinstance(model, PathLike) else model
         given = {name: value for name, value in settings.items() if value is not None}
         # A key in the environment is meant for a server.
         options = LocalSettings(**given, api_key=(), keys=None)
         try:
-            self._service = _started(options)
+            self._service = _started(options, preload)
         except SonorantError as error:
             raise api_error(*explain(error)) from None
-        # Python must not exit while the model's thread is inside torch.
+        # Python must not exit while a worker is inside torch.
         atexit.register(self.close)
         transport = AppTransport(create_app(self._service, options))
         self._http = httpx.Client(base_url=BASE_URL, transport=transport, timeout=None)
@@ -50,8 +57,11 @@ class Local(Client):
         self._service.close()
 
 
-def _started(settings: Settings) -> Synthesizer:
+def _started(settings: Settings, preload: bool) -> Synthesizer:
     synthesizer = Synthesizer.from_settings(settings)
+    if not preload:
+        synthesizer.start_without_loading()
+        return synthesizer
     try:
         synthesizer.start()
         synthesizer.wait_until_ready()

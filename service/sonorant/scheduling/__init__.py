@@ -1,6 +1,9 @@
-"""The one inference queue, and the worker thread that steps its jobs.
+"""The one inference queue, and the workers that step its jobs. docs/architecture.md has the rules.
 
-with queue.admit(), queue.submit([Task(engine, spec)], caller) as handle:
-    for index, event in handle.events():
-        ...
+task     a job, with its priority and its state
+policy   which tasks run next, and on how many cores
+speed    how fast each model is, as measured
+memory   the budget, and who waits for room in it
+queue    the lock around all of those, and the places that requests hold
+worker   the threads that call the engines
 """

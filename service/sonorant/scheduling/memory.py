@@ -1,170 +1,166 @@
 """The memory budget: how much the server holds for its requests, and who waits for room.
 
-The budget is cut into shares, so that hours of transcription cannot keep a short reference
-waiting. Nobody deadlocks, because a request takes shares in one order: a body's first, and then at
-most one other at a time.
+Nobody deadlocks, because a request claims room for its body first, and then for one piece of work
+at a time.
 """
 
 import time
-from collections import deque
+from collections.abc import Callable
 from threading import Condition
-from typing import Protocol, Self, runtime_checkable
+from typing import Self
 
 from sonorant.engines.allocator import return_freed_memory
-from sonorant.engines.catalogue import Model
+from sonorant.engines.catalogue import MIB, Model
+from sonorant.engines.machine import usable_memory
 from sonorant.errors import Unavailable
-from sonorant.scheduling.caller import Caller
+from sonorant.scheduling.caller import FOREGROUND, Caller, Priority
 from sonorant.settings import Settings
 
-MIB = 2**20
+RESERVE = 0.2
+"""The share of the memory, and of the cores, that is kept for brief work."""
 
-_DEFAULT_BYTES = 1536 * MIB
-"""Without the language models' caches and jobs. The shares below add up to it."""
-_MAX_DEFAULT_JOB_BYTES = 16 * 1024 * MIB
-_SHORT_CLIP_BYTES = 8 * MIB
-"""Two minutes, at the recogniser's sample rate."""
+_LEAST_DEFAULT_BYTES = 256 * MIB
 _TRIM_AFTER_BYTES = 96 * MIB
 """Freeing this much is worth the page faults that the model's next step then takes."""
 
 
-class Share:
-    """A semaphore that counts bytes, and serves its waiters in order. Any thread may use it.
+class MemoryPool:
+    """A semaphore that counts bytes. Any thread may use it.
 
-    A claim that is larger than the whole share is served too, once it has the share to itself.
+    Claims of one priority are served oldest first. Each priority may always hold one claim, however
+    large, so no kind of work can lock out another.
     """
 
     def __init__(self, capacity: int, max_wait: float = 0) -> None:
         """`max_wait` bounds a wait for room, in seconds, but not background work's. 0 is none."""
         self.capacity = capacity
+        self.make_room: Callable[[int], object] = lambda size: None
+        """Asked to free that many bytes, before a claim is tried."""
         self._max_wait = max_wait
-        self.held = 0
+        self._claims: list[Claim] = []
         self._peak = 0
-        self._line: deque[object] = deque()
         self._changed = Condition()
 
     @property
+    def held(self) -> int:
+        return sum(claim.size for claim in tuple(self._claims))
+
+    @property
     def waiting(self) -> int:
-        return len(self._line)
+        return sum(claim.is_waiting for claim in tuple(self._claims))
 
-    def claim(self, size: int, caller: Caller) -> "Claim":
-        """Wait for room. This raises if the caller leaves meanwhile, or has waited too long."""
-        if claim := self.try_claim(size):
-            return claim
-        ticket, began = object(), time.monotonic()
+    def claim(self, size: int, priority: Priority, caller: Caller) -> "Claim":
+        self.make_room(size)
+        claim = Claim(self, priority, caller)
+        self.resize(claim, size)
+        return claim
 
-        def take(timeout: float) -> Claim | None:
+    def try_claim(self, size: int, priority: Priority) -> "Claim | None":
+        """None if it would have to wait."""
+        claim = Claim(self, priority, FOREGROUND)
+        with self._changed:
+            if not self._take(claim, size):
+                return None
+            self._claims.append(claim)
+        return claim
+
+    def resize(self, claim: "Claim", size: int) -> None:
+        """Growing waits for room. It raises if the caller leaves, or has waited too long."""
+        began = time.monotonic()
+
+        def take(timeout: float) -> bool:
             with self._changed:
-                if self._changed.wait_for(
-                    lambda: self._line[0] is ticket and self._fits(size), timeout
-                ):
-                    return self._take(size)
-            if 0 < self._max_wait < time.monotonic() - began and not caller.background():
+                if self._changed.wait_for(lambda: self._take(claim, size), timeout):
+                    return True
+            if 0 < self._max_wait < time.monotonic() - began and not claim.caller.background():
                 raise Unavailable(f"the server had no memory free within {self._max_wait:g} s")
-            return None
+            return False
 
         with self._changed:
-            self._line.append(ticket)
+            if claim not in self._claims:
+                self._claims.append(claim)
+            claim.is_waiting = not self._take(claim, size)
         try:
-            return caller.wait(take)
+            if claim.is_waiting:
+                claim.caller.wait(take)
+            self._peak = max(self._peak, self.held)
         finally:
-            with self._changed:
-                self._line.remove(ticket)
-                self._changed.notify_all()
+            self._settle(claim)
 
-    def try_claim(self, size: int) -> "Claim | None":
-        """None if it would have to wait. A claim of nothing never has to."""
-        with self._changed:
-            return self._take(size) if not size or (not self._line and self._fits(size)) else None
+    def _take(self, claim: "Claim", size: int) -> bool:
+        if size > claim.size and not self._has_room_for(claim, size):
+            return False
+        claim.size, claim.is_waiting = size, False
+        return True
 
-    def give_back(self, size: int) -> None:
-        """For a `Claim`. The end of a busy spell also returns freed memory to the system."""
+    def _has_room_for(self, claim: "Claim", size: int) -> bool:
+        for older in self._claims:
+            if older is claim:
+                break
+            if older.is_waiting and older.priority is claim.priority:
+                return False
+        # What waiters hold is left out, or uploads that are half done could wait for each other.
+        others = [each for each in self._claims if each is not claim and not each.is_waiting]
+        limit = self.capacity * (1 if claim.priority is Priority.BRIEF else 1 - RESERVE)
+        if sum(each.size for each in others) + size <= limit:
+            return True
+        return all(each.priority is not claim.priority for each in others)
+
+    def _settle(self, claim: "Claim") -> None:
+        """Wake the waiters. The end of a busy spell also returns freed memory to the system."""
         with self._changed:
-            self.held -= size
+            claim.is_waiting = False
+            if not claim.size:
+                self._claims.remove(claim)
             self._changed.notify_all()
-            if self.held or self._line:
+            if self._claims:
                 return
             peak, self._peak = self._peak, 0
         if peak >= _TRIM_AFTER_BYTES:
             return_freed_memory()
 
-    def _fits(self, size: int) -> bool:
-        return not self.held or self.held + size <= self.capacity
-
-    def _take(self, size: int) -> "Claim":
-        self.held += size
-        self._peak = max(self._peak, self.held)
-        return Claim(self, size)
-
 
 class Claim:
-    """Bytes of a share, held until the end of a `with`. One thread at a time may use it."""
+    """Bytes of a pool, held until it is closed. One thread at a time may use it."""
 
-    def __init__(self, share: Share, size: int) -> None:
-        self.share = share
-        self._size = size
+    def __init__(self, pool: MemoryPool, priority: Priority, caller: Caller) -> None:
+        self.pool = pool
+        self.own_priority = priority
+        self.caller = caller
+        self.size = 0
+        self.is_waiting = False
 
-    def shrink_to(self, size: int) -> None:
-        if (spare := self._size - size) > 0:
-            self._size = size
-            self.share.give_back(spare)
+    @property
+    def priority(self) -> Priority:
+        return self.caller.priority(self.own_priority)
+
+    def close(self) -> None:
+        if self.size:
+            self.pool.resize(self, 0)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.shrink_to(0)
-
-
-@runtime_checkable
-class _CachesPrompts(Protocol):
-    def limit_caches(self, max_bytes: int) -> None: ...
+        self.close()
 
 
 class MemoryBudget:
-    """`Settings.memory_bytes`, in shares. They all grow and shrink with it, in proportion."""
+    """All that the server holds beside its default model: two pools, and the prepared voices."""
 
-    def __init__(self, settings: Settings, model: Model) -> None:
-        cache_bytes, job_bytes = model.cache_bytes, model.job_bytes
-        all_jobs = min(settings.max_queue * job_bytes, _MAX_DEFAULT_JOB_BYTES)
-        default = _DEFAULT_BYTES + cache_bytes + all_jobs
-        self.total = settings.memory_bytes or default
-
-        def scaled(size: int) -> int:
-            return size * self.total // default
-
-        def share(size: int) -> Share:
-            return Share(scaled(size), settings.max_wait)
-
-        self.small_bodies = share(128 * MIB)
-        self.large_bodies = share(192 * MIB)
-        self.replies = share(32 * MIB)
-        self.references = share(160 * MIB)
-        self.short_clips = share(32 * MIB)
-        self.long_work = share(896 * MIB)
-        """For refinements and long clips. It holds two transcriptions of two hours."""
-        # Nobody waits on the rest here: a cache evicts, and the queue holds new jobs back.
-        self.voice_cache_bytes = scaled(96 * MIB)
-        self.model_cache_bytes = scaled(cache_bytes)
-        self.max_jobs = max(1, scaled(all_jobs) // job_bytes) if job_bytes else None
-        """How many of the model's jobs may have begun. None if they are too small to count."""
-
-    @property
-    def shares(self) -> dict[str, Share]:
-        return {name: share for name, share in vars(self).items() if isinstance(share, Share)}
+    def __init__(self, settings: Settings, default_model: Model) -> None:
+        half_of_the_rest = (usable_memory() - default_model.weight_bytes) // 2
+        self.total = settings.memory_bytes or max(half_of_the_rest, _LEAST_DEFAULT_BYTES)
+        self.voice_cache_bytes = self.total // 16
+        self.bodies = MemoryPool(self.total // 5, settings.max_wait)
+        rest = self.total - self.voice_cache_bytes - self.bodies.capacity
+        self.work = MemoryPool(rest, settings.max_wait)
+        """For decoded audio and jobs. The other models that are loaded lessen its capacity."""
 
     @property
     def held(self) -> int:
-        return sum(share.held for share in self.shares.values())
+        return self.bodies.held + self.work.held
 
     @property
     def waiting(self) -> int:
-        return sum(share.waiting for share in self.shares.values())
-
-    def limit_caches_of(self, engine: object) -> None:
-        if self.model_cache_bytes and isinstance(engine, _CachesPrompts):
-            engine.limit_caches(self.model_cache_bytes)
-
-    def claim_for_clip(self, size: int, caller: Caller) -> Claim:
-        """For audio that is transcribed, encoded or decoded."""
-        share = self.short_clips if size <= _SHORT_CLIP_BYTES else self.long_work
-        return share.claim(size, caller)
+        return self.bodies.waiting + self.work.waiting

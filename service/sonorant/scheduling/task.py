@@ -1,120 +1,123 @@
 """One engine job, with everything that the queue knows about it."""
 
 from collections import deque
+from enum import Enum, auto
 from threading import Condition
 from typing import Any
 
-from sonorant.engines.interface import Audio, Engine, Event, Job, Part, Prepare, Spec, Transcribe
+from sonorant.engines.interface import Audio, Engine, Event, Job, Part, Spec
 from sonorant.errors import SonorantError
-from sonorant.scheduling.caller import Caller
-from sonorant.scheduling.observer import Observer, Stopwatch
+from sonorant.scheduling.caller import FOREGROUND, Priority
+from sonorant.scheduling.memory import Claim
 
 MAX_UNREAD_BLOCKS = 16
-"""Backpressure: a job with this many blocks of audio, or parts of a reply, unread is skipped."""
+"""Backpressure: a job with this many blocks of audio, or parts of a reply, unread is paused."""
 
 SHORT_SPEECH, SHORT_CLIP = 10.0, 30.0
-"""Up to these seconds, a whole reply or a transcription is taken for part of a conversation."""
+"""Up to these seconds, speech or a transcription is taken for part of a conversation."""
+
+
+def clip_priority(seconds: float) -> Priority:
+    return Priority.BRIEF if seconds <= SHORT_CLIP else Priority.BULK
+
+
+class State(Enum):
+    WAITING = auto()
+    """It could run, but the cores or the memory have no room for it."""
+    READY = auto()
+    """It has room, and is stepped when its turn comes."""
+    PAUSED = auto()
+    """It needs more text, or its client has not read what it made."""
+    DONE = auto()
 
 
 class Task:
     """A job to run. Speech subclasses it, to feed the job its text and check what comes back.
 
-    Only the worker touches `job` and calls the two hooks. The queue's lock guards the rest.
+    Only its worker touches `job` and calls the hooks. The queue's lock guards the rest.
     """
 
-    audible = False
-    """Whether the job makes speech."""
+    job_bytes = 0
+    """The memory that the job holds while it has input."""
+    tempo = 1.0
+    """How many seconds of the engine's audio its listener plays in one."""
+    changed: Condition
+    """Notified when the task has something to read."""
 
-    def __init__(self, engine: Engine[Any], spec: Spec, *, seeded: bool = False) -> None:
+    def __init__(
+        self, engine: Engine[Any], spec: Spec, priority: Priority, *, seeded: bool = False
+    ) -> None:
         self.engine = engine
         self.spec = spec
         self.job: Job | None = None
-        self.max_batch = engine.max_batch
         # The rest of a batch changes the arithmetic, and a seed promises the same bytes.
         self.batch_group: object = id(self) if seeded else (id(engine), type(spec))
         """Jobs of one group can share a step."""
-        self.streamed = True
-        """Whether its speech is sent as it is made."""
-        self.waiting_for_text = False
-        self.text_arrived = False
-        """Whether text has come since the worker last picked this task."""
-        self.ended = False
+        self.caller = FOREGROUND
+        self._priority = priority
+        self.state = State.WAITING
         self.error: SonorantError | None = None
+        self.claim: Claim | None = None
+
+        self.round = 0
+        """Each caller has one task in a round, and earlier rounds go first."""
+        self.asked_at = 0.0
+        self.waiting_since: float | None = None
+        """When it came, or got text after a silence, if it has had no step since."""
+        self.started_at: float | None = None
+        self.dry_at: float | None = None
+        """When a client that plays its audio as it arrives will have none left."""
+        self.served_at = 0.0
+        """When it last made a block of audio, or had a step if it makes none."""
+        self.work = self.work_since_block = self.audio_seconds = 0.0
+
         self._unread: deque[Event] = deque()
         self._unread_blocks = 0
 
     @property
-    def seconds_left(self) -> float:
-        """A generous estimate of the speech that it has still to make."""
-        return 0.0
+    def priority(self) -> Priority:
+        return self.caller.priority(self._priority)
 
-    def before_step(self, job: Job) -> bool:
-        """Get the job ready for a step. False if it has to wait for text."""
+    @property
+    def is_short(self) -> bool:
+        """Whether it is speech with little text left."""
+        return False
+
+    @property
+    def has_input(self) -> bool:
         return True
 
-    def after_step(self, events: list[Event]) -> tuple[list[Event], float]:
-        """The events to pass to the caller, and the seconds of playback that they hold."""
-        return events, 0.0
+    def before_step(self, job: Job) -> bool:
+        """Get the job ready for a step. False if it has run out of input."""
+        return True
 
-    def enqueued(
-        self, caller: Caller, now: float, asked_at: float, observer: Observer, changed: Condition
-    ) -> None:
-        self._caller = caller
-        self.heard = self.audible and self.streamed and not caller.background()
-        """Whether a listener plays its audio as it comes."""
-        self.stopwatch = Stopwatch(observer, now, asked_at, heard=self.heard)
-        self.changed = changed
-        """Notified when the task has something to read."""
-        self._is_brief = not self.heard and self._check_if_brief()
-        self.asked_at = asked_at
-        """Its place in line, which a request takes before its voice is prepared."""
-        self.dry_at = now
-        """When a client that plays its audio as it arrives will have none left."""
-        self.stepped_at = now
-        self.admitted = self.begun = self.has_audio = False
-        self.work_since_block = 0.0
+    def after_step(self, events: list[Event]) -> tuple[list[Event], float, float]:
+        """The events for the caller, their seconds of audio, and how many of those are speech."""
+        return events, 0.0, 0.0
 
-    def resumed(self, now: float) -> None:
-        """Time spent waiting for text or for a slow reader earns no priority.
+    def follow_input(self, now: float) -> None:
+        """Pause or resume, as its text and its reader allow. A pause earns no priority."""
+        if self.state is State.DONE:
+            return
+        if not self.has_input or self._unread_blocks >= MAX_UNREAD_BLOCKS:
+            self.state = State.PAUSED
+        elif self.state is State.PAUSED:
+            self.state = State.WAITING
+            if not self.audio_seconds:
+                self.asked_at = now
+            if self.dry_at is None or self.dry_at < now:
+                self.dry_at = None
+                # Speech that was only held up by its reader is under way, and cannot be refused.
+                self.waiting_since = None if self._unread else now
 
-        A stream that has begun keeps its place in line, ahead of all who came later.
-        """
-        self.dry_at = max(self.dry_at, now)
-        self.stepped_at = now
-        if not self.has_audio:
-            self.asked_at = now
-        self.stopwatch.resumed(now)
-
-    def seconds_waiting(self, now: float) -> float:
-        """For how long it has found no room to start. Work in bulk is expected to wait."""
-        waiting = not self.has_audio if self.in_line else self.awaited and not self.begun
-        return now - self.stepped_at if waiting else 0.0
-
-    @property
-    def in_line(self) -> bool:
-        return self.heard and self.runnable and not self.admitted
-
-    @property
-    def awaited(self) -> bool:
-        """Whether it is brief work that holds up a conversation, such as preparing a voice."""
-        return self._is_brief and not self.background
-
-    @property
-    def is_speaking(self) -> bool:
-        """Whether it holds the state of a speech job, which an idle live stream hardly does."""
-        return self.audible and (self.begun or self.admitted) and not self.waiting_for_text
-
-    @property
-    def runnable(self) -> bool:
-        return not self.waiting_for_text and self._unread_blocks < MAX_UNREAD_BLOCKS
-
-    @property
-    def background(self) -> bool:
-        return self._caller.background()
+    def release_memory(self) -> None:
+        if self.claim:
+            self.claim.close()
+            self.claim = None
 
     @property
     def readable(self) -> bool:
-        return bool(self._unread) or self.ended
+        return bool(self._unread) or self.state is State.DONE
 
     def put(self, events: list[Event]) -> None:
         self._unread.extend(events)
@@ -133,8 +136,3 @@ class Task:
     def discard_unread(self) -> None:
         self._unread.clear()
         self._unread_blocks = 0
-
-    def _check_if_brief(self) -> bool:
-        if isinstance(self.spec, Transcribe):
-            return self.spec.clip.seconds <= SHORT_CLIP
-        return self.seconds_left <= SHORT_SPEECH if self.audible else isinstance(self.spec, Prepare)

@@ -1,89 +1,97 @@
-"""The one thread that loads the speech model and runs every engine step."""
+"""The threads that run every engine step."""
 
 import logging
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import contextmanager
+from queue import SimpleQueue
 from threading import Thread
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING
 
 from sonorant.engines.allocator import return_freed_memory
-from sonorant.engines.interface import SpeechEngine
-from sonorant.errors import EngineFailure, ModelError, SonorantError
-from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.task import Task
+from sonorant.engines.machine import FreeCores
+from sonorant.engines.threads import use_threads
+from sonorant.errors import EngineFailure, SonorantError, describe
+from sonorant.scheduling.policy import Step
+from sonorant.scheduling.task import State, Task
+
+if TYPE_CHECKING:
+    from sonorant.scheduling.queue import JobQueue
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
+class Workers:
+    """Each starts when it is first given a step. The queue's lock guards `give` and `stop`."""
 
-class Worker:
-    """Takes batches from the queue until it closes. Other threads only read its public fields."""
-
-    def __init__(self, queue: JobQueue, load_engine: Callable[[], SpeechEngine[Any]]) -> None:
+    def __init__(self, queue: "JobQueue", cores: int) -> None:
+        self.has_died = False
         self._queue = queue
-        self._load_engine = load_engine
-        self._step_began: float | None = None
-        self.engine: Future[SpeechEngine[Any]] = Future()
-        self.thread = Thread(target=self._run, name="sonorant-worker", daemon=True)
+        self._cores = cores
+        self._free_cores = FreeCores()
+        self._inboxes: dict[int, SimpleQueue[Step | None]] = {}
+        self._threads: list[Thread] = []
 
-    @property
-    def seconds_in_step(self) -> float:
-        began = self._step_began
-        return 0.0 if began is None else time.monotonic() - began
+    def give(self, step: Step) -> None:
+        if step.worker not in self._inboxes:
+            inbox = self._inboxes[step.worker] = SimpleQueue()
+            name = f"sonorant-worker-{step.worker}"
+            self._threads.append(Thread(target=self._run, args=[inbox], name=name, daemon=True))
+            self._threads[-1].start()
+        self._inboxes[step.worker].put(step)
 
-    def _run(self) -> None:
+    def stop(self) -> None:
+        for inbox in self._inboxes.values():
+            inbox.put(None)
+
+    def join(self, timeout: float) -> None:
+        for thread in self._threads:
+            thread.join(timeout / len(self._threads))
+
+    def _run(self, inbox: SimpleQueue[Step | None]) -> None:
         try:
-            self.engine.set_result(load_or_explain(self._load_engine, "the model"))
-            while self._work_once():
-                # A lone request finds the heap warm. What a crowd has made it grow to goes back.
-                if self._queue.crowd_has_left():
-                    return_freed_memory()
-        except SonorantError as error:
-            self.engine.set_exception(error)
-        finally:
-            # Whatever ended this thread, nobody may be left waiting for it.
-            self.engine.cancel()
+            while self._take(inbox.get()):
+                pass
+        except BaseException:  # Whatever ended this thread, nobody may be left waiting for it.
+            self.has_died = True
             self._queue.close()
+            raise
 
-    def _work_once(self) -> bool:
+    def _take(self, step: Step | None) -> bool:
         # A method of its own, so that an idle worker holds no finished task, or its audio.
-        work = self._queue.next_work()
-        if work is None:
+        if step is None:
             return False
-        ended, batch = work
-        self._step_began = time.monotonic()
-        for task in ended:
-            self._free(task)
-        if ready := [task for task in batch if self._set_up(task)]:
-            self._step(ready)
-        self._step_began = None
+        if ready := [t for t in step.tasks if t.state is not State.DONE and self._set_up(t)]:
+            self._step(step, ready)
+        for task in step.tasks:
+            if task.state is State.DONE and (job := task.job):
+                task.job = None
+                with self._failing([task]):
+                    job.close()
+        # A lone request finds the heap warm. What a crowd has made it grow to goes back.
+        if self._queue.finish(step):
+            return_freed_memory()
         return True
-
-    def _free(self, task: Task) -> None:
-        job, task.job = task.job, None
-        if job is not None:
-            with self._failing([task]):
-                job.close()
 
     def _set_up(self, task: Task) -> bool:
         with self._failing([task]):
             if task.job is None:
                 task.job = task.engine.start(task.spec)
-            if task.before_step(task.job):
-                return True
-            self._queue.wait_for_text(task)
+            return task.before_step(task.job)
         return False
 
-    def _step(self, batch: list[Task]) -> None:
+    def _step(self, step: Step, tasks: list[Task]) -> None:
+        engine, threads = tasks[0].engine, min(step.cores, self._cores)
+        # A team waits for its slowest thread, so beside other programs a smaller one is faster.
+        # The other engines' arithmetic may depend on the number, which a seed forbids.
+        if engine.side_by_side and threads > 1:
+            threads = min(threads, self._free_cores.count())
         # A step that raises leaves every job in it half advanced, so they fail together.
-        with self._failing(batch):
-            outcomes = batch[0].engine.step([task.job for task in batch])
-            for task, events in zip(batch, outcomes, strict=True):
+        with self._failing(tasks):
+            use_threads(threads)
+            outcomes = engine.step([task.job for task in tasks])
+            for task, events in zip(tasks, outcomes, strict=True):
                 with self._failing([task]):
-                    self._queue.deliver(task, *task.after_step(events))
+                    self._queue.deliver(step, task, *task.after_step(events))
 
     @contextmanager
     def _failing(self, tasks: list[Task]) -> Iterator[None]:
@@ -96,19 +104,4 @@ class Worker:
         except Exception as error:
             logger.exception("The engine failed")
             for task in tasks:
-                self._queue.fail(task, EngineFailure(f"the model failed: {_describe(error)}"))
-
-
-def load_or_explain(load: Callable[[], T], name: str) -> T:
-    """Call `load`, and turn any failure into an error that is fit to show."""
-    try:
-        return load()
-    except SonorantError:
-        raise
-    except Exception as error:
-        logger.exception("Loading %s failed", name)
-        raise ModelError(f"{name} could not be loaded: {_describe(error)}") from error
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
+                self._queue.fail(task, EngineFailure(f"the model failed: {describe(error)}"))

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
+from sonorant.engines.allocator import keep_freed_memory
+from sonorant.engines.threads import spin_briefly
 from sonorant.errors import SonorantError
 from sonorant.server.logs import configure_logging
 from sonorant.server.metrics import Metrics
 from sonorant.server.server import Server
 from sonorant.settings import Settings
-from sonorant.synthesis.protocol import SpeechService
 from sonorant.synthesis.synthesizer import Synthesizer
 
 logger = logging.getLogger(__name__)
@@ -26,12 +27,13 @@ _EXIT_MARGIN_SECONDS = 1.5
 _GIL_SWITCH_SECONDS = 0.0005
 
 
-def serve(settings: Settings, service: SpeechService | None = None) -> None:
+def serve(settings: Settings, service: Synthesizer | None = None) -> None:
     """Serve until a signal comes, or raise the `SonorantError` that stops the model loading.
 
     It is the main thread's last call: if the process then fails to exit, it is made to.
     """
     configure_logging(settings)
+    spin_briefly()
     metrics = Metrics()
     service = service or Synthesizer.from_settings(settings, metrics)
     # Unlike an event, this queue is safe to use from a signal handler.
@@ -43,7 +45,8 @@ def serve(settings: Settings, service: SpeechService | None = None) -> None:
         _wyoming(service, settings, metrics) as begin_wyoming_stop,
         Server(service, settings, metrics) as server,
     ):
-        logger.info("Listening on %s; loading %s", server.url, service.model.name)
+        logger.info("Using %d worker(s) on %d thread(s)", settings.workers, settings.threads)
+        logger.info("Listening on %s; loading %s", server.url, service.models[0].name)
         service.start()
         threading.Thread(
             target=_report_start, args=(service, server.url, outcomes), daemon=True
@@ -60,7 +63,7 @@ def serve(settings: Settings, service: SpeechService | None = None) -> None:
 
 @contextmanager
 def _wyoming(
-    service: SpeechService, settings: Settings, metrics: Metrics
+    service: Synthesizer, settings: Settings, metrics: Metrics
 ) -> Iterator[Callable[[], None]]:
     """Serve Wyoming if the settings ask for it, and yield the call that begins its stop."""
     if settings.wyoming is None:
@@ -81,22 +84,23 @@ def _wait_for(outcomes: SimpleQueue[SonorantError | None]) -> SonorantError | No
 
 
 def _report_start(
-    service: SpeechService, url: str, outcomes: SimpleQueue[SonorantError | None]
+    service: Synthesizer, url: str, outcomes: SimpleQueue[SonorantError | None]
 ) -> None:
     try:
         service.wait_until_ready()
     except SonorantError as error:
         outcomes.put(error)
     else:
-        _keep_the_worker_running()
+        keep_freed_memory()
+        _keep_the_workers_running()
         logger.info("Ready on %s", url)
 
 
-def _keep_the_worker_running() -> None:
+def _keep_the_workers_running() -> None:
     """Beside busy Python code, such as the imports that Whisper needs, a stream would run dry."""
     # A full collection stops every thread while it visits all of torch and the dictionaries.
     gc.freeze()
-    # The worker gives up the GIL at each operation, and by default waits 5 ms to get it back.
+    # A worker gives up the GIL at each operation, and by default waits 5 ms to get it back.
     sys.setswitchinterval(_GIL_SWITCH_SECONDS)
 
 

@@ -99,8 +99,6 @@ def configure_logging(settings: Settings) -> None:
         handler.setFormatter(_TextFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("sonorant").setLevel(settings.log_level.upper())
-    # It warns of each malformed form, quoting from the body. The client gets a 400 for that.
-    logging.getLogger("python_multipart").setLevel(logging.ERROR)
 
 
 class _TextFormatter(logging.Formatter):

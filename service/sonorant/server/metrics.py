@@ -16,7 +16,7 @@ from prometheus_client import (
 from sonorant.api.http.routing import Route
 from sonorant.scheduling.observer import Load, Observer
 from sonorant.server.logs import RequestRecord
-from sonorant.synthesis.protocol import SpeechService
+from sonorant.synthesis.synthesizer import Synthesizer
 
 _DELAYS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30)
 _DURATIONS = (0.01, 0.1, 0.5, 1, 5, 30, 120, 600)
@@ -54,7 +54,7 @@ class Metrics(Observer):
         for result in ("hit", "miss"):
             self._lookups.labels(result)
 
-    def watch(self, service: SpeechService, connections: Callable[[], int]) -> None:
+    def watch(self, service: Synthesizer, connections: Callable[[], int]) -> None:
         self._gauge("healthy", "1 if health is ok.", lambda: service.health() == "ok")
         self._gauge("connections", "Open connections.", connections)
         memory = service.memory

@@ -22,7 +22,7 @@ from sonorant.server.metrics import Metrics
 from sonorant.server.websocket import accept_websocket
 from sonorant.server.zibai_adapter.http_server import Exchange, HttpServer
 from sonorant.settings import Settings, is_loopback
-from sonorant.synthesis.protocol import SpeechService
+from sonorant.synthesis.synthesizer import Synthesizer
 
 _CLIENT_CLOSED_REQUEST = 499
 """nginx's status for a client that left before the reply. It is logged and counted, never sent."""
@@ -32,7 +32,7 @@ class Server:
     """Binds when made, serves when entered, drains when left. The caller owns the service."""
 
     def __init__(
-        self, service: SpeechService, settings: Settings, metrics: Metrics | None = None
+        self, service: Synthesizer, settings: Settings, metrics: Metrics | None = None
     ) -> None:
         self._settings = settings
         self._metrics = metrics or Metrics()

@@ -15,7 +15,7 @@ from wsproto.utilities import LocalProtocolError, ProtocolError
 from sonorant.api.http.access import KEY_SUBPROTOCOL
 from sonorant.api.http.context import SocketClosed
 from sonorant.errors import TooLarge
-from sonorant.server.zibai_adapter.connection import RawStream
+from sonorant.server.sockets import ClientSocket
 from sonorant.server.zibai_adapter.http_server import Exchange
 
 
@@ -52,7 +52,7 @@ class FramedSocket:
     Only one thread may receive. Any may send, since the receiver itself answers pings.
     """
 
-    def __init__(self, stream: RawStream, protocol: WSConnection, limit: int) -> None:
+    def __init__(self, stream: ClientSocket, protocol: WSConnection, limit: int) -> None:
         self.pinged_at = -math.inf
         self._stream = stream
         self._protocol = protocol

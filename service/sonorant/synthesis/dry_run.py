@@ -1,22 +1,15 @@
 """The words and phonemes that speech would have, without its audio."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
-from sonorant.engines.interface import Pronouncer, Speak, Spec, SpeechEngine, VoiceData
+from sonorant.engines.interface import Pronouncer, Result, Spec
 from sonorant.engines.stepping import GeneratorEngine, Steps
-from sonorant.scheduling.caller import Caller
-from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.task import Task
-from sonorant.synthesis.utterance import TextBuffer
+from sonorant.synthesis.text_buffer import TextBuffer
 from sonorant.text.segment import Pronunciation, Segment
 
 _STEP_SECONDS = 0.1
-
-Voices = Mapping[str | None, VoiceData]
-"""By the name in a segment, which is None for the request's own."""
 
 
 @dataclass(frozen=True)
@@ -26,36 +19,34 @@ class PronouncedSegment:
     """One for each word, or None if the engine reads text and not phonemes."""
 
 
-def dry_run(
-    queue: JobQueue, engine: SpeechEngine[Any], voices: Voices, text: TextBuffer, caller: Caller
-) -> list[PronouncedSegment]:
-    """Runs as a job: on its own thread, a long text would hold the GIL and stall other speech."""
-    runner = _DryRunner(engine, voices, text)
-    with queue.submit([Task(runner, Speak(voices[None]))], caller) as handle:
-        for _ in handle.events():
-            pass
-    return runner.segments
+class DryRun(GeneratorEngine):
+    """Takes an engine's place for one job. On its own thread, a long text would stall speech."""
 
+    side_by_side = True
 
-class _DryRunner(GeneratorEngine):
-    """Takes the engine's place for one `Speak` job, and collects what it would have spoken."""
-
-    def __init__(self, engine: SpeechEngine[Any], voices: Voices, text: TextBuffer) -> None:
-        self._pronouncer = engine if isinstance(engine, Pronouncer) else None
-        self._voices = voices
+    def __init__(
+        self,
+        text: TextBuffer,
+        pronouncer: Pronouncer | None,
+        language_of: Callable[[str | None], str | None],
+    ) -> None:
         self._text = text
-        self.segments: list[PronouncedSegment] = []
+        self._pronouncer = pronouncer
+        self._language_of = language_of
 
     def run(self, spec: Spec) -> Steps[None]:
-        step_began = time.monotonic()
-        for segment in self._text.segments():
-            self.segments.append(self._pronounced(segment, self._voices[segment.voice]))
+        segments, step_began = [], time.monotonic()
+        while isinstance(segment := self._text.take(), Segment):
+            segments.append(self._pronounced(segment))
             if time.monotonic() - step_began > _STEP_SECONDS:
                 yield []
                 step_began = time.monotonic()
+        yield [Result(segments)]
 
-    def _pronounced(self, segment: Segment, voice: VoiceData) -> PronouncedSegment:
+    def _pronounced(self, segment: Segment) -> PronouncedSegment:
         if self._pronouncer is None:
             return PronouncedSegment(segment)
-        segment = replace(segment, language=self._pronouncer.accent(voice, segment.language))
+        # A voice reads its own language in its own accent, such as `en-gb` for `en`.
+        if (accent := self._language_of(segment.voice) or "").startswith(f"{segment.language}-"):
+            segment = replace(segment, language=accent)
         return PronouncedSegment(segment, self._pronouncer.pronounce(segment))

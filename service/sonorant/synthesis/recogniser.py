@@ -1,50 +1,80 @@
-"""Speech recognition through the queue, on a model that is loaded at its first use."""
+"""Speech recognition through the queue, with the audio decoded within the memory budget."""
 
-from collections.abc import Callable
-from concurrent.futures import wait
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
 from sonorant.audio.clip import Clip
+from sonorant.audio.decode import BareAudio, scan
 from sonorant.audio.speech import has_speech
-from sonorant.engines.interface import Engine, Transcribe, Transcript
-from sonorant.engines.loading import BackgroundLoad
-from sonorant.scheduling.caller import Caller
+from sonorant.engines.catalogue import MIB, RECOGNISER
+from sonorant.engines.interface import Transcribe, Transcript
+from sonorant.engines.transcripts import merged
+from sonorant.errors import TooLarge
+from sonorant.models.registry import Registry
+from sonorant.scheduling.caller import Caller, Priority
+from sonorant.scheduling.memory import MemoryPool
 from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.task import Task
-from sonorant.scheduling.worker import load_or_explain
+from sonorant.scheduling.task import clip_priority
 
 SAMPLE_RATE = 16_000
 _PROMPT_CHARACTERS = 4096
-"""Whisper uses only the end of a prompt, and a long one would hold the worker to be tokenised."""
+"""Whisper uses only the end of a prompt, and a long one would hold a worker to be tokenised."""
+
+
+@dataclass(frozen=True)
+class TranscriptionOptions:
+    """All but the last are those of the engines' `Transcribe`."""
+
+    language: str | None = None
+    prompt: str | None = None
+    word_times: bool = False
+    translate: bool = False
+    bare: BareAudio | None = None
+    """What the bytes are, if they are not a file."""
+
+
+PLAIN = TranscriptionOptions()
+
+
+@dataclass(frozen=True)
+class Transcription:
+    transcript: Transcript
+    seconds: float
 
 
 class Recogniser:
     """Safe to use from any thread."""
 
-    def __init__(self, queue: JobQueue, load: Callable[[], Engine[Any]]) -> None:
+    def __init__(self, models: Registry, queue: JobQueue, memory: MemoryPool) -> None:
+        self._models = models
         self._queue = queue
-        self._loading = BackgroundLoad(partial(load_or_explain, load, "the speech recogniser"))
+        self._memory = memory
 
     def transcribe(
-        self,
-        clip: Clip,
-        caller: Caller,
-        language: str | None = None,
-        prompt: str | None = None,
-        word_times: bool = False,
-        translate: bool = False,
-    ) -> Transcript:
+        self, audio: bytes | Clip, options: TranscriptionOptions, max_seconds: float, caller: Caller
+    ) -> Transcription:
+        """For a request of its own, which takes a place in the queue."""
+        if isinstance(audio, Clip):
+            if audio.seconds > max_seconds:
+                raise TooLarge(f"the audio is longer than the limit of {max_seconds:g} s")
+            with self._queue.admit(clip_priority(audio.seconds), caller):
+                return Transcription(self.hear(audio, caller, options), audio.seconds)
+        # A full queue refuses a file before it is read, so its size has to stand for its length.
+        with self._queue.admit(Priority.BRIEF if len(audio) <= MIB else Priority.BULK, caller):
+            file = scan(audio, max_seconds=max_seconds, gone=caller.gone, bare=options.bare)
+            size, priority = file.decoded_bytes(SAMPLE_RATE), clip_priority(file.seconds)
+            with self._memory.claim(size, priority, caller):
+                heard = [
+                    self.hear(part.decode(SAMPLE_RATE), caller, options) for part in file.apart()
+                ]
+        return Transcription(merged(heard, file.start), file.start + file.seconds)
+
+    def hear(self, clip: Clip, caller: Caller, options: TranscriptionOptions = PLAIN) -> Transcript:
         if not has_speech(clip):
             return Transcript("", None, ())
-        prompt = prompt and prompt[-_PROMPT_CHARACTERS:]
-        # Resampled here, because an hour of audio would be one very long step on the worker.
-        spec = Transcribe(clip.resampled(SAMPLE_RATE), language, prompt, word_times, translate)
-        task = Task(self._engine(caller), spec)
-        transcript: Transcript = self._queue.submit([task], caller).result()
+        prompt = options.prompt and options.prompt[-_PROMPT_CHARACTERS:]
+        # Resampled here, because an hour of audio would be one very long step on a worker.
+        clip = clip.resampled(SAMPLE_RATE)
+        spec = Transcribe(clip, options.language, prompt, options.word_times, options.translate)
+        engine = self._models.engine(RECOGNISER, caller)
+        transcript: Transcript = self._queue.run(engine, spec, clip_priority(clip.seconds), caller)
         return transcript
-
-    def _engine(self, caller: Caller) -> Engine[Any]:
-        loading = self._loading.start()
-        caller.wait(lambda timeout: wait([loading], timeout).done)
-        return loading.result()

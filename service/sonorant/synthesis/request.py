@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sonorant.audio.encode import AudioFormat
+from sonorant.engines.catalogue import Capability
 from sonorant.engines.interface import Sampling
 from sonorant.errors import InvalidInput, TooLarge
 from sonorant.voices.folder import Recording
@@ -22,6 +23,8 @@ class SpeechRequest:
     voice_id: str | None = None
     """Wins over `references`. With neither, a built-in voice of the text's language speaks."""
     references: tuple[Recording, ...] = ()
+    model: str | None = None
+    """A name that is not in the catalogue chooses nothing."""
     language: str | None = None
     normalize: bool = True
     instructions: str = ""
@@ -35,21 +38,30 @@ class SpeechRequest:
     """Bits a second, for the lossy formats."""
     streamed: bool = True
     """Whether the audio is sent as it is made. If not, the work yields to those who listen."""
+    timestamps: bool = False
     refine: bool = False
     """Wait for the voice to be refined before speaking."""
     longest_segment: int | None = None
     """In characters, for a model with the capability "chunk length"."""
-    stand_ins: Mapping[str, str] = field(default_factory=dict, hash=False)
+    aliases: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Other names for built-in voices, which count in `voice_id`, in mixes and in the text."""
 
     @property
     def has_voice(self) -> bool:
-        return bool(self.voice_id) or any(reference.audio for reference in self.references)
+        return bool(self.voice_id or self.references)
 
     @property
-    def describes_voice(self) -> bool:
-        """Whether only its instructions say who speaks."""
-        return bool(self.instructions.strip()) and not self.has_voice
+    def needs(self) -> list[Capability]:
+        """What its model must be able to do."""
+        asked: dict[Capability, bool] = {"refinement": self.refine, "timestamps": self.timestamps}
+        return [capability for capability, wanted in asked.items() if wanted]
+
+    @property
+    def wants(self) -> list[Capability]:
+        """What makes one model better for it than another, the most important first."""
+        clones, instructs = bool(self.references and not self.voice_id), self.instructions.strip()
+        asked: dict[Capability, object] = {"voice cloning": clones, "instructions": instructs}
+        return [capability for capability, wanted in asked.items() if wanted]
 
     def __post_init__(self) -> None:
         if not MIN_SPEED <= self.speed <= MAX_SPEED:

@@ -1,21 +1,26 @@
-"""The request thread's side of speech: from the engine's samples to the bytes asked for."""
+"""The request thread's side of speech: choosing its voices, and turning its samples into bytes."""
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 
 from sonorant.audio.clip import Samples
-from sonorant.audio.encode import Encoder
+from sonorant.audio.encode import open_encoder
 from sonorant.audio.shaping import Shaper
-from sonorant.engines.interface import Audio, Done, Progress, Usage, WordMark
+from sonorant.engines.catalogue import Model
+from sonorant.engines.interface import Audio, Done, Speak, WordMark
 from sonorant.errors import TooLarge
-from sonorant.scheduling.queue import Handle
-from sonorant.synthesis.cast import Cast
-from sonorant.synthesis.protocol import SpeechStream
-from sonorant.synthesis.request import SpeechRequest
-from sonorant.synthesis.turns import NewTurn
-from sonorant.synthesis.utterance import Utterance
+from sonorant.models.registry import Registry
+from sonorant.scheduling.caller import BACKGROUND, Caller, Priority
+from sonorant.scheduling.queue import Handle, JobQueue
+from sonorant.synthesis.request import SEEDS, SpeechRequest
+from sonorant.synthesis.stream import SpeechStream
+from sonorant.synthesis.text_buffer import TextBuffer
+from sonorant.synthesis.turns import NewTurn, Pace
+from sonorant.synthesis.utterance import Utterance, is_short
 from sonorant.text.source import measure
+from sonorant.voices.names import VoiceNames
+from sonorant.voices.resolver import Source, Voice, VoiceResolver
 
 logger = logging.getLogger(__name__)
 
@@ -24,87 +29,148 @@ _LETTERS_A_SECOND = 20
 
 
 class Speech(SpeechStream):
-    """Stretches, resamples and encodes an utterance as it is read, so the worker need not."""
+    """Stretches, resamples and encodes an utterance as it is read, so the workers need not."""
+
+    _utterance: Utterance
+    _names: VoiceNames
+    _shaper: Shaper
 
     def __init__(
         self,
         request: SpeechRequest,
-        utterance: Utterance,
-        handle: Handle,
-        shaper: Shaper,
-        encoder: Encoder,
-        max_seconds: float,
-        not_refined: str | None,
-        cast: Cast,
+        text: TextBuffer,
+        caller: Caller,
+        models: Registry,
+        queue: JobQueue,
+        resolver: VoiceResolver,
     ) -> None:
-        self.format = request.format
-        self.sample_rate = encoder.sample_rate
-        self.frames = 0
-        self.marks = []
-        self.progress = 0.0
-        self.usage = Usage()
-        self.not_refined = not_refined
-        self._cast = cast
-        self._text = utterance.text
-        self._handle = handle
-        self._shaper = shaper
-        self._encoder = encoder
-        self._max_seconds = max_seconds
+        # The encoder comes first, so that a bad format is refused before a voice is prepared.
+        self._encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
+        super().__init__(request.format, self._encoder.sample_rate)
+        self._request = request
+        self._text = text
+        self._is_live = not text.ended
+        self._closed = False
+        self._caller = replace(caller, gone=lambda: self._closed or caller.gone())
+        self._models = models
+        self._queue = queue
+        self._resolver = resolver
+        self._handle: Handle | None = None
+        # The warm-up and the watchdog's probe must pass whatever the operator's limit is.
+        limit = resolver.reader.settings.max_output_seconds
+        self._max_seconds = 0 if caller is BACKGROUND else limit
+
+    def start(self) -> None:
+        if self._handle:
+            return
+        request, text, caller = self._request, self._text, self._caller
+        if len(text.models) > 1 or not request.has_voice:
+            caller.wait(text.wait_for_opening)
+        model = text.models[0]
+        self._names = VoiceNames(model, self._resolver.store, request.aliases)
+        self.warn(*_ignored_fields(request, model))
+        brief = is_short(text.size_left / request.speed)
+        priority = (
+            Priority.STREAM if request.streamed else Priority.BRIEF if brief else Priority.BULK
+        )
+        place = Priority.BACKGROUND if request.refine else Priority.BRIEF if brief else priority
+        with self._queue.admit(place, caller) as slot:
+            own = self._own_voice(model)
+            self.not_refined = own.not_refined
+            # A whole text's voices are all prepared now, so that none can fail or stall it.
+            first = next(text.peek(), None) if text.voices else None
+            voices = {name: self._tagged_voice(name).data for name in text.voices}
+            engine = self._models.engine(model, caller)
+            seed = None if request.seed is None else request.seed % SEEDS
+            pace = Pace(request.speed, model.speed_range)
+            speed, tempo = pace.at(1.0)
+            spec = Speak(
+                own.data, seed, speed, request.sampling, request.instructions, self._is_live
+            )
+            self._utterance = Utterance(engine, spec, priority, text, pace, model.job_bytes)
+            self._utterance.open_in(first.voice if first else None, voices)
+            rates, level = (engine.sample_rate, self.sample_rate), not model.levels_voices
+            self._shaper = Shaper(*rates, tempo=tempo, volume_db=request.volume_db, level=level)
+            self._handle = self._queue.submit([self._utterance], caller, slot)
+        self._wake()  # for text that came as the task was submitted
+        self.warn(*own.warnings, *text.warnings)
+        # A live utterance may stay open for a whole conversation, and now needs only its voice.
+        self._request = replace(request, references=())
 
     def chunks(self) -> Iterator[bytes]:
-        with self._handle, self._logging_strays():
+        self.start()
+        assert self._handle
+        try:
             for _, event in self._handle.events():
+                self.warn(*self._text.warnings if self._is_live else ())
                 match event:
                     case Audio(samples) if chunk := self._encode(self._shaper.push(samples)):
                         yield chunk
                     case WordMark():
                         self.marks.append(event)
-                    case NewTurn(voice=voice, tempo=tempo):
+                    case NewTurn(voice=name, tempo=tempo):
                         if chunk := self._encode(self._shaper.restart(tempo)):
                             yield chunk
-                        self._cast.prepare(voice)
-                        self._wake()
-                    case Progress(fraction):
-                        self.progress = fraction
+                        if name and name not in self._utterance.voices:
+                            self._utterance.voices[name] = self._tagged_voice(name).data
+                            self._wake()
                     case Done(usage=usage):
                         self.usage = usage
-        tail = self._encode(self._shaper.finish()) + self._encoder.finish()
-        self.progress = 1.0
-        if tail:
+        finally:
+            self.close()
+            if count := self._text.strays:
+                message = "Stray words, transliterated or skipped: %d"
+                logger.info(message, count, extra={"fields": {"stray_words": count}})
+        if tail := self._encode(self._shaper.finish()) + self._encoder.finish():
             yield tail
 
     def feed(self, text: str) -> None:
         self._text.feed(text)
         self._wake()
 
-    def flush(self) -> None:
-        self._text.flush()
-        self._wake()
-
-    def end(self) -> None:
-        self._text.end()
+    def flush(self, *, final: bool = False) -> None:
+        self._text.flush(final=final)
         self._wake()
 
     def close(self) -> None:
-        self._handle.close()
+        self._closed = True
+        if self._handle:
+            self._handle.close()
 
-    @contextmanager
-    def _logging_strays(self) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            if count := self._text.strays:
-                message = "Stray words, transliterated or skipped: %d"
-                logger.info(message, count, extra={"fields": {"stray_words": count}})
+    def _own_voice(self, model: Model) -> Voice:
+        """The named voice, else that of the references, else a built-in one of the language."""
+        request, caller = self._request, self._caller
+        if request.voice_id:
+            return self._resolver.by_name(
+                self._names, request.voice_id, caller, refine=request.refine
+            )
+        source: Source = request.references
+        is_designed = "voice design" in model.capabilities and request.instructions.strip()
+        if not source and not is_designed and model.voices:
+            language = self._text.opening_language(whole=not self._is_live)
+            source = next((v for v in model.voices if v.language == language), model.voices[0]).name
+        return self._resolver.resolve(model, source, caller, refine=request.refine)
+
+    def _tagged_voice(self, name: str) -> Voice:
+        voice = self._resolver.by_name(self._names, name, self._caller)
+        self.warn(*voice.warnings)
+        return voice
 
     def _wake(self) -> None:
-        if self._cast.choose_native():
-            self._handle.text_arrived()
+        if self._handle:
+            self._handle.wake()
 
     def _encode(self, samples: Samples) -> bytes:
         self.frames += len(samples)
         check_seconds(self.seconds, self._max_seconds)
         return self._encoder.push(samples)
+
+
+def _ignored_fields(request: SpeechRequest, model: Model) -> Iterator[str]:
+    if request.instructions.strip() and "instructions" not in model.capabilities:
+        yield f"{model.name} does not follow instructions"
+    if request.voice_id and request.references:
+        yield "the references are not used, since a voice is named"
 
 
 def least_seconds(text: str, speed: float) -> float:

@@ -1,283 +1,274 @@
-"""The `SpeechService` that has its models in this process."""
+"""All that the routes may ask of the models."""
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from threading import Thread
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any, Literal, Self
 
 from sonorant.audio.clip import Clip, Samples
-from sonorant.audio.encode import open_encoder
-from sonorant.audio.shaping import Shaper
 from sonorant.engines import catalogue
-from sonorant.engines.interface import Chat, Codes, Engine, Part, Speak, SpeechEngine
-from sonorant.errors import InvalidInput, SonorantError, Unavailable
-from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
+from sonorant.engines.catalogue import Capability, Model
+from sonorant.engines.interface import Chat, Codes, Part, Prepare
+from sonorant.errors import InvalidInput, Unavailable, UnknownVoice
+from sonorant.models import choice
+from sonorant.models.registry import Loader, Registry
+from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller, Priority
 from sonorant.scheduling.memory import MemoryBudget
 from sonorant.scheduling.observer import Observer
-from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.worker import Worker, load_or_explain
+from sonorant.scheduling.queue import STOPPING, JobQueue
 from sonorant.settings import Settings
-from sonorant.synthesis.cast import Cast
-from sonorant.synthesis.dry_run import PronouncedSegment, dry_run
-from sonorant.synthesis.protocol import UNHEALTHY, Ending, Health, SpeechService, Transcription
-from sonorant.synthesis.recogniser import Recogniser
-from sonorant.synthesis.request import SEEDS, SpeechRequest
+from sonorant.synthesis import tokens
+from sonorant.synthesis.dry_run import DryRun, PronouncedSegment
+from sonorant.synthesis.recogniser import PLAIN, Recogniser, Transcription, TranscriptionOptions
+from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.speech import Speech, check_seconds, least_seconds
-from sonorant.synthesis.tokens import (
-    check_chat,
-    check_count,
-    check_frames,
-    decode_codes,
-    encode_files,
-    sample_replies,
-)
-from sonorant.synthesis.turns import Pace
-from sonorant.synthesis.uploads import clip_to_transcribe
-from sonorant.synthesis.utterance import TextBuffer, Utterance, segmenter_for
+from sonorant.synthesis.stream import SpeechStream
+from sonorant.synthesis.text_buffer import TextBuffer
+from sonorant.synthesis.utterance import is_short
 from sonorant.synthesis.watchdog import Watchdog, speak_with_any_seed
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segmenter import Segmenter
 from sonorant.voices.library import VoiceLibrary
+from sonorant.voices.names import VoiceNames
 from sonorant.voices.references import ReferenceReader
-from sonorant.voices.resolver import Refined, VoiceResolver
+from sonorant.voices.resolver import VoiceResolver
 from sonorant.voices.store import VoiceStore
+from sonorant.watched import Watched
+
+Health = Literal["warming_up", "ok", "failed", "stuck", "stopping"]
+
+UNHEALTHY = MappingProxyType(
+    {
+        "warming_up": "the model is warming up",
+        "failed": "the model did not load, fails every job, or a worker has died",
+        "stuck": "the model has been on one step for too long",
+        "stopping": STOPPING,
+    }
+)
+"""What a client is told in each state but "ok"."""
 
 WARM_UP_TEXT = "The server is warming up. In about 2 seconds, it will be ready to speak."
 SECONDS_TO_STOP = 5.0
+_READING_SPEED = 20
+"""A reading is brief if speech at this speed would be."""
 
 
-class Synthesizer(SpeechService):
-    """Owns the queue, its worker and the voices. Nothing loads until it is started."""
+class Synthesizer:
+    """Owns the queue, the models and the voices. Nothing loads until it is started.
+
+    Any thread may use it. Work is cancelled when its `caller` has gone.
+    """
 
     def __init__(
         self,
-        model: catalogue.Model,
-        load_engine: Callable[[], SpeechEngine[Any]],
-        load_recogniser: Callable[[], Engine[Any]],
+        models: Sequence[Model],
+        load: Loader,
         settings: Settings,
         observer: Observer | None = None,
     ) -> None:
-        self.model = model
+        self.models = models
+        """The speech models that are served, the default first."""
         self.settings = settings
+        self.memory = MemoryBudget(settings, models[0])
+        self.queue = JobQueue(settings, self.memory.work)
         self._observer = observer or Observer()
-        self._lexicon = Lexicon.load(settings.lexicon) if settings.lexicon else None
-        self.memory = MemoryBudget(settings, model)
-        self._queue = JobQueue(
-            settings.max_queue, settings.live_max_sockets, settings.max_wait, self.memory.max_jobs
-        )
-        self._watchdog = Watchdog(self._queue.suspicion)
-        self._worker = Worker(self._queue, load_engine)
-        self._recogniser = Recogniser(self._queue, load_recogniser)
-        self._store = VoiceStore(settings.voices)
-        self._reader = ReferenceReader(
-            model, settings, self._lexicon, self._recogniser.transcribe, self.memory
-        )
-        self._library = VoiceLibrary(
-            model, self._queue, self._store, self._reader, self._ready, settings.max_voices
-        )
-        self._warm: Future[VoiceResolver] = Future()
+        watched = settings.lexicon and Watched(settings.lexicon, Lexicon.load)
+        self._lexicon: Callable[[], Lexicon | None] = watched.current if watched else lambda: None
+        self._registry = Registry(models, load, self.queue, self.memory)
+        self._recogniser = Recogniser(self._registry, self.queue, self.memory.work)
+        reader = ReferenceReader(settings, self._lexicon, self._recogniser.hear, self.memory)
+        store = VoiceStore(settings.voices)
+        self._resolver = VoiceResolver(self._registry, self.queue, store, reader)
+        self.voices = VoiceLibrary(models, self.queue, self._resolver)
+        self._watchdog = Watchdog(self.queue.probe_requested)
+        self._warm: Future[None] = Future()
         self._closed = False
 
     @classmethod
     def from_settings(cls, settings: Settings, observer: Observer | None = None) -> Self:
-        model = catalogue.find_model(settings.model)
-        model.check_options(settings.precision, settings.quantize)
-        options = settings.device, settings.precision, settings.compile, settings.quantize
-        load_engine = partial(model.load, *options, settings.threads)
-        asr_options = settings.asr_model, settings.device, settings.compile
-        load_recogniser = partial(catalogue.load_recogniser, *asr_options)
-        return cls(model, load_engine, load_recogniser, settings, observer)
+        def load(model: Model) -> Any:
+            device, compile, threads = settings.device, settings.compile, settings.threads
+            if model is catalogue.RECOGNISER:
+                return catalogue.load_recogniser(settings.asr_model, device, compile, threads)
+            # A flag applies to those of the models that take it.
+            precision = settings.precision if settings.precision in model.precisions else "auto"
+            quantize = settings.quantize if "quantisation" in model.capabilities else "none"
+            return model.load(device, precision, compile, quantize, threads)
 
-    @property
-    def voices(self) -> VoiceLibrary:
-        return self._library
-
-    @property
-    def queue_depth(self) -> int:
-        return self._queue.load().depth
+        return cls(choice.served_models(settings), load, settings, observer)
 
     def start(self, *, background_work: bool = True) -> None:
-        """Background work, which is for servers, prepares voices and resumes refinement."""
-        self._worker.thread.start()
+        """Begin loading the default model, and return at once."""
         Thread(target=self._start_up, args=[background_work], daemon=True).start()
 
+    def start_without_loading(self) -> None:
+        """For a program that may need no model, or only Whisper."""
+        self.voices.start(background_work=False)
+        self._warm.set_result(None)
+
     def wait_until_ready(self) -> None:
+        """Raises what went wrong if the default model does not load or speak."""
         self._warm.result()
 
     def health(self) -> Health:
+        """This never waits for inference."""
         if self._closed:
             return "stopping"
         if not self._warm.done():
             return "warming_up"
-        if self._warm.exception() or not self._worker.thread.is_alive() or self._watchdog.failing:
+        if self._warm.exception() or self.queue.workers.has_died or self._watchdog.failing:
             return "failed"
-        return "stuck" if self._worker.seconds_in_step > self.settings.stuck_timeout else "ok"
+        return "stuck" if self.queue.longest_step > self.settings.stuck_timeout else "ok"
 
     def close(self) -> None:
-        """Fail whatever is still running, and wait a little for the step in hand."""
+        """Fail whatever is still running, and wait a little for the steps in hand."""
         self._closed = True
         self._watchdog.close()
-        self._library.close()
-        self._queue.close()
-        if self._worker.engine.done():
-            self._worker.thread.join(SECONDS_TO_STOP)
+        self.voices.close()
+        self.queue.close()
+        self.queue.workers.join(SECONDS_TO_STOP)
 
-    def check_text(self, request: SpeechRequest, text: str) -> TextBuffer:
-        """Raise what `speak` would raise about a whole text. This needs no model."""
-        buffer = TextBuffer(self._segmenter(request), self.settings.max_text_length)
+    def speak(
+        self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
+    ) -> SpeechStream:
+        """Queue a whole text. This returns once the voice is prepared."""
+        self._check_health()
+        speech = self._speech(request, self._whole(request, text), caller)
+        speech.start()
+        return speech
+
+    def open(self, request: SpeechRequest, *, caller: Caller = FOREGROUND) -> SpeechStream:
+        """Speech whose text comes later, through `feed`, `flush` and `end`. This never waits."""
+        self._check_health()
+        limits = self.settings.max_text_length, self.settings.live_max_pending_text
+        return self._speech(request, self._buffer(request, *limits), caller)
+
+    def read(
+        self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
+    ) -> tuple[list[PronouncedSegment], list[str]]:
+        """What `speak` would say, and its warnings. No voice is prepared."""
+        self._check_health()
+        buffer = self._whole(request, text)
+        model, warnings = buffer.models[0], buffer.warnings
+        names = VoiceNames(model, self._resolver.store, request.aliases)
+        for name in filter(None, (request.voice_id, *buffer.voices)):
+            try:
+                names.find(name)
+            except UnknownVoice as unknown:
+                warnings.append(self._resolver.fall_back(names, unknown)[1])
+        priority = Priority.BRIEF if is_short(buffer.size_left / _READING_SPEED) else Priority.BULK
+        with self.queue.admit(priority, caller):
+            # A model that reads text has nothing to add, and may be gigabytes.
+            has_phonemes = "phonemes" in model.capabilities
+            pronouncer = self._registry.engine(model, caller) if has_phonemes else None
+            dry_run = DryRun(buffer, pronouncer, self._language_of(model, request))
+            return self.queue.run(dry_run, Prepare(), priority, caller), warnings
+
+    def transcribe(
+        self,
+        audio: bytes | Clip,
+        options: TranscriptionOptions = PLAIN,
+        *,
+        caller: Caller = FOREGROUND,
+    ) -> Transcription:
+        self._check_health()
+        limit = self.settings.max_transcription_seconds
+        return self._recogniser.transcribe(audio, options, limit, caller)
+
+    def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
+        """Each audio file as the tokens of the model's codec."""
+        tokens.check_count(len(files))
+        engine = self._engine_with("codec", caller)
+        return tokens.encode_files(self.queue, engine, files, caller, self.memory.work)
+
+    def decode(self, clips: Sequence[Codes], *, caller: Caller = FOREGROUND) -> list[list[Samples]]:
+        """Each clip's blocks of audio, at the engine's sample rate."""
+        tokens.check_count(len(clips))
+        tokens.check_frames(clips)
+        return tokens.decode_codes(self.queue, self._engine_with("codec", caller), clips, caller)
+
+    def chat(
+        self, chat: Chat, samples: int, early_stop_threshold: float, *, caller: Caller = FOREGROUND
+    ) -> Generator[tuple[int, Part | tokens.Ending]]:
+        """Each sample's parts and then its ending, with its index. Closing cancels the rest.
+
+        Once the threshold's share of the samples has stopped, the others are cut short.
+        """
+        tokens.check_chat(chat, samples, self.settings.max_text_length)
+        engine = self._engine_with("chat", caller)
+        return tokens.sample_replies(
+            self.queue, engine, chat, samples, early_stop_threshold, caller
+        )
+
+    def _check_health(self) -> None:
+        if (state := self.health()) != "ok":
+            cause = self._warm.exception() if state == "failed" else None
+            raise Unavailable(str(cause or UNHEALTHY[state]))
+
+    def _engine_with(self, capability: Capability, caller: Caller) -> Any:
+        model = choice.able(self.models, [capability])[0]
+        self._check_health()
+        return self._registry.engine(model, caller)
+
+    def _speech(self, request: SpeechRequest, text: TextBuffer, caller: Caller) -> Speech:
+        return Speech(request, text, caller, self._registry, self.queue, self._resolver)
+
+    def _whole(self, request: SpeechRequest, text: str) -> TextBuffer:
+        buffer = self._buffer(request, self.settings.max_text_length)
         buffer.feed(text)
-        buffer.end()
+        buffer.flush(final=True)
         if not buffer.has_segment():
             raise InvalidInput("the text has nothing to say")
         check_seconds(least_seconds(text, request.speed), self.settings.max_output_seconds)
         return buffer
 
-    def speak(self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND) -> Speech:
-        return self._submit(self._ready(), request, self.check_text(request, text), caller)
+    def _buffer(self, request: SpeechRequest, *limits: int) -> TextBuffer:
+        models = choice.candidates(self.models, request.model, request.needs, request.wants)
+        return TextBuffer(models, partial(self._segmenter, request), *limits)
 
-    def open(self, request: SpeechRequest, *, caller: Caller = FOREGROUND) -> Speech:
-        resolver = self._ready()
-        limits = self.settings.max_text_length, self.settings.live_max_pending_text
-        text = TextBuffer(self._segmenter(request), *limits)
-        return self._submit(resolver, request, text, caller)
-
-    def read(
-        self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
-    ) -> list[PronouncedSegment]:
-        resolver = self._ready()
-        buffer = self.check_text(request, text)
-        with self._queue.admit():
-            # Only a named voice can change a reading, by its accent, so no upload is decoded.
-            voices = {
-                tag: resolver.resolve(tag or request.voice_id, (), caller, request.stand_ins)
-                for tag in (None, *buffer.voices)
-            }
-            return dry_run(self._queue, resolver.engine, voices, buffer, caller)
-
-    def transcribe(
-        self,
-        audio: bytes | Clip,
-        language: str | None = None,
-        prompt: str | None = None,
-        *,
-        word_times: bool = False,
-        translate: bool = False,
-        caller: Caller = FOREGROUND,
-    ) -> Transcription:
-        self._ready()
-        limit = self.settings.max_transcription_seconds
-        with (
-            self._queue.admit(),
-            clip_to_transcribe(audio, limit, self.memory, caller) as (clip, seconds),
-        ):
-            options = language, prompt, word_times, translate
-            return Transcription(self._recogniser.transcribe(clip, caller, *options), seconds)
-
-    def encode(self, files: Sequence[bytes], *, caller: Caller = FOREGROUND) -> list[Codes]:
-        self.model.require("codec", "turn audio into codes")
-        check_count(len(files))
-        return encode_files(self._queue, self._ready().engine, files, caller, self.memory)
-
-    def decode(self, clips: Sequence[Codes], *, caller: Caller = FOREGROUND) -> list[list[Samples]]:
-        self.model.require("codec", "turn codes into audio")
-        check_count(len(clips))
-        check_frames(clips)
-        return decode_codes(self._queue, self._ready().engine, clips, caller)
-
-    def chat(
-        self, chat: Chat, samples: int, early_stop_threshold: float, *, caller: Caller = FOREGROUND
-    ) -> Generator[tuple[int, Part | Ending]]:
-        self.model.require("chat", "chat")
-        check_chat(chat, samples, self.settings.max_text_length)
-        engine = self._ready().engine
-        return sample_replies(self._queue, engine, chat, samples, early_stop_threshold, caller)
-
-    def _ready(self) -> VoiceResolver:
-        """The resolver, which holds the engine. This refuses a request unless health is "ok"."""
-        if (state := self.health()) != "ok":
-            cause = self._warm.exception() if state == "failed" else None
-            raise Unavailable(str(cause or UNHEALTHY[state]))
-        return self._warm.result()
-
-    def _segmenter(self, request: SpeechRequest) -> Segmenter:
-        model = self.model
+    def _segmenter(self, request: SpeechRequest, model: Model) -> Segmenter:
+        sizes = model.segment_sizes
         if (longest := request.longest_segment) and "chunk length" in model.capabilities:
-            sizes = model.segment_sizes
             sizes = replace(sizes, first=min(sizes.first, longest), longest=longest)
-            model = replace(model, segment_sizes=sizes)
-        return segmenter_for(
-            model, request.language, normalize=request.normalize, lexicon=self._lexicon
+        return Segmenter(
+            sizes,
+            model.installed_languages,
+            language=request.language,
+            normalize=request.normalize,
+            lexicon=self._lexicon(),
+            other_models=model.alternatives(),
+            follows=model.follows,
+            language_of=self._language_of(model, request),
         )
 
-    def _submit(
-        self, resolver: VoiceResolver, request: SpeechRequest, text: TextBuffer, caller: Caller
-    ) -> Speech:
-        # The warm-up and the watchdog's probe must pass whatever the operator's limit is.
-        max_seconds = 0 if caller is BACKGROUND else self.settings.max_output_seconds
-        pace = Pace(request.speed, self.model.speed_range)
-        speed, tempo = pace.at(1.0)
-        seed = None if request.seed is None else request.seed % SEEDS
-        live, level = not text.ended, not self.model.levels_voices
-        designed = "voice design" in self.model.capabilities and request.describes_voice
-        with self._queue.admit(live=live) as slot:
-            # The encoder comes first, so that a bad format is refused before a voice is prepared.
-            encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
-            rates = resolver.engine.sample_rate, encoder.sample_rate
-            shaper = Shaper(*rates, tempo=tempo, volume_db=request.volume_db, level=level)
-            voice, not_refined = _voice_for(request, resolver, caller, designed)
-            spec = Speak(voice, seed, speed, request.sampling, request.instructions, live)
-            utterance = Utterance(resolver.engine, spec, text, pace)
-            utterance.streamed = request.streamed
-            cast = Cast(
-                resolver, request, utterance, caller, has_voice=request.has_voice or designed
-            )
-            cast.prepare_all()
-            handle = self._queue.submit([utterance], caller, slot)
-        speech = Speech(request, utterance, handle, shaper, encoder, max_seconds, not_refined, cast)
-        if not request.voice_id:
-            speech.warnings = self._reader.warnings(request.references)
-        return speech
+    def _language_of(
+        self, model: Model, request: SpeechRequest
+    ) -> Callable[[str | None], str | None]:
+        """The language of a voice that a tag names, or for None of the request's own."""
+        names = VoiceNames(model, self._resolver.store, request.aliases)
+        return cache(lambda name: names.language(name or request.voice_id))
 
     def _start_up(self, background_work: bool) -> None:
+        """Speak through the whole pipeline, so that the first request finds nothing cold."""
         try:
-            resolver = load_or_explain(self._warm_up, "the model")
-        except SonorantError as error:
-            self._queue.close()
+            engine = self._registry.engine(self.models[0], BACKGROUND)
+            speak_with_any_seed(self._say_warm_up_text)
+        except Exception as error:
+            self.queue.close()
             self._warm.set_exception(error)
             return
-        self._queue.observer = self._observer  # only now, so that the warm-up is not counted
-        self._observer.queue_opened(self._queue.load)
-        self._warm.set_result(resolver)
-        if background_work:
-            self._library.start_background_work(resolver)
-        self._watchdog.watch(partial(self._say_warm_up_text, resolver))
+        self.queue.observer = self._observer
+        self._observer.queue_opened(partial(self.queue.load, engine))
+        self.voices.start(background_work=background_work)
+        self._warm.set_result(None)
+        self._watchdog.watch(self._say_warm_up_text)
 
-    def _warm_up(self) -> VoiceResolver:
-        """Speak through the whole pipeline, so that the first request finds nothing cold."""
-        engine, fallback = self._worker.engine.result(), self.settings.fallback_voice
-        self.memory.limit_caches_of(engine)
-        resolver = VoiceResolver(
-            engine, self.model.name, self._queue, self._store, self._reader, fallback
-        )
-        speak_with_any_seed(partial(self._say_warm_up_text, resolver))
-        return resolver
-
-    def _say_warm_up_text(self, resolver: VoiceResolver, seed: int) -> None:
-        request = SpeechRequest(seed=seed)
-        text = TextBuffer(self._segmenter(request))
+    def _say_warm_up_text(self, seed: int) -> None:
+        request = SpeechRequest(model=self.models[0].name, seed=seed)
+        text = self._buffer(request)
         text.feed(WARM_UP_TEXT)
-        text.end()
-        self._submit(resolver, request, text, BACKGROUND).whole()
-
-
-def _voice_for(
-    request: SpeechRequest, resolver: VoiceResolver, caller: Caller, designed: bool
-) -> Refined:
-    if designed and not request.refine:
-        return Refined(resolver.undecided(caller))
-    asked = request.voice_id, request.references, caller, request.stand_ins
-    if request.refine:
-        return resolver.resolve_refined(*asked)
-    return Refined(resolver.resolve(*asked))
+        text.flush(final=True)
+        self._speech(request, text, BACKGROUND).whole()

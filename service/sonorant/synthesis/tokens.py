@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from sonorant.audio.clip import Samples
 from sonorant.audio.decode import AudioFile, scan
@@ -19,13 +19,12 @@ from sonorant.engines.interface import (
     SpeechEngine,
 )
 from sonorant.errors import InvalidInput, TooLarge, naming
-from sonorant.scheduling.caller import Caller
-from sonorant.scheduling.memory import MemoryBudget
+from sonorant.scheduling.caller import Caller, Priority
+from sonorant.scheduling.memory import MemoryPool
 from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.task import Task
-from sonorant.synthesis.protocol import Ending
+from sonorant.scheduling.task import Task, clip_priority
 from sonorant.synthesis.request import SEEDS
-from sonorant.synthesis.utterance import check_length
+from sonorant.synthesis.text_buffer import check_length
 
 # For the clips of one request together. At Fish's frame rate, the last two are much the same.
 MOST_CLIPS = 64
@@ -35,20 +34,27 @@ MOST_FRAMES = 13_000
 MOST_SAMPLES = 8
 
 
+@dataclass(frozen=True)
+class Ending:
+    """The last event of one sample of a chat reply."""
+
+    reason: Literal["stop", "length", "early_stop"]
+
+
 def encode_files(
     queue: JobQueue,
     engine: SpeechEngine[Any],
     files: Sequence[bytes],
     caller: Caller,
-    memory: MemoryBudget,
+    memory: MemoryPool,
 ) -> list[Codes]:
     encoded = []
-    with queue.admit():
+    with queue.admit(Priority.BULK, caller):
         for number, file in enumerate(_scan_all(files, caller), start=1):
-            size = file.decoded_bytes(engine.sample_rate)
-            with naming(f"clip {number}"), memory.claim_for_clip(size, caller):
-                task = Task(engine, Encode(file.decode(engine.sample_rate)))
-                encoded.append(queue.submit([task], caller).result())
+            size, priority = file.decoded_bytes(engine.sample_rate), clip_priority(file.seconds)
+            with naming(f"clip {number}"), memory.claim(size, priority, caller):
+                spec = Encode(file.decode(engine.sample_rate))
+                encoded.append(queue.run(engine, spec, priority, caller))
     return encoded
 
 
@@ -56,9 +62,9 @@ def decode_codes(
     queue: JobQueue, engine: SpeechEngine[Any], clips: Sequence[Codes], caller: Caller
 ) -> list[list[Samples]]:
     decoded = []
-    with queue.admit():
+    with queue.admit(Priority.BULK, caller):
         for number, codes in enumerate(clips, start=1):
-            task = Task(engine, Decode(codes))
+            task = Task(engine, Decode(codes), Priority.BULK)
             with naming(f"clip {number}"), queue.submit([task], caller) as handle:
                 events = (event for _, event in handle.events())
                 decoded.append([event.samples for event in events if isinstance(event, Audio)])
@@ -112,7 +118,7 @@ def sample_replies(
         wanted = max(1, round(samples * early_stop_threshold))
     unfinished = set(range(samples))
     tasks = [_task(engine, chat, sample) for sample in range(samples)]
-    with queue.admit(), queue.submit(tasks, caller) as handle:
+    with queue.admit(Priority.BULK, caller), queue.submit(tasks, caller) as handle:
         for sample, event in handle.events():
             if isinstance(event, Part):
                 yield sample, event
@@ -126,6 +132,5 @@ def sample_replies(
 
 
 def _task(engine: Engine[Any], chat: Chat, sample: int) -> Task:
-    if chat.seed is None:
-        return Task(engine, chat)
-    return Task(engine, replace(chat, seed=(chat.seed + sample) % SEEDS), seeded=True)
+    seed = None if chat.seed is None else (chat.seed + sample) % SEEDS
+    return Task(engine, replace(chat, seed=seed), Priority.BULK, seeded=seed is not None)

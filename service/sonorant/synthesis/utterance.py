@@ -1,20 +1,15 @@
 """The worker's side of speech: feeding a job its text, and stopping it if it runs away."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
-from threading import Lock
 from typing import Any, Literal
 
-from sonorant.engines.catalogue import MODELS, Model
 from sonorant.engines.interface import (
     Audio,
     Done,
     Event,
     Job,
     NeedsText,
-    Progress,
     Skipped,
     Speak,
     SpeechEngine,
@@ -22,13 +17,12 @@ from sonorant.engines.interface import (
     VoiceData,
     WordMark,
 )
-from sonorant.errors import EngineFailure, InvalidInput, TooLarge
-from sonorant.scheduling.task import Task
+from sonorant.errors import EngineFailure, InvalidInput
+from sonorant.scheduling.caller import Priority
+from sonorant.scheduling.task import SHORT_SPEECH, Task
+from sonorant.synthesis.text_buffer import TextBuffer
 from sonorant.synthesis.turns import NewTurn, Pace, Timeline
-from sonorant.text.characters import has_speech, spoken_size
-from sonorant.text.lexicon import Lexicon
 from sonorant.text.segment import Segment
-from sonorant.text.segmenter import SHORT_SILENCE, Segmenter
 
 SECONDS_PER_CHARACTER = 0.6
 """Twice what the slowest real text takes: Chinese, and letters spelt out."""
@@ -38,147 +32,12 @@ MAX_CARRIED_SECONDS = 120.0
 MAX_SILENT_STEPS = 1000
 SIZE_A_SECOND = 12.0
 """Slower than the voices speak (in `spoken_size`), so that an estimate of length is generous."""
-OPEN_SECONDS = 30.0
-"""The speech that a live stream is expected to be sent, beyond the text that it has."""
-MAX_VOICES = 64
-"""In the tags of one text. Each stays in memory until the text has been spoken."""
 _CUT_SHORT = "the model stopped before the end of the text"
 
 
-def check_length(characters: int, limit: int) -> None:
-    if 0 < limit < characters:
-        raise TooLarge(f"the text is too long: {characters} characters, and the limit is {limit}")
-
-
-def segmenter_for(
-    model: Model, language: str | None, *, normalize: bool, lexicon: Lexicon | None
-) -> Segmenter:
-    """A segmenter for one text, whose errors name the models that have a missing language."""
-    languages = model.installed_languages
-    others = {other.name: other.languages for other in MODELS if other.name != model.name}
-    extras = {
-        f"{model.name} (with pip install '.[{tag}]')": (tag,)
-        for tag in model.languages
-        if tag not in languages
-    }
-    return Segmenter(
-        model.segment_sizes,
-        languages,
-        language=language,
-        normalize=normalize,
-        lexicon=lexicon,
-        other_models=extras | others,
-    )
-
-
-class TextBuffer:
-    """Text that request threads write, and that the worker takes a segment at a time.
-
-    Limits are in characters, and 0 is no limit.
-    """
-
-    def __init__(self, segmenter: Segmenter, max_length: int = 0, max_pending: int = 0) -> None:
-        self._segmenter = segmenter
-        self._max_length = max_length
-        self._max_pending = max_pending
-        self._lock = Lock()
-        self._length = 0
-        self._size = 0
-        self._taken = 0
-        self._peeked: deque[Segment] = deque()
-        self._ended = False
-        self._has_letters = False
-        self._is_exhausted = False
-        self.strays = 0
-        """How many words of the segments taken so far were transliterated or skipped."""
-
-    @property
-    def ended(self) -> bool:
-        return self._ended
-
-    @property
-    def voices(self) -> list[str]:
-        """The names in the `[voice:NAME]` tags so far."""
-        with self._lock:
-            return list(self._segmenter.voices)
-
-    @property
-    def fraction_taken(self) -> float:
-        return min(1.0, self._taken / max(1, self._length))
-
-    @property
-    def size_left(self) -> float:
-        """The `spoken_size` of the text that has not been taken, roughly."""
-        return self._size * (1 - self.fraction_taken)
-
-    def feed(self, text: str) -> None:
-        with self._lock:
-            self._check_room_for(len(text))
-            self._segmenter.feed(text)
-            self._length += len(text)
-            self._size += spoken_size(text)
-            self._has_letters = self._has_letters or has_speech(text)
-            if len(self._segmenter.voices) > MAX_VOICES:
-                raise TooLarge(f"a text may name at most {MAX_VOICES} voices")
-
-    def flush(self) -> None:
-        with self._lock:
-            self._segmenter.flush()
-
-    def end(self) -> None:
-        with self._lock:
-            self._segmenter.flush()
-            self._ended = True
-
-    def has_segment(self) -> bool:
-        """Whether there are words or a pause to hear. After `end`, only a blank text has none."""
-        for segment in self.peek():
-            if segment.words or segment.pause:
-                return True
-            if self._ended and not self._has_letters:
-                # Segmenting a long text of nothing but punctuation would take seconds.
-                self._peeked[-1] = replace(segment, pause=SHORT_SILENCE)
-                self._is_exhausted = True
-                return True
-        return False
-
-    def peek(self) -> Iterator[Segment]:
-        """The segments that can be cut now, which `take` still gives. Take none meanwhile."""
-        for index in count():
-            with self._lock:
-                if index >= len(self._peeked):
-                    if (segment := self._cut()) is None:
-                        return
-                    self._peeked.append(segment)
-                segment = self._peeked[index]
-            yield segment
-
-    def take(self) -> Segment | Literal["wait", "end"]:
-        """Segments are cut only when asked for, so live text that has piled up is cut well."""
-        with self._lock:
-            segment = self._peeked.popleft() if self._peeked else self._cut()
-            if segment is None:
-                return "end" if self._ended else "wait"
-            if segment.words:
-                last = segment.words[-1]
-                self._taken = last.start + len(last.written)
-            self.strays += len(segment.strays)
-            return segment
-
-    def segments(self) -> Iterator[Segment]:
-        """Take each segment that is ready: after `end`, all that are left."""
-        while isinstance(segment := self.take(), Segment):
-            yield segment
-
-    def _cut(self) -> Segment | None:
-        return None if self._is_exhausted else self._segmenter.next_segment()
-
-    def _check_room_for(self, characters: int) -> None:
-        if self._ended:
-            raise InvalidInput("text was sent after the end of the text")
-        check_length(self._length + characters, self._max_length)
-        if 0 < self._max_pending < self._segmenter.pending + characters:
-            raise TooLarge(f"more than {self._max_pending} characters are waiting to be spoken")
+def is_short(size: float) -> bool:
+    """Whether text of that `spoken_size` is a brief reply."""
+    return size / SIZE_A_SECOND <= SHORT_SPEECH
 
 
 class Utterance(Task):
@@ -191,20 +50,28 @@ class Utterance(Task):
     and a job that passes it, or steps on in silence, fails as a runaway.
     """
 
-    audible = True
     spec: Speak
 
     def __init__(
-        self, engine: SpeechEngine[Any], spec: Speak, text: TextBuffer, pace: Pace | None = None
+        self,
+        engine: SpeechEngine[Any],
+        spec: Speak,
+        priority: Priority,
+        text: TextBuffer,
+        pace: Pace,
+        job_bytes: int = 0,
     ) -> None:
-        super().__init__(engine, spec, seeded=spec.seed is not None)
-        self.text = text
+        super().__init__(engine, spec, priority, seeded=spec.seed is not None)
+        self.job_bytes = job_bytes
+        self.tempo = pace.at(1.0)[1]
         self.voices: dict[str | None, VoiceData] = {None: spec.voice}
-        """By the name in a segment. Request threads add them, and a turn waits for its own."""
-        self.waiting_for_text = spec.live
+        """By the name in a segment. The reader adds them, and a turn waits for its own."""
+        self._text = text
+        self._starved_at = 0
+        """The version of the text that last had no segment to give."""
         self._sample_rate = engine.sample_rate
-        self._pace = pace or Pace(spec.speed, (spec.speed, spec.speed))
-        self._timeline = Timeline(tempo=self._pace.at(1.0)[1])
+        self._pace = pace
+        self._timeline = Timeline(self.tempo)
         self._voice: str | None = None
         self._rate = 1.0
         self._announcement: list[Event] = []
@@ -216,21 +83,30 @@ class Utterance(Task):
         self._job_is_done = False
         self._seconds_allowed = SPARE_SECONDS
         self._silent_steps = 0
-        self._segment_seconds = 0.0
+        self._pauses = 0.0
+        """Seconds of silence that the text has asked for, and that the audio has not yet had."""
+
+    # The queue asks these two under its lock, so they take none of their own.
 
     @property
-    def seconds_left(self) -> float:
-        """An estimate of the speech still to make. It takes no lock, as the queue holds its own."""
-        untaken = self.text.size_left / SIZE_A_SECOND / self.spec.speed
-        return self._segment_seconds + untaken + (0.0 if self.text.ended else OPEN_SECONDS)
+    def is_short(self) -> bool:
+        return is_short(self._text.size_left / self._pace.speed)
 
-    def open_in(self, voice: str | None) -> None:
-        """Choose the first job's voice, from `voices`, before that job starts."""
+    @property
+    def has_input(self) -> bool:
+        if self._job_is_done:
+            return self._voice in self.voices
+        return self._text.version != self._starved_at
+
+    def open_in(self, voice: str | None, voices: Mapping[str, VoiceData]) -> None:
+        """Give it the voices of its tags, and choose the first job's."""
+        self.voices.update(voices.items())
         self._voice, self.spec = voice, replace(self.spec, voice=self.voices[voice])
 
     def before_step(self, job: Job) -> bool:
         if self._job_is_done:
-            return self._start_next_job(job)
+            self._start_next_job(job)
+            return True
         if not self._needs_text:
             return True
         segment, self._held = self._held or self._take(), None
@@ -246,23 +122,25 @@ class Utterance(Task):
         self._needs_text = False
         return True
 
-    def after_step(self, events: list[Event]) -> tuple[list[Event], float]:
+    def after_step(self, events: list[Event]) -> tuple[list[Event], float, float]:
         samples = sum(len(event.samples) for event in events if isinstance(event, Audio))
         seconds = samples / self._sample_rate
-        self._segment_seconds = max(0.0, self._segment_seconds - seconds)
+        silence = min(seconds, self._pauses)
+        self._pauses -= silence
         self._timeline.job_seconds += seconds
         if not isinstance(events, Skipped):
             self._check_runaway(seconds)
         announcement, self._announcement = self._announcement, []
-        return [*announcement, *filter(None, map(self._for_the_caller, events))], seconds
+        passed_on = [*announcement, *filter(None, map(self._for_the_caller, events))]
+        return passed_on, seconds, seconds - silence
 
     def _take(self) -> Segment | Literal["wait", "end"]:
-        segment = self.text.take()
+        version, segment = self._text.version, self._text.take()
         if isinstance(segment, Segment):
-            speed, _ = self._pace.at(segment.rate)
-            self._extend_allowance(segment, speed)
-            spoken = spoken_size(segment.text) / SIZE_A_SECOND / speed
-            self._segment_seconds = spoken + (segment.pause or 0.0)
+            self._extend_allowance(segment, self._pace.at(segment.rate)[0])
+            self._pauses += segment.pause or 0.0
+        elif segment == "wait":
+            self._starved_at = version
         return segment
 
     def _change_turn(self, segment: Segment) -> bool:
@@ -270,29 +148,26 @@ class Utterance(Task):
         is_pause = not (segment.words or segment.directions)
         if is_pause or (segment.voice, segment.rate) == (self._voice, self._rate):
             return False
-        speed, tempo = self._pace.at(segment.rate)
+        speed, self.tempo = self._pace.at(segment.rate)
         needs_job = segment.voice != self._voice or speed != self.spec.speed
         self._voice, self._rate = segment.voice, segment.rate
-        self._timeline.change_tempo(tempo)
-        self._announcement = [NewTurn(segment.voice, tempo)]
+        self._timeline.change_tempo(self.tempo)
+        self._announcement = [NewTurn(segment.voice, self.tempo)]
         return needs_job
 
-    def _start_next_job(self, finished: Job) -> bool:
-        if (voice := self.voices.get(self._voice)) is None:
-            return False
-        self.spec = replace(self.spec, voice=voice, speed=self._pace.at(self._rate)[0])
+    def _start_next_job(self, finished: Job) -> None:
+        voice, speed = self.voices[self._voice], self._pace.at(self._rate)[0]
+        self.spec = replace(self.spec, voice=voice, speed=speed)
         self.job = self.engine.start(self.spec)
         finished.close()
         self._timeline.begin_job()
         self._job_is_done = self._fed_to_the_end = False
-        return True
 
     def _for_the_caller(self, event: Event) -> Event | None:
         match event:
             case NeedsText():
                 self._needs_text = True
-                # Unless a segment is held, all that was taken has now been spoken.
-                return None if self._held else Progress(self.text.fraction_taken)
+                return None
             case WordMark():
                 return self._timeline.place(event)
             case Done(reason, usage):

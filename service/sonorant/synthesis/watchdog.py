@@ -27,27 +27,27 @@ def speak_with_any_seed(speak: Callable[[int], object]) -> None:
 class Watchdog:
     """Failed jobs may be their requests' fault, so health fails only if a known text does too."""
 
-    def __init__(self, suspicion: Event) -> None:
+    def __init__(self, probe_requested: Event) -> None:
         self.failing = False
-        self._suspicion = suspicion
+        self._probe_requested = probe_requested
         self._closed = Event()
 
     def watch(self, speak: Callable[[int], object]) -> None:
-        """Probe at each suspicion, and then again and again until the model speaks."""
-        while (self.failing or self._suspicion.wait()) and not self._closed.is_set():
-            self._suspicion.clear()
+        """Probe whenever that is requested, and then again and again until the model speaks."""
+        while (self.failing or self._probe_requested.wait()) and not self._closed.is_set():
+            self._probe_requested.clear()
             self._probe(speak)
             self._closed.wait(SECONDS_BETWEEN_PROBES)
 
     def close(self) -> None:
         self._closed.set()
-        self._suspicion.set()
+        self._probe_requested.set()
 
     def _probe(self, speak: Callable[[int], object]) -> None:
         try:
             speak_with_any_seed(speak)
         except Unavailable:
-            self._suspicion.set()  # A full queue says nothing about the model: ask again.
+            self._probe_requested.set()  # A full queue says nothing about the model: ask again.
         except Exception as error:
             if not self.failing:
                 logger.error("Health fails until the model speaks again: %s", error)

@@ -1,10 +1,11 @@
 """An LRU cache in memory, in which simultaneous misses share one piece of work."""
 
-import math
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from threading import Event, Lock
 from typing import Generic, TypeVar
+
+from cachetools import LRUCache
 
 from sonorant.scheduling.caller import Caller
 
@@ -15,7 +16,7 @@ class _Work(Generic[T]):
     """A value being made on the thread of the leader, who asked first, for any followers too."""
 
     def __init__(self, leader: Caller) -> None:
-        self._leader = leader
+        self.leader = leader
         self.followers = 0
         self.given_up = False
         self.fraction: float | None = None
@@ -25,34 +26,31 @@ class _Work(Generic[T]):
 
     def gone(self) -> bool:
         """The work goes on for as long as anybody wants it."""
-        self.given_up = self.given_up or (not self.followers and self._leader.gone())
+        self.given_up = self.given_up or (not self.followers and self.leader.gone())
         return self.given_up
 
     def background(self) -> bool:
         """Work begun ahead of time becomes urgent when a request waits for it."""
-        return self._leader.background() and not self.followers
+        return self.leader.background() and not self.followers
 
     def progress(self, fraction: float) -> None:
         self.fraction = fraction
-        self._leader.progress(fraction)
+        self.leader.progress(fraction)
 
 
 class SharedCache(Generic[T]):
-    """Holds up to `size` values, and `max_bytes` of arrays in them. Any thread may use it."""
+    """Holds values up to a sum of their sizes. Any thread may use it."""
 
-    def __init__(self, size: int, max_bytes: float = math.inf) -> None:
-        self._size = size
-        self._max_bytes = max_bytes
+    def __init__(self, capacity: float, size_of: Callable[[T], float] = lambda value: 1) -> None:
         self._lock = Lock()
-        self._values: OrderedDict[Hashable, T] = OrderedDict()
+        self._values = LRUCache[Hashable, T](capacity, size_of)
         self._working: dict[Hashable, _Work[T]] = {}
 
     @property
     def full(self) -> bool:
         """Whether one more value like the others would evict one."""
-        with self._lock:
-            sizes = [_array_bytes(value) for value in self._values.values()]
-        return len(sizes) >= self._size or sum(sizes) + max(sizes, default=0) > self._max_bytes
+        values = self._values
+        return values.currsize + values.currsize / max(1, len(values)) > values.maxsize
 
     def get(self, key: Hashable, make: Callable[[Caller], T], caller: Caller) -> tuple[T, bool]:
         """The value, and whether it was a hit, which it is unless this call ran `make`.
@@ -63,7 +61,6 @@ class SharedCache(Generic[T]):
         while True:
             with self._lock:
                 if key in self._values:
-                    self._values.move_to_end(key)
                     return self._values[key], True
                 work = self._working.setdefault(key, mine)
                 work.followers += work is not mine
@@ -72,13 +69,9 @@ class SharedCache(Generic[T]):
             if (value := self._follow(work, caller)) is not None:
                 return value, True
 
-    def discard(self, key: Hashable) -> None:
-        with self._lock:
-            self._values.pop(key, None)
-
     def _lead(self, key: Hashable, work: _Work[T], make: Callable[[Caller], T]) -> T:
         try:
-            work.value = make(Caller(work.gone, work.background, work.progress))
+            work.value = make(Caller(work.gone, work.background, work.progress, work.leader.name))
             return work.value
         except Exception as error:
             work.error = error
@@ -87,17 +80,11 @@ class SharedCache(Generic[T]):
             with self._lock:
                 del self._working[key]
                 if work.value is not None:
-                    self._values[key] = work.value
+                    with suppress(ValueError):  # It is larger than the whole cache.
+                        self._values[key] = work.value
                 if not work.followers:
                     work.error = None  # Its traceback would keep `make`'s audio in a cycle.
-                self._evict()
             work.finished.set()
-
-    def _evict(self) -> None:
-        """The newest value always stays."""
-        held = sum(map(_array_bytes, self._values.values()))
-        while len(self._values) > (self._size if held <= self._max_bytes else 1):
-            held -= _array_bytes(self._values.popitem(last=False)[1])
 
     def _follow(self, work: _Work[T], caller: Caller) -> T | None:
         """None if the leader gave the work up just as this caller joined it."""
@@ -118,12 +105,3 @@ class SharedCache(Generic[T]):
         if work.error and not work.given_up:
             raise work.error
         return work.value
-
-
-def _array_bytes(value: object) -> int:
-    """Of the arrays in a value, which may be in mappings and tuples."""
-    if isinstance(value, Mapping):
-        value = tuple(value.values())
-    return (
-        sum(map(_array_bytes, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
-    )

@@ -1,238 +1,194 @@
-"""Which voice a request means, prepared for the engine and cached."""
+"""Which voice a request means, prepared for a model and cached."""
 
 import logging
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.interface import Mixer, Prepare, Reference, SpeechEngine, VoiceData
+from sonorant.engines.catalogue import Model
+from sonorant.engines.interface import Mixer, Prepare, Reference, VoiceData
 from sonorant.engines.reference_voices import find_reference
-from sonorant.errors import StorageError, Unavailable, UnknownVoice, Unsupported
-from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller
+from sonorant.errors import UnknownVoice, Unsupported
+from sonorant.models.registry import Registry
+from sonorant.scheduling.caller import BACKGROUND, Caller, Priority
 from sonorant.scheduling.queue import JobQueue
-from sonorant.scheduling.task import Task
 from sonorant.voices.cache import SharedCache
-from sonorant.voices.fitting import StyleFitter
 from sonorant.voices.ids import quoted
 from sonorant.voices.names import Mix, Single, VoiceNames
-from sonorant.voices.references import ReferenceReader, content_key
+from sonorant.voices.references import ReferenceReader, content_key, warnings_about
+from sonorant.voices.refinement.refiner import Refiner
 from sonorant.voices.store import Recording, StoredVoice, VoiceStore
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 CACHED_VOICES = 128
 NO_RECORDINGS = "a built-in voice has no recordings to refine it with"
 NOT_FOR_MIXES = "a mix is not refined: refine the voices in it"
-_NO_STAND_INS: Mapping[str, str] = MappingProxyType({})
+
+Source = Single | Mix | tuple[Recording, ...]
+"""What a voice is made from. With no recordings, the model makes one up."""
 
 
-class Refined(NamedTuple):
-    voice: VoiceData
-    reason: str | None = None
-    """Why the voice is not a refined one after all."""
+@dataclass(frozen=True)
+class Voice:
+    data: VoiceData
+    warnings: tuple[str, ...] = ()
+    not_refined: str | None = None
+    """Why it is not a refined voice, if one was asked for."""
 
 
 class VoiceResolver:
-    """Runs on request threads. Making one prepares the default voice, which is never evicted."""
+    """Runs on request threads. A prepared voice outlives the eviction of its model."""
 
     def __init__(
-        self,
-        engine: SpeechEngine[Any],
-        model_name: str,
-        queue: JobQueue,
-        store: VoiceStore,
-        reader: ReferenceReader,
-        fallback: str | None,
+        self, models: Registry, queue: JobQueue, store: VoiceStore, reader: ReferenceReader
     ) -> None:
-        self.engine = engine
-        self.cache = SharedCache[Any](CACHED_VOICES, reader.memory.voice_cache_bytes)
-        self.fitter = StyleFitter(engine, queue, reader)
-        self.names = VoiceNames(engine, store)
-        self._model_name = model_name
+        self.store = store
+        self.reader = reader
+        self.refiner = Refiner(models, queue, store, reader)
+        self._models = models
         self._queue = queue
-        self._store = store
-        self._reader = reader
-        self._fallback = fallback
-        self._default_name = engine.voices[0].name if engine.voices else None
-        if self._default_name:
-            self._default = self._prepare_built_in(self._default_name, FOREGROUND)
-        else:
-            self._default = self._run(Prepare(), FOREGROUND)
+        capacity = reader.memory.voice_cache_bytes
+        self._cache = SharedCache[Voice](capacity, partial(_size_in_cache, capacity))
+
+    def by_name(
+        self, names: VoiceNames, name: str, caller: Caller, *, refine: bool = False
+    ) -> Voice:
+        """Preparing is covered by the fallback too, as a stock voice may not be downloadable."""
+        try:
+            return self.resolve(names.model, names.find(name), caller, refine=refine)
+        except UnknownVoice as unknown:
+            source, warning = self.fall_back(names, unknown)
+        fallback = self.reader.settings.fallback_voice
+        logger.warning("The fallback voice %r speaks in place of %s", fallback, quoted(name))
+        self._queue.observer.voice_substituted()
+        return replace(
+            self.resolve(names.model, source, caller, refine=refine), warnings=(warning,)
+        )
+
+    def fall_back(self, names: VoiceNames, unknown: UnknownVoice) -> tuple[Single | Mix, str]:
+        """The fallback voice, and the warning that goes with it."""
+        if not (fallback := self.reader.settings.fallback_voice):
+            raise unknown
+        try:
+            return names.find(fallback), f"{unknown}, so {quoted(fallback)} speaks"
+        except UnknownVoice:
+            raise UnknownVoice(f"{unknown}, nor its fallback {quoted(fallback)}") from None
 
     def resolve(
-        self,
-        voice_id: str | None,
-        references: Sequence[Recording],
-        caller: Caller,
-        stand_ins: Mapping[str, str] = _NO_STAND_INS,
-    ) -> VoiceData:
-        """The named voice, or else that of the references, or else the default."""
-        if voice_id:
-            return self._or_fallback(partial(self._found, caller=caller), voice_id, stand_ins)
-        uploads = [reference for reference in references if reference.audio]
-        if not uploads:
-            return self._default
-        self._reader.check_sizes(uploads)
-        return self._cached(content_key(uploads), partial(self._prepare, uploads, None), caller)
+        self, model: Model, source: Source, caller: Caller, *, refine: bool = False
+    ) -> Voice:
+        """With `refine`, this waits for refinement."""
+        if isinstance(source, tuple):
+            self.reader.check_sizes(source)
+        if not refine:
+            return self._cached(model, source, self._prepare, caller)
+        if isinstance(source, str | Mix):
+            reason = NOT_FOR_MIXES if isinstance(source, Mix) else NO_RECORDINGS
+        elif isinstance(source, StoredVoice) and model.name in source.styles:
+            reason = None
+        elif isinstance(source, StoredVoice) and model.name in source.not_refined:
+            reason = source.not_refined[model.name]
+        else:
+            return self._cached(model, source, self._refine, caller)
+        return replace(self.resolve(model, source, caller), not_refined=reason)
 
-    def resolve_refined(
-        self,
-        voice_id: str | None,
-        references: Sequence[Recording],
-        caller: Caller,
-        stand_ins: Mapping[str, str] = _NO_STAND_INS,
-    ) -> Refined:
-        """As `resolve`, but this waits for refinement, and tells `caller` of its progress."""
-        self._reader.model.require("refinement", "refine voices")
-        if voice_id:
-            return self._or_fallback(
-                partial(self._refine_found, caller=caller), voice_id, stand_ins
-            )
-        uploads = [reference for reference in references if reference.audio]
-        if not uploads:
-            return Refined(self._default, NO_RECORDINGS)
-        self._reader.check_sizes(uploads)
-        key = content_key(uploads), Refined
-        return self._cached(key, partial(self._refine_uploads, uploads), caller)
-
-    def built_in(self, name: str, caller: Caller) -> VoiceData:
-        """A built-in or stock voice, even if a stored voice has the same name."""
-        if name == self._default_name:
-            return self._default
-        return self._cached(_key(name), partial(self._prepare_built_in, name), caller)
-
-    def undecided(self, caller: Caller) -> VoiceData:
-        """No voice at all, for a model that makes one up from a request's instructions."""
-        return self._cached((), partial(self._run, Prepare()), caller)
-
-    def prepare_ahead(self, name: str) -> None:
+    def prepare_ahead(self, model: Model, name: str, *, evict: bool) -> None:
         """Prepare a voice in the background, unless that would load the recogniser.
 
         Built-in voices that must be cloned wait for their first use: together they would take
         minutes, and push the stored voices out of the model's prompt caches.
         """
-        try:
-            files = self._store.get(name).files
-            wanted = not self._reader.needs_transcripts or all(each.text.strip() for each in files)
-        except UnknownVoice:
-            wanted = self.engine.find_style(name) is not None
-        if wanted:
-            self._found(self.names.find(name, _NO_STAND_INS), BACKGROUND)
+        source = VoiceNames(model, self.store).find(name)
+        if isinstance(source, StoredVoice):
+            wanted = not model.needs_transcripts or all(each.text for each in source.files)
+        else:
+            wanted = self._models.engine(model, BACKGROUND).find_style(name) is not None
+        if wanted and (evict or not self._cache.full):
+            self.resolve(model, source, BACKGROUND)
 
-    def _or_fallback(
-        self, use: Callable[[Single | Mix], T], name: str, stand_ins: Mapping[str, str]
-    ) -> T:
-        """`use` is covered too, because a stock voice may turn out not to be downloadable."""
-        try:
-            return use(self.names.find(name, stand_ins))
-        except UnknownVoice as unknown:
-            if not self._fallback:
-                raise
-            fallback = quoted(self._fallback)
-            try:
-                voice = use(self.names.find(self._fallback, _NO_STAND_INS))
-            except UnknownVoice:
-                raise UnknownVoice(f"{unknown}, nor its fallback {fallback}") from None
-            logger.warning("The fallback voice %s speaks in place of %s", fallback, quoted(name))
-            self._queue.observer.voice_substituted()
-            return voice
-
-    def _found(self, voice: Single | Mix, caller: Caller) -> VoiceData:
-        if isinstance(voice, str):
-            return self.built_in(voice, caller)
-        if isinstance(voice, StoredVoice):
-            return self._cached(_key(voice), partial(self._prepare_stored, voice), caller)
-        key = tuple(map(_key, voice.parts)), voice.shares
-        return self._cached(key, partial(self._prepare_mix, voice), caller)
-
-    def _refine_found(self, voice: Single | Mix, caller: Caller) -> Refined:
-        if not isinstance(voice, StoredVoice):
-            reason = NOT_FOR_MIXES if isinstance(voice, Mix) else NO_RECORDINGS
-            return Refined(self._found(voice, caller), reason)
-        if self._model_name in voice.styles:
-            return Refined(self._found(voice, caller))
-        if self._model_name in voice.not_refined:
-            return Refined(self._found(voice, caller), voice.not_refined[self._model_name])
-        recordings = self._store.recordings(voice)
-        outcome = self.fitter.fit(recordings, caller)
-        try:
-            if self._store.save_outcome(voice, self._model_name, outcome):
-                return self._refine_found(self._store.get(voice.id), caller)
-        except (StorageError, Unavailable) as error:
-            logger.warning("A refinement was not kept with its voice: %s", error)
-        # The folder is read-only, or the voice has changed: this request still gets what it asked.
-        prepare = partial(self._prepare, recordings, outcome.style)
-        prepared = self._cached((voice.id, voice.fingerprint, Refined), prepare, caller)
-        return Refined(prepared, outcome.reason)
-
-    def _refine_uploads(self, uploads: Sequence[Recording], caller: Caller) -> Refined:
-        recordings = self._reader.with_transcripts(uploads, caller)
-        outcome = self.fitter.fit(recordings, caller)
-        return Refined(self._prepare(recordings, outcome.style, caller), outcome.reason)
-
-    def _cached(self, key: Hashable, prepare: Callable[[Caller], T], caller: Caller) -> T:
-        voice: T
-        voice, hit = self.cache.get(key, prepare, caller)
+    def _cached(
+        self, model: Model, source: Source, make: Callable[..., Voice], caller: Caller
+    ) -> Voice:
+        key = model.name, make.__name__, _key(source)
+        voice, hit = self._cache.get(key, partial(make, model, source), caller)
         if not caller.background():
             self._queue.observer.voice_wanted(cached=hit)
         return voice
 
-    def _prepare_stored(self, voice: StoredVoice, caller: Caller) -> VoiceData:
-        style = self._store.style(voice, self._model_name)
-        return self._prepare(self._store.recordings(voice), style, caller)
+    def _prepare(self, model: Model, source: Source, caller: Caller) -> Voice:
+        if isinstance(source, tuple):
+            return self._from_recordings(model, source, None, caller)
+        if isinstance(source, StoredVoice):
+            style = self.store.style(source, model.name)
+            return self._from_recordings(model, self.store.recordings(source), style, caller)
+        engine = self._models.engine(model, caller)
+        if isinstance(source, str):
+            if (style := engine.find_style(source)) is not None:
+                return self._run(model, Prepare(style=style), caller)
+            return self._run(model, Prepare((_built_in_reference(model, source),)), caller)
+        if not isinstance(engine, Mixer):
+            return self._pooled(model, source, engine.sample_rate, caller)
+        voices = [self.resolve(model, part, caller).data for part in source.parts]
+        return self._run(model, Prepare(style=engine.mix(voices, source.shares)), caller)
 
-    def _prepare_built_in(self, name: str, caller: Caller) -> VoiceData:
-        if (style := self.engine.find_style(name)) is not None:
-            return self._prepare((), style, caller)
-        return self._run(Prepare((self._built_in_reference(name),)), caller)
+    def _refine(
+        self, model: Model, source: StoredVoice | tuple[Recording, ...], caller: Caller
+    ) -> Voice:
+        recordings = self.store.recordings(source) if isinstance(source, StoredVoice) else source
+        outcome = self.refiner.refine(model, source, caller)
+        voice = self._from_recordings(model, recordings, outcome.style, caller)
+        return replace(voice, not_refined=outcome.reason)
 
-    def _built_in_reference(self, name: str) -> Reference:
-        listed = any(voice.name == name for voice in self.engine.voices)
-        if listed and (reference := find_reference(name, self._reader.model.installed_languages)):
-            return reference
-        raise UnknownVoice(f"there is no voice {quoted(name)}")
-
-    def _prepare_mix(self, mix: Mix, caller: Caller) -> VoiceData:
-        if not isinstance(self.engine, Mixer):
-            return self._prepare_pooled(mix, caller)
-        voices = [self._found(part, caller) for part in mix.parts]
-        return self._run(Prepare(style=self.engine.mix(voices, mix.shares)), caller)
-
-    def _prepare_pooled(self, mix: Mix, caller: Caller) -> VoiceData:
+    def _pooled(self, model: Model, mix: Mix, sample_rate: int, caller: Caller) -> Voice:
         """A model that only clones gets the recordings of all the parts as those of one voice."""
         if len(set(mix.shares)) > 1:
             raise Unsupported(
-                f"{self._model_name} mixes voices by using their recordings together, so it cannot "
+                f"{model.name} mixes voices by using their recordings together, so it cannot "
                 "weight them as kokoro can: name them as in wren+heron"
             )
-        clips = [self._built_in_reference(part) for part in mix.parts if isinstance(part, str)]
+        clips = [_built_in_reference(model, part) for part in mix.parts if isinstance(part, str)]
         stored = [part for part in mix.parts if isinstance(part, StoredVoice)]
-        recordings = [each for voice in stored for each in self._store.recordings(voice)]
-        with self._reader.references(recordings, caller) as references:
+        recordings = [each for voice in stored for each in self.store.recordings(voice)]
+        with self.reader.references(model, recordings, caller) as references:
             pooled = (*clips, *references)
-            if "dialogue" in self._reader.model.capabilities:  # Each would be another speaker.
-                pooled = (_joined(pooled, self.engine.sample_rate),)
-            return self._run(Prepare(pooled), caller)
+            if "dialogue" in model.capabilities:  # Each would be another speaker.
+                pooled = (_joined(pooled, sample_rate),)
+            return self._run(model, Prepare(pooled), caller)
 
-    def _prepare(
-        self, recordings: Sequence[Recording], style: VoiceData | None, caller: Caller
-    ) -> VoiceData:
-        with self._reader.references(recordings, caller) as references:
-            return self._run(Prepare(references, style), caller)
+    def _from_recordings(
+        self, model: Model, recordings: Sequence[Recording], style: VoiceData | None, caller: Caller
+    ) -> Voice:
+        with self.reader.references(model, recordings, caller) as references:
+            warnings = warnings_about([each.clip for each in references])
+            return replace(self._run(model, Prepare(references, style), caller), warnings=warnings)
 
-    def _run(self, spec: Prepare, caller: Caller) -> VoiceData:
-        voice: VoiceData = self._queue.submit([Task(self.engine, spec)], caller).result()
-        return voice
+    def _run(self, model: Model, spec: Prepare, caller: Caller) -> Voice:
+        engine = self._models.engine(model, caller)
+        return Voice(self._queue.run(engine, spec, Priority.BRIEF, caller))
 
 
-def _key(voice: Single) -> Hashable:
-    return (voice,) if isinstance(voice, str) else (voice.id, voice.fingerprint)
+def _key(source: Source) -> Hashable:
+    if isinstance(source, StoredVoice):
+        return source.id, source.fingerprint
+    if isinstance(source, Mix):
+        return tuple(map(_key, source.parts)), source.shares
+    return source if isinstance(source, str) else content_key(source)
+
+
+def _size_in_cache(capacity: int, voice: Voice) -> int:
+    """Its bytes, within bounds such that the cache holds from 1 to `CACHED_VOICES` voices."""
+    size = sum(array.nbytes for array in voice.data.values())
+    return min(max(size, capacity // CACHED_VOICES), capacity)
+
+
+def _built_in_reference(model: Model, name: str) -> Reference:
+    if (reference := find_reference(name, model.installed_languages)) is None:
+        raise UnknownVoice(f"there is no voice {quoted(name)}")
+    return reference
 
 
 def _joined(references: Sequence[Reference], sample_rate: int) -> Reference:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -61,6 +61,11 @@ class StoredVoice:
     warnings: tuple[str, ...] = field(default=(), compare=False)
     """For whoever has just added the voice. They are not stored."""
 
+    @property
+    def stamp(self) -> Hashable:
+        """Changes when a recording or a transcript does, and not when the voice is renamed."""
+        return tuple((file.stamp, file.text) for file in self.files)
+
 
 class VoiceStore:
     """Safe to use from any thread. Readers take no lock and write nothing."""
@@ -82,6 +87,17 @@ class VoiceStore:
 
     def get(self, voice_id: str) -> StoredVoice:
         return self._read(self._locate(voice_id))
+
+    def follow(self, voice: StoredVoice) -> StoredVoice | None:
+        """The voice as it is now, under any id. None if it is gone, or has other recordings."""
+        with suppress(UnknownVoice):
+            if (present := self.get(voice.id)).stamp == voice.stamp:
+                return present
+        return next((each for each in self.list() if each.stamp == voice.stamp), None)
+
+    def digest(self, voice: StoredVoice) -> str:
+        with _reading(self._locate(voice.id)):
+            return self._digest(voice.files)
 
     def recordings(self, voice: StoredVoice) -> Sequence[Recording]:
         with _reading(self._locate(voice.id)):
@@ -139,22 +155,21 @@ class VoiceStore:
             return self._read(folder)
 
     def save_outcome(self, voice: StoredVoice, model_name: str, outcome: Outcome) -> bool:
-        """Keep what a refinement came to. False if the voice has since changed, moved or gone."""
-        with suppress(UnknownVoice), self._changing(voice.id, "save the style of") as folder:
-            present = self._read(folder)
-            if present.files != voice.files:
+        """Keep what a refinement came to. False if the voice has since changed or gone."""
+        with disk.explained(f"save the style of {quoted(voice.id)}"), disk.exclusive(self.folder):
+            if (present := self.follow(voice)) is None:
                 return False
+            folder, digest = self._locate(present.id), self._digest(present.files)
             path = outcome_path(folder, model_name)
             if outcome.style is None and model_name in present.styles:
                 with suppress(InvalidInput, FileNotFoundError):  # An earlier style is not lost.
-                    if read_header(path).fitted_to == self._digest(voice.files):
+                    if read_header(path).fitted_to == digest:
                         outcome = Outcome(read_outcome(path).style, outcome.reason)
-            disk.replace_file(path, encode_outcome(outcome, self._digest(voice.files)))
+            disk.replace_file(path, encode_outcome(outcome, digest))
             if present.wants_refinement:
                 with _editing(folder) as metadata:
                     metadata.wants_refinement = False
             return True
-        return False
 
     def _names(self) -> Sequence[str]:
         with disk.explained("read the voices folder"):

@@ -10,10 +10,10 @@ from pydantic import field_validator
 
 from sonorant.api.http import context
 from sonorant.api.http.responses import MsgpackResponse
-from sonorant.api.translation import transcription
+from sonorant.api.translation import bare_audio, transcription
 from sonorant.audio.clip import Clip
 from sonorant.errors import InvalidInput, TooLarge
-from sonorant.synthesis import protocol
+from sonorant.synthesis import recogniser
 from sonorant_client.schema import ServeASRRequest, Transcription
 
 MAX_CLIPS = 64
@@ -49,10 +49,12 @@ def asr(
     raise InvalidInput("send either `audio`, a whole file, or `audios`, a list of float16 clips")
 
 
-def _transcribe(audio: bytes | Clip, body: Recognition) -> protocol.Transcription:
-    return context.service().transcribe(
-        audio, body.language, body.prompt, word_times=body.word_timestamps, caller=context.caller()
+def _transcribe(audio: bytes | Clip, body: Recognition) -> recogniser.Transcription:
+    rate = body.sample_rate if "sample_rate" in body.model_fields_set else None
+    options = recogniser.TranscriptionOptions(
+        body.language, body.prompt, body.word_timestamps, bare=bare_audio(body.audio_format, rate)
     )
+    return context.service().transcribe(audio, options, caller=context.caller())
 
 
 def _clips(audios: list[bytes], sample_rate: int) -> list[Clip]:
@@ -69,7 +71,7 @@ def _clips(audios: list[bytes], sample_rate: int) -> list[Clip]:
     return clips
 
 
-def _batch_entry(result: protocol.Transcription) -> dict[str, Any]:
+def _batch_entry(result: recogniser.Transcription) -> dict[str, Any]:
     pauses = (after.start - before.end for before, after in pairwise(result.transcript.phrases))
     return {
         "text": result.transcript.text,

@@ -5,6 +5,7 @@ from typing import Annotated
 from kui.wsgi import Body, HttpResponse, JSONResponse
 
 from sonorant.api.http import context
+from sonorant.api.http.responses import warning_header
 from sonorant.api.translation import reading, speech_request
 from sonorant_client.schema import Reading, ServeTTSRequest
 
@@ -16,6 +17,9 @@ def read(
 
     The segments, words, phonemes and pauses that `/v1/tts` would speak for the same body.
     """
-    segments = context.service().read(speech_request(body), body.text, caller=context.caller())
-    # `pinyin`, `voice` and `rate` are set only where they apply.
-    return JSONResponse(reading(segments).model_dump(exclude_unset=True))
+    request = speech_request(body, context.model_header())
+    segments, warnings = context.service().read(request, body.text, caller=context.caller())
+    # Fields such as `pinyin` and `voice` are set only where they apply.
+    return JSONResponse(
+        reading(segments).model_dump(exclude_unset=True), 200, warning_header(warnings)
+    )

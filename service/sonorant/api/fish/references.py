@@ -1,6 +1,7 @@
 """Fish Speech's `/v1/references` routes, and two of our own for refinement."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Annotated, Any
 
 from kui.wsgi import Body, HttpResponse, JSONResponse, Query, UploadFile, request
@@ -9,19 +10,11 @@ from pydantic import BaseModel
 from sonorant.api.http import context
 from sonorant.api.http.bodies import JSON
 from sonorant.api.http.errors import error_body, explain
-from sonorant.api.http.responses import MsgpackResponse
+from sonorant.api.http.responses import MsgpackResponse, warning_header
 from sonorant.errors import InvalidInput, UnknownVoice, VoiceExists
 from sonorant.voices.ids import quoted
 from sonorant.voices.store import Recording, StoredVoice
 from sonorant_client.schema import VoiceState
-
-_STATES = {
-    "none": "instant",
-    "queued": "refining",
-    "running": "refining",
-    "done": "refined",
-    "failed": "failed",
-}
 
 
 class NewReference(BaseModel, use_attribute_docstrings=True):
@@ -32,6 +25,8 @@ class NewReference(BaseModel, use_attribute_docstrings=True):
     """What the recording says. If empty, the server transcribes it."""
     refine: bool = False
     """Also start fitting the voice more closely, in the background."""
+    replace: bool = False
+    """Take the place of the built-in or stock voice with this id, for every client."""
 
 
 class ReferenceId(BaseModel):
@@ -41,6 +36,7 @@ class ReferenceId(BaseModel):
 class Renaming(BaseModel):
     old_reference_id: str
     new_reference_id: str
+    replace: bool = False
 
 
 def _docs(*fields: str) -> dict[int, Any]:
@@ -58,7 +54,7 @@ def add(
     def store() -> dict[str, Any]:
         recordings = [Recording(body.audio.read(), body.text)]
         voice = context.service().voices.add(
-            body.id, recordings, refine=body.refine, caller=context.caller()
+            body.id, recordings, refine=body.refine, shadow=body.replace, caller=context.caller()
         )
         return _with_warnings(f"added voice {quoted(voice.id)}", voice.warnings)
 
@@ -67,33 +63,34 @@ def add(
 
 def list_ids() -> Annotated[HttpResponse, _docs("success", "message", "reference_ids")]:
     """List the stored voices"""
-    ids = [voice.id for voice in context.service().voices.stored()]
-    return _reply({"success": True, "message": f"{len(ids)} stored", "reference_ids": ids})
+    voices = context.service().voices.stored()
+    fields = _with_warnings(f"{len(voices)} stored", [v.problem for v in voices if v.problem])
+    return _reply({"success": True, **fields, "reference_ids": [voice.id for voice in voices]})
 
 
 def delete(
     body: Annotated[ReferenceId, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", "reference_id")]:
+) -> Annotated[HttpResponse, _docs("success", "message", "reference_id", "warnings")]:
     """Delete a stored voice"""
 
     def remove() -> dict[str, Any]:
-        context.service().voices.delete(_require_id(body.reference_id))
-        return {"message": f"deleted voice {quoted(body.reference_id)}"}
+        warnings = context.service().voices.delete(_require_id(body.reference_id))
+        return _with_warnings(f"deleted voice {quoted(body.reference_id)}", warnings)
 
     return _apply(remove, **body.model_dump())
 
 
 def update(
     body: Annotated[Renaming, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", *Renaming.model_fields, "warnings")]:
+) -> Annotated[HttpResponse, _docs("success", "message", "old_reference_id", "new_reference_id")]:
     """Rename a stored voice"""
 
     def rename() -> dict[str, Any]:
         old, new = _require_id(body.old_reference_id), body.new_reference_id
-        warnings = context.service().voices.rename(old, new)
-        return _with_warnings(f"renamed voice {quoted(old)} to {quoted(new)}", warnings)
+        context.service().voices.rename(old, new, shadow=body.replace)
+        return {"message": f"renamed voice {quoted(old)} to {quoted(new)}"}
 
-    return _apply(rename, **body.model_dump())
+    return _apply(rename, **body.model_dump(exclude={"replace"}))
 
 
 def refine(
@@ -114,11 +111,7 @@ def state(
 
 
 def _state_of(voice: StoredVoice) -> dict[str, Any]:
-    refinement = context.service().voices.refinement(voice)
-    name = _STATES[refinement.state]
-    progress = refinement.progress if name == "refining" else None
-    fields = {"reference_id": voice.id, "state": name, "progress": progress}
-    return VoiceState.model_validate(fields | {"error": refinement.error}).model_dump()
+    return {"reference_id": voice.id, **asdict(context.service().voices.refinement(voice))}
 
 
 def _require_id(voice_id: str) -> str:
@@ -147,9 +140,8 @@ def _apply(change: Callable[[], dict[str, Any]], **ids: str) -> HttpResponse:
 
 
 def _reply(content: dict[str, Any], status: int = 200) -> HttpResponse:
-    if _wants_json():
-        return JSONResponse(content, status, {"Vary": "Accept"})
-    return MsgpackResponse(content, status, {"Vary": "Accept"})
+    headers = {"Vary": "Accept"} | warning_header(content.get("warnings", ()))
+    return (JSONResponse if _wants_json() else MsgpackResponse)(content, status, headers)
 
 
 def _wants_json() -> bool:

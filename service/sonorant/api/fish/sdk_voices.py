@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from sonorant.api.http import context
 from sonorant.api.http.forms import Repeated
+from sonorant.api.http.responses import warning_header
 from sonorant.errors import InvalidInput, UnknownVoice
 from sonorant.voices.folder import Visibility
 from sonorant.voices.ids import caseless
@@ -89,7 +90,7 @@ def create(
         caller=context.caller(),
     )
     warnings = {"warnings": voice.warnings} if voice.warnings else {}
-    return JSONResponse(_entity(voice) | warnings, 201)
+    return JSONResponse(_entity(voice) | warnings, 201, warning_header(voice.warnings))
 
 
 def read(voice_id: Annotated[str, Path()]) -> Annotated[HttpResponse, {200: _VOICE}]:
@@ -115,8 +116,7 @@ def delete(
     voice_id: Annotated[str, Path()],
 ) -> Annotated[HttpResponse, {204: {"description": "The voice is gone."}}]:
     """Delete a stored voice"""
-    context.service().voices.delete(voice_id)
-    return HttpResponse(204)
+    return HttpResponse(204, warning_header(context.service().voices.delete(voice_id)))
 
 
 def _title(voice: StoredVoice) -> str:
@@ -142,7 +142,6 @@ def _built_in(name: str) -> list[dict[str, Any]]:
 
 def _entity(voice: StoredVoice) -> dict[str, Any]:
     """A voice as Fish's SDKs know it. The older SDK requires every one of these fields."""
-    refined = context.service().model.name in voice.styles
     return {
         "_id": voice.id,
         "type": "tts",
@@ -152,7 +151,7 @@ def _entity(voice: StoredVoice) -> dict[str, Any]:
         "visibility": voice.details.visibility,
         # Clients wait for `trained` before they speak, and refinement need not hold them up.
         "state": "failed" if voice.problem else "trained",
-        "train_mode": "full" if refined or voice.wants_refinement else "fast",
+        "train_mode": "full" if voice.styles or voice.wants_refinement else "fast",
         "samples": [
             {"title": file.path.name, "text": file.text, "task_id": "", "audio": ""}
             for file in voice.files

@@ -20,8 +20,8 @@ from sonorant.api.http.errors import explain
 from sonorant.api.http.responses import MsgpackResponse, event_line, unbuffered_response
 from sonorant.api.translation import sampling
 from sonorant.engines.interface import Chat, Codes, Message, Part
-from sonorant.synthesis.protocol import Ending
-from sonorant.synthesis.tokens import check_frames
+from sonorant.scheduling.caller import Priority
+from sonorant.synthesis.tokens import Ending, check_frames
 from sonorant_client.schema import (
     ServeChatRequest,
     ServeMessage,
@@ -62,7 +62,7 @@ def decode(
     service, caller = context.service(), context.caller()
     check_frames(clips)
     size = _REPLY_BYTES_PER_FRAME * sum(codes.shape[1] for codes in clips)
-    request.exit_stack.enter_context(service.memory.claim_for_clip(size, caller))
+    request.exit_stack.enter_context(service.memory.bodies.claim(size, Priority.BULK, caller))
     decoded = service.decode(clips, caller=caller)
     audios = [b"".join(block.astype("<f2").tobytes() for block in blocks) for blocks in decoded]
     return MsgpackResponse({"audios": audios})

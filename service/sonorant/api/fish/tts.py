@@ -20,9 +20,9 @@ from sonorant.api.http.responses import (
     speech_headers,
     whole_audio,
 )
-from sonorant.api.translation import require_timestamps, speech_request
+from sonorant.api.translation import speech_request
 from sonorant.errors import InvalidInput
-from sonorant.synthesis.protocol import SpeechStream
+from sonorant.synthesis.stream import SpeechStream
 from sonorant_client.schema import (
     Alignment,
     ServeReferenceAudio,
@@ -43,7 +43,9 @@ def tts(
 
     In a named voice, in the voice of the reference audio, or in a built-in voice of its language.
     """
-    return audio_response(speech_request(body), body.text, stream=_should_stream(body))
+    return audio_response(
+        speech_request(body, context.model_header()), body.text, stream=_should_stream(body)
+    )
 
 
 def _should_stream(body: ServeTTSRequest) -> bool:
@@ -64,16 +66,18 @@ def with_timestamps(
 
     Each word comes as it was written, with its offset in the text, no later than its audio.
     """
-    require_timestamps(context.service().model)
-    request = replace(speech_request(body), streamed=body.streaming is not False)
+    request = replace(
+        speech_request(body, context.model_header()),
+        streamed=body.streaming is not False,
+        timestamps=True,
+    )
     speech = speak(request, body.text)
     if body.streaming is False:
         chunks, _ = whole_audio(speech, request, body.text)
     else:
         chunks = speech.chunks()
-    response = event_response(_timestamp_events(speech, body.text, chunks))
-    response.headers.update(speech_headers(request, speech))
-    return response
+    events = _timestamp_events(speech, body.text, chunks)
+    return event_response(events, speech_headers(request, speech))
 
 
 def _timestamp_events(speech: SpeechStream, text: str, chunks: Iterator[bytes]) -> Iterator[Event]:
@@ -119,4 +123,6 @@ def invoke(
     body.references.append(
         ServeReferenceAudio(audio=body.reference_audio, text=body.reference_text)
     )
-    return audio_response(speech_request(body), body.text, stream=bool(body.streaming))
+    return audio_response(
+        speech_request(body, context.model_header()), body.text, stream=bool(body.streaming)
+    )

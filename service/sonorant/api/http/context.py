@@ -10,7 +10,7 @@ from kui.wsgi import request
 from sonorant.api.http.keys import Keys
 from sonorant.scheduling.caller import Caller
 from sonorant.settings import Settings
-from sonorant.synthesis.protocol import SpeechService
+from sonorant.synthesis.synthesizer import Synthesizer
 
 PEER_KEY = "sonorant.peer"
 """Where the server puts the `Peer` in the WSGI environment."""
@@ -62,7 +62,7 @@ class Peer(Protocol):
 class AppState:
     """What all the request threads of one app share."""
 
-    service: SpeechService
+    service: Synthesizer
     settings: Settings
     keys: Keys
     live_slots: threading.Semaphore
@@ -74,7 +74,7 @@ def app_state() -> AppState:
     return shared
 
 
-def service() -> SpeechService:
+def service() -> Synthesizer:
     return app_state().service
 
 
@@ -88,5 +88,10 @@ def peer() -> Peer:
 
 
 def caller() -> Caller:
-    """For the service, so that a hang-up ends the work."""
-    return Caller(peer().gone)
+    """For the service, so that a hang-up ends the work, and callers get equal shares."""
+    return Caller(peer().gone, name=request.get(KEY_NAME_KEY) or request.get("REMOTE_ADDR", ""))
+
+
+def model_header() -> str | None:
+    """Fish's SDKs name the model there."""
+    return request.headers.get("model")

@@ -13,13 +13,18 @@ from sonorant import errors
 from sonorant_client.schema import ErrorReply
 
 logger = logging.getLogger(__name__)
+_told = logger.getChild("told")
+"""For what the client is told in full, which a program with no log need not show twice."""
+_told.addHandler(logging.NullHandler())
 
 _STATUSES = (  # subclasses first
     (errors.TooLarge, 413),
     (errors.InvalidInput, 400),
     (errors.UnknownVoice, 404),
+    (errors.UnknownModel, 404),
     (errors.VoiceExists, 409),
     (errors.Unavailable, 503),
+    (errors.ModelError, 503),
     (errors.StorageError, 507),
 )
 OPENAI_PATHS = ("/v1/audio/", "/v1/models")
@@ -41,8 +46,8 @@ def explain(error: Exception) -> tuple[int, str]:
         logger.error("A request failed", exc_info=error)
         return 500, "an internal error; the server's log has the cause"
     status = next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
-    if status in (500, 507):
-        logger.error("A request failed: %s", error)
+    if status in (500, 507) or isinstance(error, errors.ModelError):
+        _told.error("A request failed: %s", error)
     return status, str(error)
 
 
@@ -91,4 +96,6 @@ def no_such_path(error: HTTPException[str]) -> HttpResponse:
 
 def handle(error: Exception) -> HttpResponse:
     headers = error.headers if isinstance(error, HTTPException) else None
+    if isinstance(error, errors.ModelError):  # Clients would otherwise retry a download at once.
+        headers = {"Retry-After": "60"}
     return error_response(*explain(error), headers)

@@ -1,7 +1,7 @@
 """What several API families send: msgpack, server-sent events, and audio, streamed or whole."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -21,9 +21,9 @@ from sonorant.api.http.forms import discard
 from sonorant.api.translation import refinement_outcome, timed_word
 from sonorant.audio.encode import complete
 from sonorant.errors import StorageError, TooLarge
-from sonorant.synthesis.protocol import SpeechStream
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.speech import least_seconds
+from sonorant.synthesis.stream import SpeechStream
 from sonorant_client.schema import TimedWord
 
 Event = Mapping[str, Any]
@@ -31,7 +31,8 @@ Event = Mapping[str, Any]
 EVENT_STREAM = "text/event-stream"
 # Some clients limit a line to 64 KiB, and this much audio stays under that in base64.
 _EVENT_AUDIO_BYTES = 32 * 1024
-_IN_MEMORY_BYTES = 4 * 2**20
+_IN_MEMORY_BYTES = 2**20
+_HEADER_BYTES = 2048
 _BLOCK_BYTES = 64 * 1024
 
 
@@ -42,9 +43,13 @@ class MsgpackResponse(SmallResponse[Any]):
         return ormsgpack.packb(content)
 
 
-def event_response(events: Iterator[Event]) -> HttpResponse:
+def event_response(
+    events: Iterator[Event], headers: Mapping[str, str] | None = None
+) -> HttpResponse:
     """Stream `events`. It waits for the first, so that a failure before it gets an error status."""
-    return unbuffered_response(_lines(chain([next(events)], events)))
+    response = unbuffered_response(_lines(chain([next(events)], events)))
+    response.headers.update(headers or {})
+    return response
 
 
 def unbuffered_response(framed: Iterable[bytes]) -> HttpResponse:
@@ -99,12 +104,19 @@ def speak(request: SpeechRequest, text: str) -> SpeechStream:
 
 
 def speech_headers(request: SpeechRequest, speech: SpeechStream) -> dict[str, str]:
-    """What came of `refine`, and any warnings. Percent-encoded, as they may quote a voice's id."""
-    notes = {
-        "X-Refinement": refinement_outcome(speech) if request.refine else "",
-        "X-Warning": "; ".join(speech.warnings),
-    }
-    return {name: quote(text, " ,:;'()", errors="replace") for name, text in notes.items() if text}
+    refinement = {"X-Refinement": _quoted(refinement_outcome(speech))} if request.refine else {}
+    return refinement | warning_header(speech.warnings)
+
+
+def warning_header(warnings: Sequence[str]) -> dict[str, str]:
+    text = "; ".join(warning.removesuffix(".") for warning in warnings)
+    return {"X-Warning": _quoted(text)} if text else {}
+
+
+def _quoted(text: str) -> str:
+    """A header may quote a voice's id or a text. Proxies refuse a long one."""
+    encoded = quote(text, " ,:;'()", errors="replace")
+    return encoded if len(encoded) <= _HEADER_BYTES else _quoted(text[: len(text) * 3 // 4] + "...")
 
 
 def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpResponse:
@@ -135,14 +147,11 @@ def whole_audio(
 ) -> tuple[Iterator[bytes], int]:
     """The whole file in blocks, with true sizes in its header, and its length in bytes.
 
-    It is spooled to disk beyond a few megabytes, or at once if the budget has no room for those.
+    It is spooled to disk beyond a megabyte.
     """
     if request.format in ("wav", "pcm"):
         _check_size(2 * speech.sample_rate * least_seconds(text, request.speed))
-    claim = context.service().memory.replies.try_claim(_IN_MEMORY_BYTES)
-    file = SpooledTemporaryFile(_IN_MEMORY_BYTES if claim else _BLOCK_BYTES)  # noqa: SIM115
-    if claim:
-        http_request.exit_stack.enter_context(claim)
+    file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
     http_request.exit_stack.callback(discard, file)
     try:
         for chunk in speech.chunks():

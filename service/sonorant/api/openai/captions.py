@@ -10,12 +10,11 @@ from typing import Annotated
 from kui.wsgi import Body, HttpResponse, JSONResponse, StreamResponse
 from pydantic import BaseModel
 
-from sonorant.api.http import context
 from sonorant.api.http.bodies import JSON
-from sonorant.api.http.responses import audio_with_words, speak, whole_audio
+from sonorant.api.http.responses import audio_with_words, speak, speech_headers, whole_audio
 from sonorant.api.openai.speech import SpeechFields, as_speech_request
-from sonorant.api.translation import require_timestamps, timed_word
-from sonorant.synthesis.protocol import SpeechStream
+from sonorant.api.translation import timed_word
+from sonorant.synthesis.stream import SpeechStream
 from sonorant_client.schema import TimedWord
 
 
@@ -46,13 +45,15 @@ def captioned_speech(
     body: Annotated[CaptionedSpeechRequest, Body(exclusive=True)],
 ) -> Annotated[HttpResponse, JSONResponse[200, {}, CaptionedSpeech]]:
     """Speak a text and time its words, for clients of Kokoro-FastAPI"""
-    if body.return_timestamps:
-        require_timestamps(context.service().model)
-    request = replace(as_speech_request(body), streamed=body.stream)
+    request = replace(
+        as_speech_request(body), streamed=body.stream, timestamps=body.return_timestamps
+    )
     speech = speak(request, body.input)
+    headers = speech_headers(request, speech)
     if body.stream:
         lines = _lines(speech, body.return_timestamps)
-        return StreamResponse(chain([next(lines)], lines), 200, {"X-Accel-Buffering": "no"}, JSON)
+        headers["X-Accel-Buffering"] = "no"
+        return StreamResponse(chain([next(lines)], lines), 200, headers, JSON)
     blocks, size = whole_audio(speech, request, body.input)
     words = map(timed_word, speech.marks if body.return_timestamps else ())
     # The audio may be too large to hold in memory, so it is written into its place in the JSON.
@@ -60,7 +61,7 @@ def captioned_speech(
     head, tail = head + quote[:1], quote[1:] + tail
     length = len(head) + 4 * ((size + 2) // 3) + len(tail)
     pieces = chain([head], _in_base64(blocks), [tail])
-    return StreamResponse(pieces, 200, {"Content-Length": str(length)}, JSON)
+    return StreamResponse(pieces, 200, headers | {"Content-Length": str(length)}, JSON)
 
 
 def _lines(speech: SpeechStream, timed: bool) -> Iterator[bytes]:

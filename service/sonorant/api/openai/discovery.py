@@ -1,7 +1,4 @@
-"""What the clients of OpenAI, Xinference and Open WebUI ask first: models, voices and keys.
-
-No route selects a model by its name.
-"""
+"""What the clients of OpenAI, Xinference and Open WebUI ask first: models, voices and keys."""
 
 from typing import Annotated, Literal
 
@@ -9,6 +6,8 @@ from kui.wsgi import HttpResponse, JSONResponse, Path
 from pydantic import BaseModel
 
 from sonorant.api.http import context
+from sonorant.engines.catalogue import RECOGNISER
+from sonorant.models.choice import named
 
 _OPENAI_MODEL_NAMES = ("tts-1", "whisper-1")
 
@@ -19,7 +18,7 @@ class ModelCard(BaseModel, use_attribute_docstrings=True, protected_namespaces=(
     created: int = 0
     owned_by: str = "sonorant"
     model_name: str
-    """The speech model that is loaded."""
+    """The served model that this name stands for."""
     model_type: Literal["audio"] = "audio"
     """By this, Xinference's client knows which calls the model takes."""
     model_ability: tuple[str, ...] = ("text2audio", "audio2text")
@@ -33,11 +32,10 @@ class ModelList(BaseModel):
 def list_models() -> Annotated[HttpResponse, JSONResponse[200, {}, ModelList]]:
     """List the models
 
-    The loaded model, then the names that OpenAI's clients look for.
+    Those that are served, the default first, then the names that OpenAI's clients look for.
     """
-    loaded = context.service().model.name
-    cards = [ModelCard(id=name, model_name=loaded) for name in (loaded, *_OPENAI_MODEL_NAMES)]
-    return JSONResponse(ModelList(data=cards).model_dump())
+    names = *(model.name for model in context.service().models), *_OPENAI_MODEL_NAMES
+    return JSONResponse(ModelList(data=list(map(_card, names))).model_dump())
 
 
 def describe_model(
@@ -45,18 +43,23 @@ def describe_model(
 ) -> Annotated[HttpResponse, JSONResponse[200, {}, ModelCard]]:
     """Describe a model
 
-    Every name means the loaded model, so a client can keep the one that it was set up with.
+    A name that Sonorant does not know means the default, so a client can keep the one that it has.
     """
-    card = ModelCard(id=model_id, model_name=context.service().model.name)
-    return JSONResponse(card.model_dump())
+    return JSONResponse(_card(model_id).model_dump())
+
+
+def _card(name: str) -> ModelCard:
+    served = context.service().models
+    model = RECOGNISER if name == "whisper-1" else named(served, name) or served[0]
+    return ModelCard(id=name, model_name=model.name)
 
 
 def list_speech_models() -> Annotated[
     HttpResponse, {200: {"description": "`models`, each with an `id` and a `name`."}}
 ]:
-    """Name the speech model, for Open WebUI"""
-    name = context.service().model.name
-    return JSONResponse({"models": [{"id": name, "name": name}]})
+    """Name the speech models, for Open WebUI"""
+    names = [model.name for model in context.service().models]
+    return JSONResponse({"models": [{"id": name, "name": name} for name in names]})
 
 
 class ClusterAuth(BaseModel):

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
@@ -11,7 +10,6 @@ from kui.wsgi import Body, HttpResponse
 from kui.wsgi import request as http_request
 from pydantic import BaseModel, Field, model_validator
 
-from sonorant.api.http import context
 from sonorant.api.http.responses import (
     Event,
     audio_docs,
@@ -19,16 +17,16 @@ from sonorant.api.http.responses import (
     audio_slices,
     event_response,
     speak,
+    speech_headers,
 )
 from sonorant.api.openai.extensions import KokoroFastAPIFields, XinferenceFields
 from sonorant.api.translation import speech_request
-from sonorant.errors import UnknownVoice
-from sonorant.synthesis.protocol import SpeechStream
 from sonorant.synthesis.request import MAX_SPEED, MIN_SPEED, SpeechRequest
+from sonorant.synthesis.stream import SpeechStream
 from sonorant_client.schema import AudioFormat, Prosody, ServeTTSRequest
 
 _SAMPLE_RATE, _TELEPHONE_RATE = 24_000, 8_000
-STAND_INS = MappingProxyType(
+ALIASES = MappingProxyType(
     {
         "alloy": "wren",
         "ash": "finch",
@@ -62,6 +60,8 @@ class CustomVoice(BaseModel):
 class SpeechFields(XinferenceFields, KokoroFastAPIFields):
     input: str
     """The text to speak."""
+    model: str | None = None
+    """One that is served. A name such as `tts-1` leaves the choice to the server."""
     voice: str | CustomVoice = ""
     """A voice's id, one of OpenAI's names, or a mix. If empty, one of the text's language."""
     response_format: AudioFormat = "mp3"
@@ -103,11 +103,12 @@ def create_speech(
 ) -> Annotated[HttpResponse, audio_docs()]:
     """Speak a text, for clients of OpenAI, Xinference and Kokoro-FastAPI
 
-    The body is JSON, or a multipart form if it has a recording. `model` may be any name.
+    The body is JSON, or a multipart form if it has a recording.
     """
     request = as_speech_request(body)
     if body.stream_format == "sse":
-        return event_response(_events(speak(request, body.input)))
+        speech = speak(request, body.input)
+        return event_response(_events(speech), speech_headers(request, speech))
     return audio_response(request, body.input, stream=_should_stream(body))
 
 
@@ -117,8 +118,9 @@ def as_speech_request(body: SpeechFields) -> SpeechRequest:
     usual_rate = _TELEPHONE_RATE if body.response_format in ("mulaw", "alaw") else _SAMPLE_RATE
     tts = ServeTTSRequest(
         text=body.input,
+        model=body.model,
         references=references,
-        reference_id=kwargs.reference_id or (None if references else _voice_id(voice)),
+        reference_id=kwargs.reference_id or (None if references else voice),
         language=body.language or body.lang_code or kwargs.language,
         normalize=body.normalization_options.normalize and kwargs.normalize,
         instructions=body.instructions or kwargs.instruct_text,
@@ -135,18 +137,7 @@ def as_speech_request(body: SpeechFields) -> SpeechRequest:
         format=body.response_format,
         sample_rate=body.sample_rate or usual_rate,
     )
-    return replace(speech_request(tts), volume_db=body.volume_db, stand_ins=dict(STAND_INS))
-
-
-def _voice_id(name: str) -> str | None:
-    """The voice that a request means by `name`, or None for the default."""
-    if name not in STAND_INS:
-        return name or None
-    library = context.service().voices
-    with suppress(UnknownVoice):
-        return library.get(name).id
-    built_in = {voice.name for voice in library.built_in()}
-    return STAND_INS[name] if STAND_INS[name] in built_in else None
+    return replace(speech_request(tts), volume_db=body.volume_db, aliases=dict(ALIASES))
 
 
 def _should_stream(body: OpenAISpeechRequest) -> bool:

@@ -1,5 +1,6 @@
 """OpenAI's `/v1/audio/transcriptions` and `/v1/audio/translations`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from kui.wsgi import Body, HttpResponse, JSONResponse, PlainTextResponse, UploadFile
@@ -8,15 +9,16 @@ from pydantic import AliasChoices, BaseModel, Field
 from sonorant.api.http import context
 from sonorant.api.http.forms import Repeated
 from sonorant.api.http.responses import event_response
-from sonorant.api.translation import transcription
+from sonorant.api.translation import bare_audio, transcription
 from sonorant.errors import InvalidInput, Unsupported
+from sonorant.synthesis.recogniser import TranscriptionOptions
 from sonorant.text.subtitles import Cue, format_subtitles
-from sonorant_client.schema import Transcription
+from sonorant_client.schema import BareFormat, Transcription
 
 _Format = Literal["json", "text", "srt", "vtt", "verbose_json"]
 _Granularity = Literal["segment", "word"]
-_Granularities = Annotated[list[_Granularity] | _Granularity, Repeated]
-_Strings = Annotated[list[str] | str, Repeated]
+_Granularities = Annotated[list[_Granularity], Repeated]
+_Strings = Annotated[list[str], Repeated]
 _TRANSCRIPT = {"description": "The text, in `response_format`."}
 
 
@@ -27,7 +29,11 @@ def _list_field(name: str) -> Any:
 
 class OpenAITranslationRequest(BaseModel, use_attribute_docstrings=True):
     file: UploadFile
-    """A whole audio file."""
+    """A whole audio file, or bare samples if `audio_format` says which."""
+    audio_format: BareFormat | None = None
+    """For mono samples with no header. `pcm` is 16-bit little-endian."""
+    sample_rate: int | None = None
+    """Of those samples, in Hz. For `mulaw` and `alaw` it is 8,000 if left out."""
     prompt: str = ""
     """Names and terms in it guide the spelling."""
     response_format: _Format = "json"
@@ -55,26 +61,25 @@ def create_transcription(
     """
     _check_supported(body)
     word_times = "word" in body.granularities
-    result = context.service().transcribe(
-        body.file.read(),
-        body.language or ",".join(body.languages) or None,
-        body.prompt or None,
-        word_times=word_times,
-        caller=context.caller(),
-    )
+    language = body.language or ",".join(body.languages) or None
+    result = _transcribe(body, TranscriptionOptions(language, word_times=word_times))
     if body.stream:
-        return _as_events(result.transcript.text)
-    return _formatted(transcription(result), body.response_format, "transcribe", word_times)
+        return _as_events(result.text)
+    return _formatted(result, body.response_format, "transcribe", word_times)
 
 
 def create_translation(
     body: Annotated[OpenAITranslationRequest, Body(exclusive=True)],
 ) -> Annotated[HttpResponse, {200: _TRANSCRIPT}]:
     """Write speech in English, whatever its language"""
-    result = context.service().transcribe(
-        body.file.read(), None, body.prompt or None, translate=True, caller=context.caller()
-    )
-    return _formatted(transcription(result), body.response_format, "translate", False)
+    result = _transcribe(body, TranscriptionOptions(translate=True))
+    return _formatted(result, body.response_format, "translate", False)
+
+
+def _transcribe(body: OpenAITranslationRequest, options: TranscriptionOptions) -> Transcription:
+    bare = bare_audio(body.audio_format, body.sample_rate)
+    options, caller = replace(options, prompt=body.prompt or None, bare=bare), context.caller()
+    return transcription(context.service().transcribe(body.file.read(), options, caller=caller))
 
 
 def _check_supported(body: OpenAITranscriptionRequest) -> None:

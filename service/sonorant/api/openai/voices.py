@@ -8,6 +8,7 @@ from kui.wsgi import Body, HttpResponse, JSONResponse, UploadFile, request
 from pydantic import BaseModel, Field
 
 from sonorant.api.http import access, context
+from sonorant.api.http.responses import warning_header
 from sonorant.api.translation import listed_voices
 from sonorant.voices.store import Details, Recording
 from sonorant_client.schema import ListedVoice
@@ -55,4 +56,5 @@ def create_voice(
     )
     created = {"id": voice.id, "name": body.name, "created_at": int(time.time())}
     warnings = {"warnings": voice.warnings} if voice.warnings else {}
-    return JSONResponse({"object": "audio.voice", **created, **warnings})
+    headers = warning_header(voice.warnings)
+    return JSONResponse({"object": "audio.voice", **created, **warnings}, 200, headers)

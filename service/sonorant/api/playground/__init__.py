@@ -42,12 +42,12 @@ def page() -> Annotated[HttpResponse, {200: {"description": "A web page."}}]:
 
 def _server_info() -> str:
     """What the page adapts its controls to."""
-    service = context.service()
+    models = context.service().models
     return json.dumps(
         {
-            "model": service.model.name,
-            "languages": service.model.languages,
-            "canRefine": "refinement" in service.model.capabilities,
+            "model": ", ".join(model.name for model in models),
+            "languages": list(dict.fromkeys(tag for model in models for tag in model.languages)),
+            "canRefine": any("refinement" in model.capabilities for model in models),
             "needsKey": context.settings().needs_key,
             "maxBodyBytes": context.settings().max_body_bytes,
             "maxReferenceSeconds": context.settings().max_reference_seconds,

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
-from typing import Any, Concatenate, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import ray
@@ -20,14 +20,12 @@ from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, RequestCancelledError
 
 from sonorant.errors import InvalidInput, ModelError, Unavailable
-from sonorant.scheduling.caller import CANCELLED, FOREGROUND, Caller
-from sonorant.server.cluster.replica import WINDOW, Credit, End, Invocation, P, Replica, deliver
+from sonorant.scheduling.caller import CANCELLED, Caller
+from sonorant.server.cluster.replica import WINDOW, Credit, End, Invocation, Replica, deliver
 from sonorant.settings import Settings
-from sonorant.synthesis.protocol import UNHEALTHY, Health, SpeechService
+from sonorant.synthesis.synthesizer import UNHEALTHY, Health, Synthesizer
 
 logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 PLACEMENT_SECONDS = 30
 _WATCH_SECONDS = 1.0
@@ -140,7 +138,7 @@ class Application:
     """Safe to use from any thread. One of its own starts the replicas and watches them."""
 
     def __init__(
-        self, build: Callable[[], SpeechService], settings: Settings, scaling: Scaling
+        self, build: Callable[[], Synthesizer], settings: Settings, scaling: Scaling
     ) -> None:
         self._name = scaling.name
         self._replicas = serve.deployment(
@@ -185,20 +183,6 @@ class Application:
         routing_id = str(zlib.crc32(voice_key) % _ROUTING_IDS) if voice_key else ""
         handle = self._handle.result().options(multiplexed_model_id=routing_id)
         return Call(handle, invocation, caller)
-
-    def ask(
-        self,
-        voice_key: bytes,
-        method: Callable[Concatenate[Any, P], T],
-        /,
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
-        """Call a protocol's method on a replica, and wait for what it returns."""
-        answer: T
-        caller: Any = kwargs.get("caller", FOREGROUND)
-        (answer,) = self.call(voice_key, Invocation.of(method, *args, **kwargs), caller).items()
-        return answer
 
     def _run(self) -> None:
         try:

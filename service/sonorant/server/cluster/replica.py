@@ -5,24 +5,26 @@ Only the messages defined here cross between the two. They are plain data, and c
 
 import asyncio
 import pickle
-from collections.abc import AsyncIterator, Callable, Generator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from threading import Event, Semaphore
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any
 
 import ray
 from ray import serve
 
-from sonorant.engines.interface import Usage, WordMark
+from sonorant.engines.allocator import keep_freed_memory
+from sonorant.engines.interface import WordMark
+from sonorant.engines.threads import spin_briefly
 from sonorant.errors import SonorantError
 from sonorant.scheduling.caller import Caller
-from sonorant.synthesis.protocol import SpeechService, SpeechStream, VoiceService
-from sonorant.synthesis.speech import Speech
+from sonorant.synthesis.stream import SpeechStream
+from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.voices.resolver import CACHED_VOICES
 
-P = ParamSpec("P")
+_MIRRORED = "format", "sample_rate", "frames", "usage", "not_refined", "warnings"
 
 WINDOW = 8
 """How many items a replica may send beyond those that the front has read."""
@@ -30,28 +32,14 @@ WINDOW = 8
 
 @dataclass(frozen=True)
 class Invocation:
-    """To the replica: a call of a method of one of the protocols in `synthesis/protocol.py`."""
+    """To the replica: a call of a method of its `service`, its `voices` or this call's `speech`."""
 
-    protocol: str
+    target: str
     method: str
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
-    takes_caller: bool
-
-    @classmethod
-    def of(
-        cls, method: Callable[Concatenate[Any, P], object], /, *args: P.args, **kwargs: P.kwargs
-    ) -> Self:
-        """As in `of(SpeechStream.feed, "Hello")`. The type checker holds the arguments to it."""
-        protocol, name = method.__qualname__.split(".")
-        # A caller watches a socket of the front's, so the replica puts its own in that place.
-        sent = {key: value for key, value in kwargs.items() if key != "caller"}
-        return cls(protocol, name, args, sent, takes_caller="caller" in kwargs)
-
-    def apply(self, targets: Mapping[str, object], caller: Caller) -> Any:
-        """`targets` has an object for the name of each protocol."""
-        method = getattr(targets[self.protocol], self.method)
-        return method(*self.args, **self.kwargs, **{"caller": caller} if self.takes_caller else {})
+    caller_name: str | None = None
+    """If the method takes a caller. The front's watches a socket, so the replica makes its own."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +55,7 @@ class SpeechUpdate:
 
     chunk: bytes
     new_marks: list[WordMark]
-    sample_rate: int
-    frames: int
-    progress: float
-    usage: Usage
-    not_refined: str | None
-    warnings: Sequence[str]
+    state: Mapping[str, Any]
 
 
 class End:
@@ -82,14 +65,10 @@ class End:
 class ServedCall:
     """The replica's end of one call. `items` runs on a thread of its own, and the rest on Ray's."""
 
-    def __init__(self, service: SpeechService) -> None:
-        self._targets: dict[str, object] = {
-            SpeechService.__name__: service,
-            VoiceService.__name__: service.voices,
-        }
+    def __init__(self, service: Synthesizer) -> None:
+        self._targets: dict[str, object] = {"service": service, "voices": service.voices}
         self._credit = Semaphore(WINDOW)
         self._ended = Event()
-        self._caller = Caller(self._ended.is_set)
 
     def items(self, invocation: Invocation) -> Generator[object]:
         """Serve's streams buffer without limit, so each item waits for credit from the front."""
@@ -105,16 +84,23 @@ class ServedCall:
         if isinstance(message, Credit):
             self._credit.release(message.items)
         else:
-            message.apply(self._targets, self._caller)
+            self._apply(message)
 
     def end(self) -> None:
         self._ended.set()
         self._credit.release()
 
+    def _apply(self, invocation: Invocation) -> Any:
+        kwargs = dict(invocation.kwargs)
+        if invocation.caller_name is not None:
+            kwargs["caller"] = Caller(self._ended.is_set, name=invocation.caller_name)
+        method = getattr(self._targets[invocation.target], invocation.method)
+        return method(*invocation.args, **kwargs)
+
     def _results(self, invocation: Invocation) -> Generator[object]:
-        result = invocation.apply(self._targets, self._caller)
-        if isinstance(result, Speech):
-            self._targets[SpeechStream.__name__] = result
+        result = self._apply(invocation)
+        if isinstance(result, SpeechStream):
+            self._targets["speech"] = result
             yield from _updates(result)
         elif isinstance(result, Generator):
             yield from result
@@ -123,16 +109,17 @@ class ServedCall:
 
 
 def _updates(speech: SpeechStream) -> Generator[SpeechUpdate]:
-    """One for each chunk, between one that says that the voice is prepared and a closing one."""
+    """One when it is open, one when it has started, one for each chunk, and a closing one."""
     sent = 0
 
     def update(chunk: bytes) -> SpeechUpdate:
         nonlocal sent
         marks, sent = speech.marks[sent:], len(speech.marks)
-        state = speech.sample_rate, speech.frames, speech.progress, speech.usage
-        return SpeechUpdate(chunk, marks, *state, speech.not_refined, speech.warnings)
+        return SpeechUpdate(chunk, marks, {name: getattr(speech, name) for name in _MIRRORED})
 
     with speech:
+        yield update(b"")
+        speech.start()
         yield update(b"")
         yield from map(update, speech.chunks())
         yield update(b"")
@@ -141,11 +128,13 @@ def _updates(speech: SpeechStream) -> Generator[SpeechUpdate]:
 class Replica:
     """The class that Serve deploys."""
 
-    def __init__(self, build: Callable[[], SpeechService]) -> None:
+    def __init__(self, build: Callable[[], Synthesizer]) -> None:
         self.calls: dict[str, ServedCall] = {}
+        spin_briefly()
         self._service = build()
         self._service.start()
         self._service.wait_until_ready()
+        keep_freed_memory()
 
     def check_health(self) -> None:
         """Serve replaces a replica whose check raises."""

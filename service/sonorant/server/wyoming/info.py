@@ -5,11 +5,9 @@ from typing import Any
 
 from wyoming.info import AsrModel, AsrProgram, Attribution, Info, TtsProgram, TtsVoice
 
-from sonorant.synthesis.protocol import SpeechService
+from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.voices.ids import readable
 
-DEFAULT_VOICE = "<default>"
-"""For a model with no built-in voices: Home Assistant needs one. No stored voice can have it."""
 _PROGRAM = "Sonorant"
 # Written out because the library that has this table takes seconds to import.
 _WHISPER_LANGUAGES = """
@@ -20,10 +18,9 @@ _WHISPER_LANGUAGES = """
 """
 
 
-def describe(service: SpeechService, asr_model: str) -> Info:
-    """This raises until the model is ready, so that no client keeps a list without its voices."""
+def describe(service: Synthesizer, asr_model: str) -> Info:
     tts = TtsProgram(
-        **_artifact(_PROGRAM, service.model.name),
+        **_artifact(_PROGRAM, ", ".join(model.name for model in service.models)),
         voices=_voices(service),
         supports_synthesize_streaming=True,
     )
@@ -33,16 +30,17 @@ def describe(service: SpeechService, asr_model: str) -> Info:
     return Info(tts=[tts], asr=[AsrProgram(**_artifact(_PROGRAM, name), models=[whisper])])
 
 
-def _voices(service: SpeechService) -> list[TtsVoice]:
+def _voices(service: Synthesizer) -> list[TtsVoice]:
     """Home Assistant shows a voice's description in place of its name, under its languages."""
-    spoken = service.model.installed_languages
+    spoken = tuple(dict.fromkeys(t for model in service.models for t in model.installed_languages))
     listed: dict[str, tuple[str, tuple[str, ...]]] = {}
-    for voice in service.voices.built_in():
-        if voice.language in (None, *spoken):
-            languages = (voice.language,) if voice.language else spoken
+    built_in = service.voices.built_in()
+    # The default voice speaks the languages that have no voice, or nobody could choose them.
+    left_over = tuple(tag for tag in spoken if all(voice.language != tag for voice in built_in))
+    for voice in built_in:
+        own = (voice.language,) if voice.language in spoken else ()
+        if languages := own + (left_over if voice is built_in[0] or not voice.language else ()):
             listed[voice.name] = f"{voice.name}: {voice.description}", languages
-    if not listed:
-        listed[DEFAULT_VOICE] = "Default", spoken
     for stored in service.voices.stored():
         listed[readable(stored.id)] = readable(stored.details.title or stored.id), spoken
     return [

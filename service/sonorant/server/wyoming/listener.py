@@ -15,7 +15,7 @@ from sonorant.server.sockets import POLL_SECONDS, ClientSocket, Listener
 from sonorant.server.wyoming.connection import Connection
 from sonorant.server.wyoming.session import Session
 from sonorant.settings import Settings, is_loopback
-from sonorant.synthesis.protocol import SpeechService
+from sonorant.synthesis.synthesizer import Synthesizer
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 class WyomingServer:
     """Binds when made, serves when entered, drains when left. The caller owns the service."""
 
-    def __init__(self, service: SpeechService, settings: Settings, metrics: Metrics) -> None:
+    def __init__(self, service: Synthesizer, settings: Settings, metrics: Metrics) -> None:
         self._service = service
         self._settings = settings
         self._metrics = metrics

@@ -7,6 +7,7 @@ import wave
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 from typing import Annotated
 
@@ -28,15 +29,16 @@ from wyoming.tts import (
 from sonorant.api.http.errors import explain
 from sonorant.api.http.metering import BodyMeter
 from sonorant.errors import InvalidInput, TooLarge, Unavailable
-from sonorant.scheduling.caller import Caller
+from sonorant.scheduling.caller import BACKGROUND, Caller
 from sonorant.server.logs import Outcome, RequestRecord, log_request, logging_for, request_id
 from sonorant.server.metrics import Metrics
 from sonorant.server.wyoming.connection import Connection, HungUp
-from sonorant.server.wyoming.info import DEFAULT_VOICE, describe
+from sonorant.server.wyoming.info import describe
 from sonorant.settings import Settings
-from sonorant.synthesis.live_text import LiveText
-from sonorant.synthesis.protocol import SpeechService, SpeechStream
+from sonorant.synthesis.recogniser import TranscriptionOptions
 from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.stream import SpeechStream
+from sonorant.synthesis.synthesizer import Synthesizer
 
 _SAMPLE_RATE = 24_000
 """Kokoro's own. Home Assistant converts it to what each speaker takes."""
@@ -55,25 +57,31 @@ class _PcmFormat(BaseModel):
     width: Annotated[int, Field(ge=1, le=4)]
     channels: Annotated[int, Field(ge=1, le=32)]
 
+    @property
+    def bytes_a_second(self) -> int:
+        return self.rate * self.width * self.channels
+
 
 class Session:
     """Runs on its connection's thread. Any failure ends the connection."""
 
     def __init__(
-        self, connection: Connection, service: SpeechService, settings: Settings, metrics: Metrics
+        self, connection: Connection, service: Synthesizer, settings: Settings, metrics: Metrics
     ) -> None:
         self._connection = connection
         self._service = service
         self._settings = settings
         self._metrics = metrics
-        self._caller = Caller(connection.gone)
+        self._caller = Caller(connection.gone, name=f"wyoming {connection.client}")
+        # This port has no keys, so its uploads give way to those of the port that has.
+        giving_way = replace(self._caller, background=BACKGROUND.background)
+        self._meter = BodyMeter(service.memory, settings, giving_way)
+        connection.count_received = self._meter.add
 
     def run(self, stopping: threading.Event) -> None:
         with closing(self._connection):
             while self._connection.wait_for_event(self._settings.idle_timeout, stopping.is_set):
-                meter = BodyMeter(self._service.memory, self._settings, self._caller)
-                self._connection.count_received = meter.add
-                with logging_for(request_id("")), closing(meter):
+                with logging_for(request_id("")), closing(self._meter):
                     if not self._serve_request():
                         return
 
@@ -144,12 +152,11 @@ class Session:
         self._connection.write(Pong(_PING.validate_python(event.data).text))
 
     def _events(self, timeout: float, done: Callable[[], bool] = lambda: False) -> Iterator[Event]:
-        """The rest of a request's events, with pings answered on the way."""
+        """The rest of a request's events. Pings are answered on the way."""
         while self._connection.wait_for_event(timeout, done):
             if Ping.is_type((event := self._connection.read()).type):
                 self._ping(event)
-            else:
-                yield event
+            yield event
         if not done():
             raise HTTPException(408, content=f"no event came for {timeout:g} s")
 
@@ -157,57 +164,42 @@ class Session:
 
     def _synthesize(self, event: Event) -> None:
         body = _SYNTHESIZE.validate_python(event.data)
-        request = self._speech_request(body.voice)
+        request = _speech_request(body.voice)
         with self._service.speak(request, body.text, caller=self._caller) as speech:
             self._send_audio(speech)
 
     def _synthesize_stream(self, event: Event) -> None:
         """A second thread receives the text while this one sends the audio."""
-        request = self._speech_request(_SYNTHESIZE_START.validate_python(event.data).voice)
-        text = LiveText(self._settings.live_max_pending_text)
+        request = _speech_request(_SYNTHESIZE_START.validate_python(event.data).voice)
+        received, over = threading.Event(), threading.Event()
         # Until the text has ended, it is the receiving thread that notices a hang-up.
-        caller = Caller(lambda: text.cancelled or (text.ended and self._connection.gone()))
-        with ThreadPoolExecutor(1, "sonorant-wyoming-text") as pool:
-            receiving = pool.submit(self._receive_text, text)
+        caller = replace(self._caller, gone=lambda: received.is_set() and self._connection.gone())
+        with (
+            self._service.open(request, caller=caller) as speech,
+            ThreadPoolExecutor(1, "sonorant-wyoming-text") as pool,
+        ):
+            receiving = pool.submit(self._receive_text, speech, over)
+            receiving.add_done_callback(lambda _: received.set())
             try:
-                with self._service.open(request, caller=caller) as speech:
-                    text.attach(speech)
-                    self._send_audio(speech)
+                self._send_audio(speech)
             finally:
-                text.cancel()
+                over.set()
                 receiving.result()  # Its failure cancels the speech, so it is the real cause.
         self._connection.write(SynthesizeStopped())
 
-    def _receive_text(self, text: LiveText) -> None:
+    def _receive_text(self, speech: SpeechStream, over: threading.Event) -> None:
         try:
             # Among the events that are skipped is `synthesize`, which repeats the whole text.
-            for event in self._events(self._settings.live_idle_timeout, lambda: text.cancelled):
+            for event in self._events(self._settings.live_idle_timeout, over.is_set):
                 if SynthesizeChunk.is_type(event.type):
-                    text.feed(_SYNTHESIZE_CHUNK.validate_python(event.data).text)
+                    speech.feed(_SYNTHESIZE_CHUNK.validate_python(event.data).text)
                 elif SynthesizeStop.is_type(event.type):
-                    text.end()
+                    speech.end()
                     return
+                self._meter.close()
         except Exception:
-            text.cancel()
+            speech.close()
             raise
-
-    def _speech_request(self, voice: SynthesizeVoice | None) -> SpeechRequest:
-        voice = voice or SynthesizeVoice()
-        return SpeechRequest(
-            voice_id=None if voice.name == DEFAULT_VOICE else voice.name,
-            language=voice.language or self._language_of(voice.name),
-            format="pcm",
-            sample_rate=_SAMPLE_RATE,
-        )
-
-    def _language_of(self, name: str | None) -> str | None:
-        """Home Assistant sends no language, and replies as short as "21" would pass for English.
-
-        An English voice needs no such help, and is left to detect other languages.
-        """
-        voices = self._service.voices.built_in()
-        language = next((voice.language for voice in voices if voice.name == name), None)
-        return None if language is None or language.startswith("en") else language
 
     def _send_audio(self, speech: SpeechStream) -> None:
         self._connection.write(AudioStart(speech.sample_rate, width=2, channels=1))
@@ -223,9 +215,8 @@ class Session:
         prompt = ", ".join([*(body.transcript_terms or ()), *(body.transcript_names or ())])
         reply = Transcript("")
         if wav := self._receive_audio(first):
-            result = self._service.transcribe(
-                wav, body.language, prompt or None, caller=self._caller
-            )
+            options = TranscriptionOptions(body.language, prompt or None)
+            result = self._service.transcribe(wav, options, caller=self._caller)
             reply = Transcript(result.transcript.text, language=result.transcript.language)
         self._connection.write(reply)
 
@@ -241,14 +232,21 @@ class Session:
                     raise InvalidInput("the audio's format changed between two chunks")
                 pcm += event.payload or b""
                 self._check_length(len(pcm), layout)
+            # A microphone sends no faster than it records. Pings earn no time.
+            self._meter.check_deadline(len(pcm) / layout.bytes_a_second if layout else 0.0)
         return _as_wav(pcm, layout) if layout and pcm else None
 
     def _check_length(self, size: int, layout: _PcmFormat) -> None:
         seconds = self._settings.max_transcription_seconds
-        if size > seconds * layout.rate * layout.width * layout.channels:
+        if size > seconds * layout.bytes_a_second:
             raise TooLarge(f"the audio is longer than the limit of {seconds:g} s")
         if size > (limit := self._settings.max_body_bytes):
             raise TooLarge(f"the audio is over this server's limit of {limit:,} bytes")
+
+
+def _speech_request(voice: SynthesizeVoice | None) -> SpeechRequest:
+    name, language = (voice.name, voice.language) if voice else (None, None)
+    return SpeechRequest(voice_id=name, language=language, format="pcm", sample_rate=_SAMPLE_RATE)
 
 
 def _as_wav(pcm: bytearray, layout: _PcmFormat) -> bytes:

@@ -1,7 +1,7 @@
 """zibai, with the deadlines, hang-up detection, connection limits and upgrades that it lacks.
 
 The rest of the server sees an `HttpServer`, which hands it an `Exchange` for each request, and a
-`RawStream` if it takes the connection over. Nothing outside this package imports zibai.
+`ClientSocket` if it takes the connection over. Nothing outside this package imports zibai.
 
 zibai has no hooks for any of this, so it is given subclasses of `socket.socket`. That relies on
 behaviour which zibai does not promise, and is why its version is pinned:

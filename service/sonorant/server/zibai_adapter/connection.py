@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-RawStream = ClientSocket
-"""A connection that has left HTTP."""
-
 
 class ReadTimeout(ConnectionAbortedError):
     """A read passed its deadline. It is not a `TimeoutError`, which zibai would retry."""

@@ -14,8 +14,8 @@ from zibai.core import serve  # type: ignore[import-untyped]
 
 from sonorant.errors import InvalidInput, TooLarge
 from sonorant.server.metrics import Metrics
-from sonorant.server.sockets import SEND_STALL_SECONDS, UNWIND_SECONDS
-from sonorant.server.zibai_adapter.connection import Connection, RawStream, ReadTimeout
+from sonorant.server.sockets import SEND_STALL_SECONDS, UNWIND_SECONDS, ClientSocket
+from sonorant.server.zibai_adapter.connection import Connection, ReadTimeout
 from sonorant.server.zibai_adapter.listener import ListeningSocket
 from sonorant.settings import Settings
 
@@ -112,7 +112,7 @@ class Exchange:
     def server_stopping(self) -> bool:
         return self._stopping.is_set()
 
-    def upgrade(self) -> RawStream:
+    def upgrade(self) -> ClientSocket:
         """Take the connection over from HTTP. The app's own response is then discarded."""
         self._upgraded = True
         self._connection.upgrade()

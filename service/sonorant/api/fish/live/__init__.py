@@ -14,7 +14,7 @@ def live() -> Annotated[HttpResponse, {101: {"description": "The WebSocket is op
 
     A WebSocket of msgpack maps or JSON objects. Send the events `start` (with `request`, as for
     `/v1/tts`), any number of `text` and `flush`, and `stop`; or `cancel` at any time. Receive
-    `audio` events, `words` if the request has `"timestamps": true`, and then `finish`.
+    `audio` events, any `warning`, `words` if the request has `"timestamps": true`, and `finish`.
     """
     access.require_known_origin()  # browsers apply no CORS to WebSockets
     state, peer = context.app_state(), context.peer()

@@ -13,7 +13,7 @@ from sonorant.api.http.bodies import check_json, check_msgpack
 from sonorant.api.translation import timed_word
 from sonorant.errors import InvalidInput
 from sonorant.settings import Settings
-from sonorant.synthesis.protocol import SpeechStream
+from sonorant.synthesis.stream import SpeechStream
 from sonorant_client.schema import ServeTTSRequest
 
 Event = dict[str, Any]
@@ -75,24 +75,27 @@ def encode(event: Event, *, as_json: bool) -> bytes | str:
 
 
 def speech_events(speech: SpeechStream, *, timestamps: bool) -> Iterator[Event]:
-    """The `audio` events. With `timestamps`, each word is sent before its audio."""
-    sent = 0
+    """`audio` events. With `timestamps`, each word is sent before its audio, as warnings are."""
+    sent = warned = 0
 
-    def new_words() -> Iterator[Event]:
-        nonlocal sent
+    def news() -> Iterator[Event]:
+        nonlocal sent, warned
+        for warning in speech.warnings[warned:]:
+            warned += 1
+            yield {"event": "warning", "message": warning.encode(errors="replace").decode()}
         if timestamps and (marks := speech.marks[sent:]):
             sent += len(marks)
             yield {"event": "words", "words": [timed_word(mark).model_dump() for mark in marks]}
 
     chunks = speech.chunks()
     for chunk in _at_least_min_size(chunks) if speech.format == "pcm" else chunks:
-        yield from new_words()
+        yield from news()
         # Split into equal parts of whole samples, so that the last part is not a small remainder.
         parts = math.ceil(len(chunk) / _MAX_AUDIO_BYTES)
         size = 2 * math.ceil(len(chunk) / parts / 2)
         for start in range(0, len(chunk), size):
             yield {"event": "audio", "audio": chunk[start : start + size]}
-    yield from new_words()
+    yield from news()
 
 
 def _at_least_min_size(chunks: Iterable[bytes]) -> Iterator[bytes]:

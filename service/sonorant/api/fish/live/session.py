@@ -13,16 +13,14 @@ from kui.wsgi import HTTPException
 
 from sonorant.api.fish.live import messages
 from sonorant.api.fish.live.messages import Event, LiveRequest, Message, Start, Text
-from sonorant.api.http import access
+from sonorant.api.http import access, context
 from sonorant.api.http.context import AppState, Peer, SocketClosed, WebSocket
 from sonorant.api.http.errors import explain
 from sonorant.api.http.metering import BodyMeter
-from sonorant.api.translation import refinement_outcome, require_timestamps, speech_request
+from sonorant.api.translation import refinement_outcome, speech_request
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
-from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.queue import STOPPING
-from sonorant.synthesis.live_text import LiveText
-from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.stream import SpeechStream
 
 _POLL_SECONDS = 0.2
 _MAX_UNFINISHED = 8
@@ -34,21 +32,18 @@ _NORMAL, _GOING_AWAY, _POLICY_VIOLATION = 1000, 1001, 1008
 class _Utterance:
     """What one `start` begins."""
 
-    request: SpeechRequest
-    text: LiveText
+    speech: SpeechStream
+    refine: bool
     timestamps: bool
     as_json: bool
     meter: BodyMeter
+    ended: bool = False
+    cancelled: bool = False
     finished: threading.Event = field(default_factory=threading.Event)
-
-    def release_references(self) -> None:
-        """An utterance may stay open for a whole conversation, and then needs only its voice."""
-        self.request = replace(self.request, references=())
-        self.meter.close()
 
     @property
     def takes_text(self) -> bool:
-        return not (self.text.ended or self.text.cancelled)
+        return not (self.ended or self.cancelled)
 
 
 @dataclass(frozen=True)
@@ -75,6 +70,7 @@ class LiveSession:
         self._note_failure = peer.failed
         self._to_answer: SimpleQueue[_Utterance | _Cancel | None] = SimpleQueue()
         self._closing = threading.Event()
+        self._caller = replace(context.caller(), gone=self._closing.is_set)
         # Written by the receiving thread alone.
         self._recent: list[_Utterance] = []
         """The latest utterance, after those that were unfinished when it started."""
@@ -109,38 +105,38 @@ class LiveSession:
         with suppress(SocketClosed):
             self._close(failure)
         receiver.join()
-        for meter in (self._meter, *(utterance.meter for utterance in self._recent)):
-            meter.close()
+        self._meter.close()
+        for utterance in self._recent:
+            utterance.speech.close()
+            utterance.meter.close()
 
     def _answer(self, utterance: _Utterance) -> None:
         try:
-            finish = None if utterance.text.cancelled else self._speak(utterance)
+            self._speak(utterance)
         except SonorantError:
-            if not utterance.text.cancelled:
+            if not utterance.cancelled:
                 raise
-            finish = None
-        utterance.release_references()
+        utterance.meter.close()
         # Before the message, because a client may answer it at once with another `start`.
         self._sent_at = time.monotonic()
         utterance.finished.set()
-        if finish:
-            self._send(finish, utterance.as_json)
+        if not utterance.cancelled:
+            outcome = (
+                {"refinement": refinement_outcome(utterance.speech)} if utterance.refine else {}
+            )
+            self._send({"event": "finish", "reason": "stop", **outcome}, utterance.as_json)
 
-    def _speak(self, utterance: _Utterance) -> Event | None:
-        """Send the speech and return its `finish`, or None if it was cancelled on the way."""
-        text = utterance.text
-        caller = Caller(lambda: text.cancelled or self._closing.is_set())
-        self._sent_at = math.inf  # The wait for a voice, which may be minutes, is not idleness.
-        with self._service.open(utterance.request, caller=caller) as speech:
-            self._sent_at = time.monotonic()
-            utterance.release_references()
-            text.attach(speech)
+    def _speak(self, utterance: _Utterance) -> None:
+        with utterance.speech as speech:
+            if utterance.refine:  # The wait for that, which may be minutes, is not idleness.
+                self._sent_at = math.inf
+            speech.start()
+            self._sent_at = min(self._sent_at, time.monotonic())
+            utterance.meter.close()
             for event in messages.speech_events(speech, timestamps=utterance.timestamps):
-                if text.cancelled:
-                    return None
+                if utterance.cancelled:
+                    return
                 self._send(event, utterance.as_json)
-        refinement = {"refinement": refinement_outcome(speech)} if utterance.request.refine else {}
-        return {"event": "finish", "reason": "stop", **refinement}
 
     def _send(self, event: Event, as_json: bool) -> None:
         self._socket.send(messages.encode(event, as_json=as_json))
@@ -170,8 +166,7 @@ class LiveSession:
 
     def _receive_message(self) -> None:
         if (frame := self._socket.receive(_POLL_SECONDS, self._meter.add)) is None:
-            if self._meter.overdue:
-                raise HTTPException(408, content="a message did not arrive in time")
+            self._meter.check_deadline()
             return
         self._received_at, self._received_json = time.monotonic(), isinstance(frame, str)
         message = messages.decode(frame, self._settings)
@@ -182,7 +177,7 @@ class LiveSession:
         self._meter = self._new_meter()
 
     def _new_meter(self) -> BodyMeter:
-        return BodyMeter(self._service.memory, self._settings, Caller(self._closing.is_set))
+        return BodyMeter(self._service.memory, self._settings, self._caller)
 
     def _should_receive(self) -> bool:
         if self._closing.is_set():
@@ -210,42 +205,40 @@ class LiveSession:
         elif not self._recent:
             raise InvalidInput(f"`{message.event}` came before `start`")
         # Text may follow a `cancel`, since its source takes a moment to stop. It is dropped.
-        elif not (text := self._recent[-1].text).cancelled:
-            _add(message, text)
+        elif not self._recent[-1].cancelled:
+            _add(message, self._recent[-1])
 
     def _start(self, body: LiveRequest) -> None:
         if self._recent and self._recent[-1].takes_text:
             raise InvalidInput("`start` came before the `stop` or `cancel` of the last one")
         if self._draining():
             raise Unavailable(STOPPING)
-        if body.timestamps:
-            require_timestamps(self._service.model)
         if len(self._unfinished()) >= _MAX_UNFINISHED:
             raise TooLarge(f"more than {_MAX_UNFINISHED} `start`s are waiting for their `finish`")
-        text = LiveText(self._settings.live_max_pending_text)
-        text.feed(body.text)
-        request = speech_request(body)
-        utterance = _Utterance(request, text, body.timestamps, self._received_json, self._meter)
+        request = replace(speech_request(body, context.model_header()), timestamps=body.timestamps)
+        speech = self._service.open(request, caller=self._caller)
+        utterance = _Utterance(
+            speech, body.refine, body.timestamps, self._received_json, self._meter
+        )
         self._recent = [*self._unfinished(), utterance]
+        speech.feed(body.text)
         self._to_answer.put(utterance)
 
     def _cancel(self) -> None:
         for utterance in reversed(self._recent):  # last first, so that a waiting one cannot begin
-            utterance.text.cancel()
+            utterance.cancelled = True
+            utterance.speech.close()
         cancel = _Cancel(self._received_json)
         self._to_answer.put(cancel)
         # Nothing more is read until then, so cancelled utterances cannot pile up in memory.
-        Caller(self._closing.is_set).wait(cancel.answered.wait)
+        self._caller.wait(cancel.answered.wait)
 
 
-def _add(message: Message, text: LiveText) -> None:
+def _add(message: Message, utterance: _Utterance) -> None:
     if isinstance(message, Text):
-        if text.ended:
+        if utterance.ended:
             raise InvalidInput("`text` came after `stop`: send `start` again first")
-        text.feed(message.text)
-    elif text.ended:
-        return  # a `flush` or `stop` after `stop` is harmless
-    elif message.event == "flush":
-        text.flush()
-    else:
-        text.end()
+        utterance.speech.feed(message.text)
+    elif not utterance.ended:  # A `flush` or `stop` after `stop` is harmless.
+        utterance.ended = message.event == "stop"
+        utterance.speech.flush(final=utterance.ended)
