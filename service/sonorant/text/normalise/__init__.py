@@ -8,11 +8,10 @@ from functools import cache
 
 import regex
 
-from sonorant.text.normalise import as_written, english, mandarin
+from sonorant.text.normalise import as_written, english
 from sonorant.text.normalise.rules import Rule, apply_rules
 from sonorant.text.normalise.tables import TABLES
 
-_RULES = {**english.RULES, "zh": mandarin.RULES, **as_written.RULES}
 _PLAIN = regex.compile(r"""[\p{Pi}"(]*[\p{L}\p{M}'’]+[\p{Pf}"),;:!?]*|[，、；：,;]""")
 
 
@@ -31,13 +30,19 @@ def read_aloud(behind: str, pieces: Sequence[str], language: str) -> tuple[str, 
 
     `behind` is the text before it, and the other pieces are the tokens after it.
     """
-    rules = _rules_from_table(language) if language in TABLES else _RULES.get(language)
+    rules = _rules_of(language)
     return apply_rules(rules, behind, pieces) if rules else (pieces[0], 1)
 
 
 @cache
-def _rules_from_table(language: str) -> list[Rule]:
-    """Made at first use, so that English never waits for them or for CLDR."""
-    from sonorant.text.normalise import others
+def _rules_of(language: str) -> list[Rule] | None:
+    """The larger sets are made at first use, so that English never waits for them or for CLDR."""
+    if language == "zh":
+        from sonorant.text.normalise import mandarin
 
-    return others.rules(TABLES[language])
+        return mandarin.RULES
+    if language in TABLES:
+        from sonorant.text.normalise import others
+
+        return others.rules(TABLES[language])
+    return english.RULES.get(language) or as_written.RULES.get(language)

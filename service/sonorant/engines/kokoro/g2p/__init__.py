@@ -64,8 +64,8 @@ class Phonemiser:
         self._locks = {language: threading.Lock() for language in _UNSPACED}
 
     def warm_up(self) -> None:
-        """Load what would otherwise delay the first text in Mandarin, or with an unknown word."""
-        for language, text in (("zh", "你好"), ("en", "Zorblat")):
+        """Load what would otherwise delay the first Mandarin text or number, or unknown word."""
+        for language, text in (("zh", "你好2"), ("en", "Zorblat")):
             self.phonemise(Segment((Word(text, text, 0),), language))
 
     def close(self) -> None:
