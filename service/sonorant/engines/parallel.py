@@ -12,6 +12,8 @@ from contextvars import ContextVar
 
 import torch
 
+from sonorant.engines.threads import use_threads
+
 _ALLOWED = ContextVar("allowed_threads", default=0)
 
 
@@ -46,10 +48,8 @@ def threads_for_product(rows: int) -> AbstractContextManager[None]:
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    if count != before:
-        torch.set_num_threads(count)
+    use_threads(count)
     try:
         yield
     finally:
-        if count != before:
-            torch.set_num_threads(before)
+        use_threads(before)

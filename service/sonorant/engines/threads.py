@@ -24,17 +24,23 @@ def spin_briefly() -> None:
 
 def use_threads(count: int) -> None:
     """Set the number for the calling thread alone, if any model has loaded torch."""
-    torch = import_module("torch") if "torch" in sys.modules else None  # It may be half imported.
     # Asking also makes torch set the thread up, which it would otherwise do later, over our number.
-    if torch is not None and torch.get_num_threads() != count:
-        for setter in _setters(torch):
+    if "torch" in sys.modules and _torch().get_num_threads() != count:
+        for setter in _setters():
             setter(count)
 
 
 @cache
-def _setters(torch: ModuleType) -> list[Callable[[int], object]]:
+def _torch() -> ModuleType:
+    """This waits if another thread is still importing it."""
+    return import_module("torch")
+
+
+@cache
+def _setters() -> list[Callable[[int], object]]:
     """OpenMP's and MKL's own. torch's also changes the default of the program that uses `Local`."""
-    library = ctypes.CDLL(torch._C.__file__)
+    torch = _torch()
+    library = ctypes.PyDLL(torch._C.__file__)
     names = "omp_set_num_threads", "MKL_Set_Num_Threads_Local"
     if not hasattr(library, names[0]):
         return [torch.set_num_threads]
