@@ -23,6 +23,7 @@ class SpeechOptions(TypedDict, total=False):
     normalize: bool
     speed: float
     volume: float
+    pitch: float
     seed: int | None
     format: AudioFormat
     sample_rate: int

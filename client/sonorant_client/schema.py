@@ -25,6 +25,9 @@ from sonorant_client._audio import Audio, read_audio
 AudioFormat = Literal["wav", "pcm", "mp3", "opus", "flac", "aac", "mulaw", "alaw"]
 BareFormat = Literal["pcm", "mulaw", "alaw"]
 
+DIRECTIONS = "pitch", "volume", "emphasis"
+"""How a word is to be said, as fields of `ReadWord`."""
+
 REFINED = "refined"
 """What a request with `refine` is told if all went well. Any other answer says why it did not."""
 
@@ -107,12 +110,14 @@ class ServeReferenceAudio(_WireModel):
 
 
 class Prosody(_WireModel):
-    """How fast and how loud to speak."""
+    """How fast, how loud and how high to speak."""
 
     speed: float = Field(default=1.0, ge=0.25, le=4.0)
     """A multiple of the voice's own pace, 0.25 to 4."""
     volume: float = Field(default=0.0, ge=-20.0, le=20.0)
     """A gain in dB, -20 to 20."""
+    pitch: float = Field(default=0.0, ge=-12.0, le=12.0)
+    """In semitones from the voice's own, -12 to 12."""
 
 
 class ServeTTSRequest(_WireModel):
@@ -133,7 +138,7 @@ class ServeTTSRequest(_WireModel):
     normalize: bool = True
     """Read numbers, dates, money, abbreviations, URLs and Markdown as a person would."""
     prosody: Prosody = Field(default_factory=Prosody)
-    """Speed and volume."""
+    """Speed, volume and pitch."""
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**64)
     """The same seed gives the same audio on one machine."""
 
@@ -338,6 +343,12 @@ class ReadWord(_Reply):
     """Only on Mandarin words: a syllable such as `hang2` for each character, before tone sandhi."""
     guessed: bool = False
     """Whether the phonemes come from its spelling, and not from a dictionary. Left out if not."""
+    pitch: float = 0.0
+    """In semitones. This and the next two are left out if they are 0."""
+    volume: float = 0.0
+    """In dB."""
+    emphasis: float = 0.0
+    """1 for an emphasised word, 1.5 for a strong emphasis, and -1 for a reduced one."""
 
 
 class ReadSegment(_Reply):

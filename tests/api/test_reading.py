@@ -11,6 +11,7 @@ import pytest
 from sonorant.audio.decode import decode
 from sonorant.engines.interface import NamedVoice
 from sonorant.text.segment import Pronunciation
+from sonorant_client.schema import DIRECTIONS
 from tests.api import test_live as live
 from tests.support.fakes import FAKE_MODEL, FakeEngine, fake_synthesizer
 from tests.support.serving import calling
@@ -181,3 +182,10 @@ def test_an_edit_of_the_lexicon_counts_at_once_unless_it_is_broken(tmp_path):
         for content in ("nginx = en jinx\n", "nginx\n"):
             lexicon.write_text(content)
             assert words_of(read(http, "nginx"))[0]["spoken"] == "en jinx"
+
+
+def test_a_reading_shows_direction_with_the_requests_pitch_added(http):
+    words = words_of(read(http, "I *never* did, [pitch:-3][volume:-6]no.", prosody={"pitch": 2}))
+    shown = [{key: word[key] for key in DIRECTIONS if key in word} for word in words]
+    plain = {"pitch": 2}
+    assert shown == [plain, plain | {"emphasis": 1}, plain, {"pitch": -1, "volume": -6}]

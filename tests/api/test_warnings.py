@@ -59,6 +59,7 @@ def test_a_skipped_word_is_in_the_header(http, path, fields):
     ("fields", "cause"),
     [
         ({"instructions": "Whisper."}, "does not follow instructions"),
+        ({"prosody": {"pitch": 2}}, "cannot change its pitch"),
         ({"reference_id": "nobody"}, "no voice 'nobody', so 'ben' speaks"),
         ({"reference_id": "ada", "references": [{"audio": "AAAA"}]}, "references are not used"),
     ],

@@ -10,6 +10,7 @@ from sonorant.audio.decode import decode
 from sonorant.cli import app
 from sonorant.engines import catalogue
 from sonorant.errors import NoImprovement
+from sonorant.text.segment import Pronunciation
 from tests.support.fakes import FAKE_MODEL, SECONDS_PER_WORD, fake_synthesizer, reference_wav
 from tests.support.serving import serving
 
@@ -240,3 +241,15 @@ def test_refine_says_why_the_instant_voice_stayed(run, place, audio):
     result = run("say", TEXT, "-o", audio, "--reference", "me.wav", "--refine", *place.flags)
     assert result.stderr == "Warning: the voice was not refined: it came no nearer\n"
     assert soundfile.info(audio).duration == pytest.approx(5 * SECONDS_PER_WORD)
+
+
+def test_guessed_words_are_listed_once_each_as_lines_of_a_lexicon(run, fail, here, monkeypatch):
+    model = replace(FAKE_MODEL, name="kokoro", capabilities=("speech", "phonemes"))
+    monkeypatch.setattr(catalogue, "MODELS", (model,))
+    here.engine.pronounce = lambda segment: [
+        Pronunciation("zˈæks", guessed="Zax" in word.written) for word in segment.words
+    ]
+    text = "Ask Zax, then thank Zax."
+    assert run("say", text, "--dry-run", "--guessed").stdout == "Zax = /zˈæks/\n"
+    assert run("say", text, "--dry-run").stdout.count("(guessed)") == 2
+    assert "needs --dry-run" in fail("say", text, "--guessed", "-o", "out.wav")

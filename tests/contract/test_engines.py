@@ -124,7 +124,7 @@ def test_a_hang_up_stops_the_work(synthesizer, engine, monkeypatch):
     so_far, chapter = len(stepped), stepped[0]
     assert synthesizer.speak(SpeechRequest(format="pcm"), "No.").whole()
     assert stepped[so_far:].count(chapter) <= 1
-    wait_until(lambda: synthesizer.queue_depth == 0)
+    wait_until(lambda: synthesizer.queue.depth == 0)
 
 
 def test_a_seeded_reply_in_a_new_voice_is_the_same_under_load(synthesizer):

@@ -50,6 +50,7 @@ FAKE_MODEL = replace(
     find_model("kokoro"),
     name="fake",
     capabilities=("speech", "voice matching", "refinement", "timestamps"),
+    follows=("phonemes",),
     voices=VOICES,
     stock_voices=partial(list, [NamedVoice(STOCK_VOICE, "A stock voice")]),
 )

@@ -16,6 +16,7 @@ from sonorant.synthesis.stream import SpeechStream
 from sonorant.text.segment import Pronunciation, Word
 from sonorant.voices.store import Recording, StoredVoice
 from sonorant_client.schema import (
+    DIRECTIONS,
     REFINED,
     BareFormat,
     ListedVoice,
@@ -55,6 +56,7 @@ def speech_request(body: ServeTTSRequest, model: str | None = None) -> SpeechReq
         ),
         speed=body.prosody.speed,
         volume_db=body.prosody.volume,
+        pitch=body.prosody.pitch,
         format=body.format,
         sample_rate=body.sample_rate,
         bitrate={"mp3": body.mp3_bitrate, "opus": body.opus_bitrate}.get(body.format),
@@ -117,6 +119,7 @@ def _read_word(word: Word, pronunciation: Pronunciation | None) -> ReadWord:
         offset=word.start,
         spoken=word.spoken.strip(),
         phonemes=pronunciation.phonemes if pronunciation else None,
+        **{name: value for name in DIRECTIONS if (value := getattr(word, name))},
     )
     if pronunciation and pronunciation.pinyin:
         read.pinyin = list(pronunciation.pinyin)

@@ -8,14 +8,16 @@ from rich.cells import cell_len, set_cell_size
 
 from sonorant.cli.terminal import printable
 from sonorant.text.characters import ends_wide, is_wide
+from sonorant.text.lexicon import lexicon_lines
 from sonorant_client import Reading, ReadSegment, ReadWord
+from sonorant_client.schema import DIRECTIONS
 
 _WIDEST_COLUMN = 32
 """A longer cell, such as a URL, pushes only its own row to the right."""
 
 
 def show_reading(reading: Reading) -> None:
-    """Each segment as it is said, then a row for each word: written, spoken, phonemes, pinyin."""
+    """Each segment as it is said, then a row for each word: written, spoken, phonemes, notes."""
     for segment in reading.segments:
         if segment.words:
             typer.echo(f"[{printable(segment.language)}] {_sentence(segment)}")
@@ -27,6 +29,13 @@ def show_reading(reading: Reading) -> None:
             typer.echo(f"[skipped] {printable(stray.text)}")
 
 
+def show_guesses(reading: Reading) -> None:
+    """A line for the lexicon for each word whose pronunciation was guessed."""
+    words = (word for segment in reading.segments for word in segment.words if word.guessed)
+    for line in lexicon_lines((word.text, word.phonemes or "") for word in words):
+        typer.echo(printable(line))
+
+
 def _sentence(segment: ReadSegment) -> str:
     words = [printable(word.spoken) for word in segment.words]
     gaps = ("" if ends_wide(left) or is_wide(right[:1]) else " " for left, right in pairwise(words))
@@ -34,7 +43,9 @@ def _sentence(segment: ReadSegment) -> str:
 
 
 def _cells(word: ReadWord) -> list[str]:
-    cells = word.text, word.spoken, word.phonemes or "", " ".join(word.pinyin or ())
+    marks = [f"{name} {value:+g}" for name in DIRECTIONS if (value := getattr(word, name))]
+    notes = [*(word.pinyin or ()), *marks, *(["(guessed)"] if word.guessed else [])]
+    cells = word.text, word.spoken, word.phonemes or "", " ".join(notes)
     return [printable(cell) for cell in cells]
 
 

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from typer import Argument, BadParameter, Context, Option
 
 from sonorant.cli import inputs, options
-from sonorant.cli.reading import show_reading
+from sonorant.cli.reading import show_guesses, show_reading
 from sonorant.cli.terminal import first_problem, progress_bar
 from sonorant.engines.catalogue import MODELS
 from sonorant.errors import InvalidInput
@@ -56,6 +56,7 @@ def say(
         str | None, Option(metavar="TEXT", help="How to speak, for models that follow it.")
     ] = None,
     speed: Annotated[float, Option(metavar="X", help="From 0.25 to 4.")] = 1.0,
+    pitch: Annotated[float, Option(metavar="X", help="In semitones, from -12 to 12.")] = 0.0,
     seed: Annotated[int | None, Option(metavar="N", help="Makes the audio repeatable.")] = None,
     format: Annotated[
         AudioFormat | None, Option(help="[default: the output's extension, or wav]")
@@ -71,6 +72,9 @@ def say(
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Print how the text is read, and make no audio.")
+    ] = False,
+    guessed: Annotated[
+        bool, Option("--guessed", help="With --dry-run: only guessed words, as lexicon lines.")
     ] = False,
     url: options.Url = None,
     api_key: options.ApiKey = None,
@@ -89,6 +93,8 @@ def say(
     """
     if output is None and not dry_run:
         raise BadParameter("name a file to write, or give --dry-run", param_hint="--output")
+    if guessed and not dry_run:
+        raise InvalidInput("--guessed needs --dry-run")
     clips = reference or []
     if voice and clips:
         raise InvalidInput("give --voice or --reference, not both")
@@ -104,14 +110,14 @@ def say(
         refine=refine,
         language=language,
         instructions=instructions,
-        prosody={"speed": speed},
+        prosody={"speed": speed, "pitch": pitch},
         seed=seed,
         sample_rate=sample_rate,
         model=url and model,
     )
     with options.client_for(context, passed_on="model") as client:
         if dry_run or output is None:
-            show_reading(client.reading(request))
+            (show_guesses if guessed else show_reading)(client.reading(request))
             return
         # Opening the outputs first finds a bad path before the work, not after it.
         with _subtitled(subtitles, request.text) as words, _opened(output, request.format) as audio:

@@ -32,6 +32,8 @@ class SpeechRequest:
     sampling: Sampling = field(default_factory=Sampling)
     speed: float = 1.0
     volume_db: float = 0.0
+    pitch: float = 0.0
+    """In semitones, added to what the text asks for."""
     format: AudioFormat = "wav"
     sample_rate: int = 44_100
     bitrate: int | None = None

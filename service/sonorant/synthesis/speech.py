@@ -68,7 +68,7 @@ class Speech(SpeechStream):
             caller.wait(text.wait_for_opening)
         model = text.models[0]
         self._names = VoiceNames(model, self._resolver.store, request.aliases)
-        self.warn(*_ignored_fields(request, model))
+        self.warn(*ignored_fields(request, model))
         brief = is_short(text.size_left / request.speed)
         priority = (
             Priority.STREAM if request.streamed else Priority.BRIEF if brief else Priority.BULK
@@ -166,9 +166,11 @@ class Speech(SpeechStream):
         return self._encoder.push(samples)
 
 
-def _ignored_fields(request: SpeechRequest, model: Model) -> Iterator[str]:
+def ignored_fields(request: SpeechRequest, model: Model) -> Iterator[str]:
     if request.instructions.strip() and "instructions" not in model.capabilities:
         yield f"{model.name} does not follow instructions"
+    if request.pitch and "pitch" not in model.follows:
+        yield f"{model.name} cannot change its pitch"
     if request.voice_id and request.references:
         yield "the references are not used, since a voice is named"
 

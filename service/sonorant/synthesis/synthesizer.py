@@ -24,7 +24,7 @@ from sonorant.synthesis import tokens
 from sonorant.synthesis.dry_run import DryRun, PronouncedSegment
 from sonorant.synthesis.recogniser import PLAIN, Recogniser, Transcription, TranscriptionOptions
 from sonorant.synthesis.request import SpeechRequest
-from sonorant.synthesis.speech import Speech, check_seconds, least_seconds
+from sonorant.synthesis.speech import Speech, check_seconds, ignored_fields, least_seconds
 from sonorant.synthesis.stream import SpeechStream
 from sonorant.synthesis.text_buffer import TextBuffer
 from sonorant.synthesis.utterance import is_short
@@ -152,7 +152,8 @@ class Synthesizer:
         """What `speak` would say, and its warnings. No voice is prepared."""
         self._check_health()
         buffer = self._whole(request, text)
-        model, warnings = buffer.models[0], buffer.warnings
+        model = buffer.models[0]
+        warnings = [*ignored_fields(request, model), *buffer.warnings]
         names = VoiceNames(model, self._resolver.store, request.aliases)
         for name in filter(None, (request.voice_id, *buffer.voices)):
             try:
@@ -227,7 +228,7 @@ class Synthesizer:
 
     def _buffer(self, request: SpeechRequest, *limits: int) -> TextBuffer:
         models = choice.candidates(self.models, request.model, request.needs, request.wants)
-        return TextBuffer(models, partial(self._segmenter, request), *limits)
+        return TextBuffer(models, partial(self._segmenter, request), request.pitch, *limits)
 
     def _segmenter(self, request: SpeechRequest, model: Model) -> Segmenter:
         sizes = model.segment_sizes

@@ -30,13 +30,14 @@ class TextBuffer:
     """It is read by the first of some models that has its language.
 
     Each model's segmenter is fed until the first words are cut, and one that refuses the text drops
-    out. Limits are in characters, and 0 is no limit.
+    out. `pitch` is added to each word's. Limits are in characters, and 0 is no limit.
     """
 
     def __init__(
         self,
         models: Sequence[Model],
         segmenter_for: Callable[[Model], Segmenter],
+        pitch: float = 0.0,
         max_length: int = 0,
         max_pending: int = 0,
     ) -> None:
@@ -48,6 +49,7 @@ class TextBuffer:
         self.strays = 0
         """How many words of the segments taken so far were transliterated or skipped."""
         self._segmenters: dict[str, Segmenter] = {}
+        self._pitch = pitch
         self._max_length = max_length
         self._max_pending = max_pending
         self._changed = Condition()
@@ -155,7 +157,11 @@ class TextBuffer:
         return self._segmenters[self.models[0].name]
 
     def _cut(self) -> Segment | None:
-        return None if self._is_exhausted else self._segmenter.next_segment()
+        segment = None if self._is_exhausted else self._segmenter.next_segment()
+        if segment is None or not self._pitch:
+            return segment
+        words = (replace(word, pitch=word.pitch + self._pitch) for word in segment.words)
+        return replace(segment, words=tuple(words))
 
     def _change(self, change: Callable[[Segmenter], None]) -> None:
         self._with_each(lambda model: change(self._segmenters[model.name]))

@@ -70,6 +70,8 @@ class SpeechFields(XinferenceFields, KokoroFastAPIFields):
     """In Hz. If left out, 24,000, or 8,000 for `mulaw` and `alaw`."""
     speed: float = Field(default=1.0, ge=MIN_SPEED, le=MAX_SPEED)
     """A multiple of the voice's own pace, 0.25 to 4."""
+    pitch: float = Field(default=0.0, ge=-12.0, le=12.0)
+    """In semitones from the voice's own."""
     instructions: str | None = None
     """How to speak, in words, for models that follow instructions."""
     language: str | None = None
@@ -133,7 +135,7 @@ def as_speech_request(body: SpeechFields) -> SpeechRequest:
         ras_win_max_num_repeat=body.ras_win_max_num_repeat,
         max_new_tokens=kwargs.max_new_tokens,
         chunk_length=kwargs.chunk_length,
-        prosody=Prosody(speed=body.speed),
+        prosody=Prosody(speed=body.speed, pitch=body.pitch),
         format=body.response_format,
         sample_rate=body.sample_rate or usual_rate,
     )
