@@ -1,6 +1,7 @@
 """Recordings as people have them, heard by the real model."""
 
 from itertools import chain
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sonorant.audio.encode import open_encoder
 from sonorant.audio.pauses import deepest_pause
 from sonorant.engines.reference_voices import read_reference, transcript_of
 from sonorant.engines.transcripts import merged
+from sonorant.engines.whisper.languages import LanguageTracker
 from tests.audio.signals import melody, ringing, soundfile_bytes, video_bytes
 from tests.whisper.espeak_speech import RATE, speak
 from tests.whisper.hearing import transcribe, words
@@ -129,3 +131,12 @@ def test_bare_samples_are_heard(base, bare):
     encoder = open_encoder(*bare, None)
     data = encoder.push(opening("wren", bare.sample_rate)) + encoder.finish()
     assert words(heard_in(base, data, bare=bare).text) == words(RAIN)
+
+
+def test_a_brief_reply_keeps_the_language_of_the_call(base):
+    gap, reply = np.zeros(4 * RATE, np.float32), speak("No.")
+    assert transcribe(base, reply).language != "es"
+    heard = []
+    with patch.object(LanguageTracker, "count", lambda _, language, __: heard.append(language)):
+        transcribe(base, np.concatenate([reading("avocet"), gap, reply]))
+    assert heard == ["es", "es"]

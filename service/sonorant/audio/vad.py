@@ -83,9 +83,9 @@ def _features(frames: Samples) -> Samples:
     """Each frame gets a matrix product of its own, which is too small for BLAS to start threads."""
     weights = _weights()
     mirrored = np.concatenate([frames, frames[:, -2 : -2 - _CONTEXT : -1]], axis=1)
-    pieces = np.ascontiguousarray(sliding_window_view(mirrored, _FFT, axis=1)[:, ::_HOP])
-    squares = np.square(pieces @ weights["stft_conv.weight"])
-    x: Samples = np.sqrt(np.add(*np.split(squares, 2, axis=2)))  # [frames, time, channels]
+    pieces = sliding_window_view(mirrored, _FFT, axis=1)[:, ::_HOP]
+    taper = weights["stft_conv.weight"][:, 0]  # That layer is a Fourier transform.
+    x: Samples = np.abs(np.fft.rfft(pieces * taper))  # [frames, time, channels]
     for name, stride in _CONV_STRIDES.items():
         edge = np.zeros_like(x[:, :1])
         padded = np.concatenate([edge, x, edge], axis=1)

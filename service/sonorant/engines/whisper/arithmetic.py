@@ -79,16 +79,18 @@ class NativeArithmetic(Arithmetic):
             return super().attention(queries, keys, values, bias)
         # Centring the keys changes no weight, and keeps the scores small, where bf16 is precise.
         heads = (self.by_head(each.bfloat16()) for each in (queries, keys - keys.mean(0), values))
+        added = bias.bfloat16() if bias.any() else None
         # One head at a time, so that its scores stay in the processor's cache.
         attended = [
-            linear(q, k.contiguous(), bias.bfloat16()).softmax(1) @ v.contiguous()
+            linear(q, k.contiguous(), added).softmax(1) @ v.contiguous()
             for q, k, v in zip(*heads, strict=True)
         ]
         return torch.cat(attended, 1).float()
 
     def cross_attention(self, keys: Tensor, values: Tensor) -> CrossAttention:
         """Reading the keys and values is the cost, so each is one matrix for all the heads."""
-        score, read = (NativeLinear(self._kernels, 16, each) for each in (keys, values.T))
+        score = NativeLinear(self._kernels, 16, keys)
+        read = NativeLinear(self._kernels, 16, values.bfloat16().T.contiguous())
         width = keys.shape[1]
         own = torch.eye(self.heads).repeat_interleave(width // self.heads, 1)  # [heads, width]
 

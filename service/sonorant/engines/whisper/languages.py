@@ -33,6 +33,7 @@ class LanguageTracker:
         self._amounts: Counter[str] = Counter()
 
     def detect(self, chooser: TokenChooser, window: AudioWindow) -> Steps[str]:
+        """The latest language is favoured, since a word or two can pass for many."""
         if len(self._tokens) < 2:
             return next(iter(self._tokens), "en")
         tokens = list(self._tokens.values())
@@ -46,11 +47,11 @@ class LanguageTracker:
             return scores
 
         token, _ = yield from chooser.choose([self._start], favour_latest)
-        return list(self._tokens)[tokens.index(token)]
+        self._latest = list(self._tokens)[tokens.index(token)]
+        return self._latest
 
-    def keep(self, language: str, amount: int) -> None:
-        """Note an amount of text in a language, which is then likelier to come next."""
-        self._latest = language
+    def count(self, language: str, amount: int) -> None:
+        """Note an amount of text, towards `main_language`."""
         self._amounts[language] += amount
 
     def main_language(self) -> str | None:

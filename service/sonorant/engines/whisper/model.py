@@ -12,18 +12,19 @@ from torch.nn.functional import gelu, pad, scaled_dot_product_attention
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
 from sonorant.audio.clip import Clip
+from sonorant.audio.vad import SAMPLE_RATE
 from sonorant.engines.lm.linear import LinearFn
 from sonorant.engines.stepping import Advance, Steps
 from sonorant.engines.whisper.arithmetic import Arithmetic, CrossAttention
 
-SAMPLE_RATE = 16_000
 _POSITIONS, _SAMPLES_PER_POSITION = 1500, 320
 _EDGE_POSITIONS = 5
 """This far past the audio, the convolutions see only padding."""
 # The padding that stays whole after the audio and at the window's end, both of which the model
 # attends to closely, and how many of the positions between are pooled into one.
 _KEPT_AFTER_AUDIO, _KEPT_AT_END, _POOLED = 50, 16, 5
-_PREFILL_TOKENS = 32
+_MOST_ROWS = 64
+"""Of tokens that are known already, the decoder takes this many in one step, among all windows."""
 
 
 def pooled_positions(audio_positions: int) -> tuple[Tensor, Tensor]:
@@ -43,7 +44,7 @@ def _weights(*layers: Any) -> tuple[Tensor, Tensor]:
     """Those of linear layers or convolutions, side by side. The keys' projection has no bias."""
     weights = [layer.weight.flatten(1) for layer in layers]
     biases = [0 * each.weight[:, 0] if each.bias is None else each.bias for each in layers]
-    return torch.cat(weights), torch.cat(biases)
+    return torch.cat(weights) if len(layers) > 1 else weights[0], torch.cat(biases)
 
 
 class _Layer:
@@ -81,9 +82,8 @@ class WhisperNetwork:
         self._arithmetic = arithmetic
         self._scale = math.sqrt(arithmetic.heads / model.config.d_model)
         self._features = WhisperFeatureExtractor(model.config.num_mel_bins)  # type: ignore[no-untyped-call]
-        self._convs = [
-            arithmetic.audio_linear(*_weights(c)) for c in (encoder.conv1, encoder.conv2)
-        ]
+        self._conv1 = arithmetic.audio_linear(*_weights(encoder.conv1))
+        self._conv2 = arithmetic.audio_linear(*_weights(encoder.conv2))
         self._audio_positions = encoder.embed_positions.weight
         self._encoder = [_Layer(layer, arithmetic) for layer in encoder.layers]
         self._encoder_norm = encoder.layer_norm
@@ -96,15 +96,15 @@ class WhisperNetwork:
         self._alignment_heads = alignment_heads
 
     def encode(self, clip: Clip, *, pool: bool) -> Steps["WindowDecoder"]:
-        """Encode up to 30 s of audio, pausing twice in each layer, and start decoding it."""
-        samples = clip.resampled(SAMPLE_RATE).samples
+        """Encode up to 30 s at `SAMPLE_RATE`, pausing twice a layer, and start decoding it."""
+        samples = clip.samples
         count = min(len(samples) // _SAMPLES_PER_POSITION + _EDGE_POSITIONS, _POSITIONS)
         positions, bias = pooled_positions(count if pool else _POSITIONS)
         mel = self._features(
             samples, sampling_rate=SAMPLE_RATE, max_length=count * _SAMPLES_PER_POSITION
         ).input_features[0]
         x = torch.from_numpy(mel).T.to(self._embedding.device)
-        x = _convolved(_convolved(x, self._convs[0], 1), self._convs[1], 2)
+        x = _convolved(_convolved(x, self._conv1, 1), self._conv2, 2)
         # All of the padding is alike but for its last position, so little of it was convolved.
         x = x[torch.where(positions == _POSITIONS - 1, count - 1, positions.clamp(max=count - 2))]
         x, bias = x + self._audio_positions[positions], bias.to(x)
@@ -123,11 +123,10 @@ class WhisperNetwork:
 
     def advance(self, decoders: Sequence["WindowDecoder"]) -> None:
         """Feed each its next few tokens. The weights are read once for them all."""
-        tokens = [each.tokens[each.fed : each.fed + _PREFILL_TOKENS] for each in decoders]
+        share = max(1, _MOST_ROWS // len(decoders))
+        tokens = [each.tokens[each.fed : each.fed + share] for each in decoders]
         counts = list(map(len, tokens))
-        places = [
-            d.fed + i for d, count in zip(decoders, counts, strict=True) for i in range(count)
-        ]
+        places = [place for each in decoders for place in range(each.fed, len(each.tokens))[:share]]
 
         def by_decoder(rows: Tensor) -> Iterator[tuple[WindowDecoder, Tensor]]:
             return zip(decoders, rows.split_with_sizes(counts), strict=True)
@@ -165,12 +164,9 @@ class WhisperNetwork:
         attended, weights = decoder.audio[layer](queries, decoder.bias)
         if decoder.alignment is not None:
             heads = [head for own, head in self._alignment_heads if own == layer]
-            rows, frames = (
-                slice(decoder.fed, decoder.fed + len(queries)),
-                decoder.alignment.shape[1],
-            )
-            weights = weights[:, heads, :frames]
-            decoder.alignment[rows] += (weights / (weights.sum(2, True) + 1e-30)).sum(1).cpu()
+            rows = decoder.alignment[decoder.fed :][: len(queries)]
+            weights = weights[:, heads, : rows.shape[1]]
+            rows += (weights / (weights.sum(2, True) + 1e-30)).sum(1).cpu()
         return attended
 
 

@@ -19,11 +19,12 @@ from sonorant.engines.whisper.ties import Pass, TokenChooser
 from sonorant.engines.whisper.vocabulary import Vocabulary
 from sonorant.engines.whisper.windows import AudioWindow, windows
 
-WINDOWS_AT_ONCE = 4
+_WINDOWS_AT_ONCE = 8
 _DETECTED_AT_ONCE = 10 * vad.SAMPLE_RATE
 _MOST_LANGUAGES = 100
 # Whisper's published thresholds: a window is silent when it is above one and below the other.
 _NO_SPEECH_THRESHOLD, _LOG_PROBABILITY_THRESHOLD = 0.6, -1.0
+# A lower probability of no speech will do, if the detector was sure of only a small share of it.
 _DOUBTFUL_NO_SPEECH, _SURE_PROBABILITY, _SURE_SHARE = 0.4, 0.9, 0.25
 _MIN_SPLIT_SECONDS = 5.0
 _TIMESTAMP_ERROR_SECONDS = 0.4
@@ -33,6 +34,8 @@ _SPARSE_BYTES_PER_SECOND = 4
 
 
 class ClipTranscriber:
+    """All of a job's state."""
+
     def __init__(self, passes: Sequence[Pass], vocabulary: Vocabulary, spec: Transcribe) -> None:
         self._passes = passes
         self._vocabulary = vocabulary
@@ -64,7 +67,7 @@ class ClipTranscriber:
         running: dict[AudioWindow, Steps[list[Phrase]]] = {}
         finished: dict[float, list[Phrase]] = {}
         while True:
-            for window in islice(waiting, WINDOWS_AT_ONCE - len(running)):
+            for window in islice(waiting, _WINDOWS_AT_ONCE - len(running)):
                 running[window] = self._transcribe_window(window)
             if not running:
                 return [phrase for start in sorted(finished) for phrase in finished[start]]
@@ -135,7 +138,7 @@ class ClipTranscriber:
             return window.middle()  # Less audio rarely loops again, and true repeats survive.
         if not (phrases := list(heard.phrases)):
             return []
-        self._languages.keep(language, _text_bytes(phrases))
+        self._languages.count(language, _text_bytes(phrases))
         if phrases[0].start < (onset := window.speech[0][0]) < phrases[0].end:
             phrases[0] = replace(phrases[0], start=onset)
         if spec.word_times or _has_speech_after(window, phrases[-1].end):
