@@ -89,10 +89,12 @@ def test_other_programs_take_from_the_free_cores(sixteen_cores, monkeypatch, idl
     clock = SimpleNamespace(monotonic=lambda: now, process_time=lambda: own * now)
     monkeypatch.setattr(machine, "time", clock)
     monkeypatch.setattr(psutil, "cpu_times", lambda percpu: [SimpleNamespace(idle=idle * now)])
-    now = 10.0
-    cores = machine.FreeCores()
-    now = 11.0
-    assert cores.count() == free
+    cores, counts = machine.FreeCores(), []
+    for now in (10.0, 11.0):  # noqa: B007 (the clock reads it)
+        counts.append(cores.count())
+    now = 12.0
+    cores.note_work()
+    assert [*counts, cores.count()] == [32, 32, free], "only time spent working is measured"
 
 
 SPEAK_AND_LOOK = """

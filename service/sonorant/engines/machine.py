@@ -1,5 +1,6 @@
 """The cores and the memory that this process may use, in a container too."""
 
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -8,7 +9,9 @@ from pathlib import Path
 
 import psutil
 
-_SAMPLE_SECONDS = 0.25
+_SAMPLE_SECONDS = 0.15
+_IDLE_SECONDS = 0.02
+"""What other programs did while this one was idle says little about what they do now."""
 
 
 def usable_cores(root: Path = Path("/")) -> int:
@@ -31,18 +34,24 @@ def usable_memory(root: Path = Path("/")) -> int:
 
 
 class FreeCores:
-    """How many CPUs other programs have lately left to this one. Any thread may ask."""
+    """How many CPUs other programs left to this one while it last worked. Any thread may ask."""
 
     def __init__(self) -> None:
         self._count = len(_allowed_cpus())
-        self._sample = time.monotonic(), _seconds_free()
+        self._sample = 0.0, 0.0
+        self._worked_at = -math.inf
 
     def count(self) -> int:
-        then, free_then = self._sample
-        if (now := time.monotonic()) - then >= _SAMPLE_SECONDS:
+        (then, free_then), now = self._sample, time.monotonic()
+        if now - self._worked_at > _IDLE_SECONDS:
+            self._sample = now, _seconds_free()
+        elif now - then >= _SAMPLE_SECONDS:
             self._sample = now, _seconds_free()
             self._count = max(1, round((self._sample[1] - free_then) / (now - then)))
         return self._count
+
+    def note_work(self) -> None:
+        self._worked_at = time.monotonic()
 
 
 def _seconds_free() -> float:

@@ -89,6 +89,7 @@ class Workers:
         with self._failing(tasks):
             use_threads(threads)
             outcomes = engine.step([task.job for task in tasks])
+            self._free_cores.note_work()
             for task, events in zip(tasks, outcomes, strict=True):
                 with self._failing([task]):
                     self._queue.deliver(step, task, *task.after_step(events))
