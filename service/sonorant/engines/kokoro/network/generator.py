@@ -15,7 +15,7 @@ from torch.nn.functional import interpolate
 from sonorant.engines.kokoro.network.layers import AdaIN, AdaINCache
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Conv
-from sonorant.engines.parallel import threads_for_product
+from sonorant.engines.parallel import all_threads, threads_for_product
 from sonorant.engines.stepping import Steps
 
 SAMPLE_RATE = 24_000
@@ -44,7 +44,9 @@ class HarmonicSource(nn.Module):
     def forward(self, f0: Tensor, rng: torch.Generator) -> Tensor:
         """[mel frames] in Hz -> [mel frames, MEL_HOP] samples, for a whole utterance."""
         harmonics = 2 * math.pi * torch.arange(1, HARMONICS + 1, device=f0.device)
-        sines = torch.sin_(harmonics[:, None] * _phase(f0))  # [harmonics, samples]
+        phase = _phase(f0)
+        with all_threads():
+            sines = torch.sin_(harmonics[:, None] * phase)  # [harmonics, samples]
         voiced = (f0 > VOICED_ABOVE_HZ)[:, None]
         tone = (self.mix.weight @ sines).view(-1, MEL_HOP) * (AMPLITUDE * voiced)
         # The model adds noise to each harmonic. Their weighted sum is one noise of this deviation.

@@ -19,7 +19,7 @@ from sonorant.engines.kokoro.network.layers import (
 )
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Conv
-from sonorant.engines.parallel import all_threads, one_torch_thread
+from sonorant.engines.parallel import all_threads, allowed_threads, torch_threads
 from sonorant.engines.stepping import Steps, run_to_end
 
 VOCABULARY_SIZE, POSITIONS, WIDTH = 178, 512, 512
@@ -180,7 +180,8 @@ class PLBert(nn.Module):
         for _ in range(BERT_LAYERS):  # ALBERT's layers share one set of weights
             x = self.attention_norm(self.attended(self._attend(x), None, x))
             hidden = self.up(x)
-            with one_torch_thread():
+            # Halves are whole vectors. Other shares end in scalar code, which rounds differently.
+            with torch_threads(min(2, allowed_threads())):
                 hidden = gelu(hidden, approximate="tanh")
             x = self.output_norm(self.down(hidden, None, x))
         context: Tensor = self.narrow(x)
