@@ -75,6 +75,12 @@ def test_a_stray_nul_does_not_make_a_file_pass_for_utf_16(text, extra, encoding)
         assert "Save it as UTF-8" in str(error)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("saved", ["\x1b[1;32mPassé\x1b[0m", "Passé\x1a"])
+def test_terminal_colours_and_the_dos_mark_are_not_text(saved, encoding):
+    assert decode_text(saved.encode(encoding)) == "Passé"
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidInput, match=r"absent\.txt: No such file"):
         read_text(tmp_path / "absent.txt")
