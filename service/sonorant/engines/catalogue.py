@@ -189,7 +189,7 @@ MODELS = (
         marker="semantic_encoder.safetensors",
         licence="Apache-2.0",
         size="120M parameters and its encoders and vocoder, about 634 MB",
-        languages=("en", "de", "fr", "pt"),
+        languages=("en", "de", "fr", "pt-pt"),
         capabilities=("speech", "voice cloning", "cloning without a transcript"),
         verified="random weights only, on its maker's own code; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),

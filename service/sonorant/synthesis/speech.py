@@ -18,6 +18,7 @@ from sonorant.synthesis.stream import SpeechStream
 from sonorant.synthesis.text_buffer import TextBuffer
 from sonorant.synthesis.turns import NewTurn, Pace
 from sonorant.synthesis.utterance import Utterance, is_short
+from sonorant.text.languages import closest_language
 from sonorant.text.source import measure
 from sonorant.voices.names import VoiceNames
 from sonorant.voices.resolver import Source, Voice, VoiceResolver
@@ -147,8 +148,11 @@ class Speech(SpeechStream):
         source: Source = request.references
         is_designed = "voice design" in model.capabilities and request.instructions.strip()
         if not source and not is_designed and model.voices:
-            language = self._text.opening_language(whole=not self._is_live)
-            source = next((v for v in model.voices if v.language == language), model.voices[0]).name
+            language = self._text.opening_language(whole=not self._is_live) or ""
+            natives = {v.language: v.name for v in reversed(model.voices) if v.language}
+            source = natives.get(
+                closest_language(language, list(natives)) or "", model.voices[0].name
+            )
         return self._resolver.resolve(model, source, caller, refine=request.refine)
 
     def _tagged_voice(self, name: str) -> Voice:

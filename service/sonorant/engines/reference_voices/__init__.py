@@ -5,11 +5,12 @@ Kokoro spoke them: `python -m tools.record_reference_voices` makes the files in 
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 
 from sonorant.audio.decode import decode
 from sonorant.engines.interface import NamedVoice, Reference
+from sonorant.text.languages import closest_language
 from sonorant.text.segment import Segment, Word
 
 FOLDER = Path(__file__).parent
@@ -33,22 +34,21 @@ def transcript_of(name: str) -> str:
     return _read_index()[name]["transcript"]
 
 
-def read_reference(name: str, languages: Collection[str] = ()) -> Reference:
+def read_reference(name: str, languages: Sequence[str] = ()) -> Reference:
     """A voice's clip, with its words if a model that has `languages` can read them.
 
     The operator's lexicon and limits are for users' references, and do not apply.
     """
     entry = _read_index()[name]
     clip = decode(clip_path(name).read_bytes(), max_seconds=LONGEST_SECONDS)
-    language = entry["language"].partition("-")[0]
-    if language not in languages:
+    if (language := closest_language(entry["language"], languages)) is None:
         return Reference(clip, ())
     matches = re.finditer(r"(\S+)\s*", entry["transcript"])
     words = tuple(Word(match[0], match[1], match.start()) for match in matches)
     return Reference(clip, (Segment(words, language),))
 
 
-def find_reference(name: str, languages: Collection[str]) -> Reference | None:
+def find_reference(name: str, languages: Sequence[str]) -> Reference | None:
     return read_reference(name, languages) if name in _read_index() else None
 
 

@@ -91,7 +91,7 @@ class SoproSpeaker(SpeakLoop[Line]):
     def split(self, segment: Segment) -> list[Line]:
         # Without its bars, a language tag that is typed into the text stays text.
         texts = split_text(segment.text.replace("|", " "), self._tts.generation.max_segment_chars)
-        return [(text, segment.language) for text in texts if has_speech(text)]
+        return [(text, segment.language.partition("-")[0]) for text in texts if has_speech(text)]
 
     def say(self, line: Line) -> Steps[Done]:
         tts, (text, _) = self._tts, line
