@@ -1,15 +1,14 @@
 """Showing a reading on a terminal, for `say --dry-run`."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import typer
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from sonorant.cli.terminal import printable
-from sonorant.text.characters import ends_wide, is_wide
+from sonorant.text.characters import join_words
 from sonorant.text.lexicon import lexicon_lines
-from sonorant_client import Reading, ReadSegment, ReadWord
+from sonorant_client import Reading, ReadWord
 from sonorant_client.schema import DIRECTIONS
 
 _WIDEST_COLUMN = 32
@@ -20,7 +19,8 @@ def show_reading(reading: Reading) -> None:
     """Each segment as it is said, then a row for each word: written, spoken, phonemes, notes."""
     for segment in reading.segments:
         if segment.words:
-            typer.echo(f"[{printable(segment.language)}] {_sentence(segment)}")
+            sentence = join_words(word.spoken for word in segment.words)
+            typer.echo(printable(f"[{segment.language}] {sentence}"))
             typer.echo("\n".join(_aligned([_cells(word) for word in segment.words])))
         if segment.pause is not None:
             typer.echo(f"[pause {segment.pause:g} s]")
@@ -36,12 +36,6 @@ def show_guesses(reading: Reading) -> None:
         typer.echo(printable(line))
 
 
-def _sentence(segment: ReadSegment) -> str:
-    words = [printable(word.spoken) for word in segment.words]
-    gaps = ("" if ends_wide(left) or is_wide(right[:1]) else " " for left, right in pairwise(words))
-    return words[0] + "".join(gap + word for gap, word in zip(gaps, words[1:], strict=True))
-
-
 def _cells(word: ReadWord) -> list[str]:
     marks = [f"{name} {value:+g}" for name in DIRECTIONS if (value := getattr(word, name))]
     notes = [*(word.pinyin or ()), *marks, *(["(guessed)"] if word.guessed else [])]
@@ -53,7 +47,6 @@ def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
     for row in rows:
         padded = (
-            set_cell_size(cell, max(width, cell_len(cell)))
-            for cell, width in zip(row, widths, strict=True)
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
         )
         yield f"    {'  '.join(padded)}".rstrip()

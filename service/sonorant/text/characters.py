@@ -1,6 +1,7 @@
 """Kinds of character, and the measures built on them."""
 
 import html
+from collections.abc import Iterable
 from html.entities import html5
 
 import regex
@@ -80,6 +81,14 @@ def count_words(text: str) -> float:
     """Roughly, with three Chinese characters to two words, and three kana to one."""
     spaced = sum(map(has_speech, _UNSPACED.sub(" ", text).split()))
     return count_han(text) / 1.5 + count_kana(text) / 3 + spaced
+
+
+def join_words(texts: Iterable[str]) -> str:
+    """With spaces, except beside Chinese and Japanese writing."""
+    joined = ""
+    for text in filter(None, texts):
+        joined += " " * bool(joined and not ends_wide(joined) and not is_wide(text[0])) + text
+    return joined
 
 
 def would_merge(left: str, right: str) -> bool:

@@ -12,10 +12,9 @@ from sonorant.text.characters import (
     count_kana,
     count_syllable_signs,
     decode_entities,
-    ends_wide,
     has_clause_mark,
     has_final_mark,
-    is_wide,
+    join_words,
 )
 
 _LINE_WIDTH = 42
@@ -77,9 +76,7 @@ def group_words(words: Sequence[Cue]) -> list[Cue]:
         if previous is None or _starts_cue(cues[-1], previous, word):
             cues.append(Cue(text, word.start, word.end))
         else:
-            cue = cues[-1]
-            space = "" if ends_wide(cue.text) or is_wide(text[0]) else " "
-            cues[-1] = Cue(cue.text + space + text, cue.start, word.end)
+            cues[-1] = Cue(join_words([cues[-1].text, text]), cues[-1].start, word.end)
         previous = word
     return [Cue(_wrap(cue.text), cue.start, cue.end) for cue in cues]
 

@@ -27,7 +27,7 @@ from sonorant.engines.lm.tokenizer import Tokenizer
 from sonorant.engines.nn.mel import kaldi_filters, log_mel, power_spectrum, slaney_filters
 from sonorant.engines.stepping import Steps
 from sonorant.errors import ModelError, TooLarge
-from sonorant.text.characters import is_wide
+from sonorant.text.characters import join_words
 
 MAX_TRANSCRIPT_TOKENS = 750
 """One text token for each speech token of the longest reference."""
@@ -113,14 +113,15 @@ class ReferenceEncoder:
             )
         check_min_length(references)
         # With half a transcript, the model would align the rest of the speech to the wrong words.
-        known = references if all(map(_words, references)) else ()
-        transcript = self._tokenizer.encode(_joined([_words(each) for each in known]))
+        known = all(any(segment.text for segment in each.transcript) for each in references)
+        segments = [segment for each in references for segment in each.transcript if known]
+        transcript = self._tokenizer.encode(join_words(segment.text for segment in segments))
         if len(transcript) > MAX_TRANSCRIPT_TOKENS:
             raise TooLarge(
                 f"the references' text takes {len(transcript)} tokens, "
                 f"and this model allows {MAX_TRANSCRIPT_TOKENS}"
             )
-        languages = {_without_region(s.language) for each in known for s in each.transcript}
+        languages = {_without_region(segment.language) for segment in segments}
         return self._encode(references, transcript, sorted(languages))
 
     def _encode(
@@ -216,15 +217,6 @@ def flow_mel(samples: Tensor) -> Tensor:
 
 def _frames(samples: Tensor, size: int, hop: int, padding: int) -> Tensor:
     return pad(samples[None], (padding, padding), mode="reflect")[0].unfold(0, size, hop)
-
-
-def _words(reference: Reference) -> str:
-    return _joined([segment.text for segment in reference.transcript])
-
-
-def _joined(texts: Sequence[str]) -> str:
-    """Join with spaces, except after a CJK character."""
-    return "".join(text if is_wide(text[-1]) else f"{text} " for text in texts if text).rstrip()
 
 
 def _without_region(language: str) -> str:

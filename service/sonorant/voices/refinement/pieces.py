@@ -9,7 +9,8 @@ from sonorant.audio.clip import Clip
 from sonorant.audio.pauses import deepest_pause
 from sonorant.engines.interface import Phrase
 from sonorant.errors import InvalidInput, ModelError
-from sonorant.voices.refinement.repair import join_words, repair
+from sonorant.text.characters import join_words
+from sonorant.voices.refinement.repair import repair
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ The recogniser knows which words were said, and when. The user knows better how 
 """
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import product
@@ -12,7 +12,7 @@ from itertools import product
 import regex
 
 from sonorant.engines.interface import Phrase
-from sonorant.text.characters import HAN, KANA, count_han, ends_wide, is_wide
+from sonorant.text.characters import HAN, KANA, count_han, join_words
 
 _MARK = r"[^\s\p{L}\p{N}]"
 _UNSPACED = f"[{HAN}{KANA}]"
@@ -64,14 +64,6 @@ def repair(transcript: str, heard: Sequence[Phrase]) -> list[Phrase]:
         replace(phrase, text=join_words(word.text for word in words if word.phrase == index))
         for index, phrase in enumerate(heard)
     ]
-
-
-def join_words(texts: Iterable[str]) -> str:
-    """With spaces, except beside Chinese and Japanese writing."""
-    joined = ""
-    for text in filter(None, texts):
-        joined += " " * bool(joined and not ends_wide(joined) and not is_wide(text[0])) + text
-    return joined
 
 
 def _with_pause(phrase: Phrase) -> Phrase:
