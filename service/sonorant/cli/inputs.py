@@ -36,12 +36,7 @@ def reference(clip: Path, text: str | None) -> ServeReferenceAudio:
         raise InvalidInput(f"{clip}: the file is empty")
     with naming(clip):  # A server could not say which file it was.
         scan(audio, max_seconds=math.inf)
-    transcript = _transcript_beside(clip) if text is None else text
-    return ServeReferenceAudio(audio=audio, text=" ".join(transcript.split()))
-
-
-def _transcript_beside(clip: Path) -> str:
-    for path in (clip.with_suffix(".lab"), clip.with_suffix(".LAB")):
-        if path.is_file():
-            return read_text(path)
-    return ""
+    if text is None:
+        beside = filter(Path.is_file, map(clip.with_suffix, (".lab", ".LAB")))
+        text = next(map(read_text, beside), "")
+    return ServeReferenceAudio(audio=audio, text=" ".join(text.split()))

@@ -1,9 +1,12 @@
 """The flags that commands share, and the settings or the client that they lead to.
 
-A command declares a setting's flag under the setting's name, and the flag is then read from its
-context. One that is left out is None, so that its SONORANT_* variable or its default applies.
+A command that takes one reads it from its context. A flag that is left out is None, so that its
+SONORANT_* variable or its default applies.
 """
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,53 +21,58 @@ from sonorant.local import Local
 from sonorant.settings import LocalSettings, Settings
 from sonorant_client import Client
 
+Command = Callable[..., None]
 
-def setting(name: str, help: str, metavar: str | None = None) -> Any:
-    """The flag for a field of `Settings`."""
-    field = Settings.model_fields[name]
-    default = None if field.default_factory else field.default
+
+def taking(*flags: Parameter) -> Callable[[Command], Command]:
+    """Add flags to a command, after its own. Typer finds them in its signature."""
+
+    def decorate(command: Command) -> Command:
+        own = signature(command)
+
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(**{name: given[name] for name in own.parameters})
+
+        vars(run)["__signature__"] = own.replace(parameters=[*own.parameters.values(), *flags])
+        return run
+
+    return decorate
+
+
+def setting(name: str, kind: Any, metavar: str | None, help: str) -> Parameter:
+    """A flag for `taking`. Its help shows the default of the field of `Settings` with its name."""
+    field = Settings.model_fields.get(name)
+    default = field.default if field and not field.default_factory else None
     default = ",".join(default) if isinstance(default, tuple) else default
-    shown = f"  [default: {default}]" if default else ""
-    return Option(flag(name), metavar=metavar, help=help + shown, show_default=False)
+    names, shown = flag(name), f"  [default: {default}]" if default else ""
+    if default is True:
+        names, shown = f"{names}/--no-{name}", f"  [default: {name}]"
+    option = Option(names, metavar=metavar, help=help + shown, show_default=False)
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-Model = Annotated[
-    str | None, setting("model", "A name, a hub repository or a checkpoint folder.", "NAME")
-]
-Models = Annotated[
-    list[str] | None,
-    setting(
-        "model", "A name, a repository or a folder. Repeatable: the first is the default.", "NAME"
-    ),
-]
-AsrModel = Annotated[str | None, setting("asr_model", "Whisper's hub name or folder.", "NAME")]
-Device = Annotated[str | None, setting("device", "auto, cpu, cuda, cuda:N or mps.", "NAME")]
-Precision = Annotated[
-    str | None, setting("precision", "auto, fp32, bf16, fp16, int16 or int8.", "NAME")
-]
-Quantize = Annotated[
-    str | None, setting("quantize", "none or int8, for a language model's weights.", "NAME")
-]
-Compile = Annotated[
-    bool | None,
-    Option("--compile/--no-compile", help="Use compiled code where it helps.  [default: compile]"),
-]
-Threads = Annotated[
-    int | None, setting("threads", "Threads to compute on.  [default: the usable cores]", "N")
-]
-Voices = Annotated[Path | None, setting("voices", "The folder of stored voices.", "DIR")]
-Lexicon = Annotated[Path | None, setting("lexicon", "A file of your own pronunciations.", "FILE")]
+MODEL = setting("model", str, "NAME", "A name, a hub repository or a checkpoint folder.")
+ASR_MODEL = setting("asr_model", str, "NAME", "Whisper's hub name or folder.")
+PRECISION = setting("precision", str, "NAME", "auto, fp32, bf16, fp16, int16 or int8.")
+QUANTIZE = setting("quantize", str, "NAME", "none or int8, for a language model's weights.")
+VOICES = setting("voices", Path, "DIR", "The folder of stored voices.")
+LEXICON = setting("lexicon", Path, "FILE", "A file of your own pronunciations.")
+HARDWARE = (
+    setting("device", str, "NAME", "auto, cpu, cuda, cuda:N or mps."),
+    setting("compile", bool, None, "Use compiled code where it helps."),
+    setting("threads", int, "N", "Threads to compute on.  [default: the usable cores]"),
+)
+SPEECH_MODEL = (MODEL, PRECISION, QUANTIZE, *HARDWARE)
+REMOTE = (
+    setting("url", str, "URL", "Use this server, and load no model here."),
+    setting("api_key", str, "KEY", "The key for --url.  [default: $SONORANT_API_KEY]"),
+)
 
-Url = Annotated[
-    str | None, Option("--url", metavar="URL", help="Use this server, and load no model here.")
-]
-ApiKey = Annotated[
-    str | None, Option(metavar="KEY", help="The key for --url.  [default: $SONORANT_API_KEY]")
-]
 Language = Annotated[
     str | None, Option(metavar="CODE", help="Such as en or zh.  [default: detected]")
 ]

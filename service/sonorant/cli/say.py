@@ -25,6 +25,7 @@ LONG_TEXT = 200
 _STDOUT = Path("-")
 
 
+@options.taking(*options.REMOTE, options.LEXICON, options.VOICES, *options.SPEECH_MODEL)
 def say(
     context: Context,
     output: Annotated[
@@ -76,16 +77,6 @@ def say(
     guessed: Annotated[
         bool, Option("--guessed", help="With --dry-run: only guessed words, as lexicon lines.")
     ] = False,
-    url: options.Url = None,
-    api_key: options.ApiKey = None,
-    lexicon: options.Lexicon = None,
-    voices: options.Voices = None,
-    model: options.Model = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    quantize: options.Quantize = None,
-    compile: options.Compile = None,
-    threads: options.Threads = None,
 ) -> None:
     """Speak a text into a file, or to standard output.
 
@@ -100,7 +91,7 @@ def say(
         raise InvalidInput("give --voice or --reference, not both")
     if refine and not (voice or clips):
         raise InvalidInput("--refine needs --reference, or a stored voice as --voice")
-    _keep_inputs([output, subtitles], [file, lexicon, *clips])
+    _keep_inputs([output, subtitles], [file, context.params["lexicon"], *clips])
     request = _request(
         format or _format_for(output),
         bitrate,
@@ -113,7 +104,7 @@ def say(
         prosody={"speed": speed, "pitch": pitch},
         seed=seed,
         sample_rate=sample_rate,
-        model=url and model,
+        model=context.params["url"] and context.params["model"],
     )
     with options.client_for(context, passed_on="model") as client:
         if dry_run or output is None:
@@ -149,8 +140,8 @@ def _opened(output: Path, format: AudioFormat) -> AbstractContextManager[BinaryI
     return nullcontext(sys.stdout.buffer)
 
 
-def _keep_inputs(written: Iterable[Path | None], read: Iterable[Path | None]) -> None:
-    sources = [path for path in read if path and path.exists()]
+def _keep_inputs(written: Iterable[Path | None], read: Iterable[Path | str | None]) -> None:
+    sources = [path for path in read if path and Path(path).exists()]
     for path in written:
         if path and path.exists() and any(map(path.samefile, sources)):
             raise InvalidInput(f"{path} is also an input: write to another file")

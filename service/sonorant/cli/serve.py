@@ -10,52 +10,38 @@ from sonorant.cli import options
 from sonorant.cli.options import setting
 from sonorant.errors import Unsupported
 
+_LISTEN = setting("listen", str, "HOST:PORT", "Where to listen.")
+_MODELS = setting(
+    "model",
+    list[str],
+    "NAME",
+    "A name, a repository or a folder. Repeatable: the first is the default.",
+)
 
-def serve(
-    context: Context,
-    listen: Annotated[str | None, setting("listen", "Where to listen.", "HOST:PORT")] = None,
-    api_key: Annotated[
-        list[str] | None, setting("api_key", "A key that clients must send. Repeatable.", "KEY")
-    ] = None,
-    keys: Annotated[
-        Path | None, setting("keys", "Named keys, each with the role speak or admin.", "FILE")
-    ] = None,
-    allow_no_key: Annotated[
-        bool | None, setting("allow_no_key", "Listen beyond loopback although no key is set.")
-    ] = None,
-    cors_origins: Annotated[
-        list[str] | None,
-        setting("cors_origins", "Web pages that may call, separated by commas.", "ORIGINS"),
-    ] = None,
-    wyoming: Annotated[
-        str | None, setting("wyoming", "Also serve Home Assistant's protocol here.", "HOST:PORT")
-    ] = None,
-    wyoming_allow_anyone: Annotated[
-        bool | None,
-        setting("wyoming_allow_anyone", "Serve Wyoming, which has no keys, beyond loopback."),
-    ] = None,
-    model: options.Models = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    quantize: options.Quantize = None,
-    compile: options.Compile = None,
-    threads: options.Threads = None,
-    workers: Annotated[
-        int | None, setting("workers", "Jobs to run side by side.  [default: --threads]", "N")
-    ] = None,
-    asr_model: options.AsrModel = None,
-    voices: options.Voices = None,
-    fallback_voice: Annotated[
-        str | None, setting("fallback_voice", "Speaks in place of an unknown voice.", "ID")
-    ] = None,
-    refine_voices: Annotated[
-        bool | None, setting("refine_voices", "Refine every voice that is added.")
-    ] = None,
-    lexicon: options.Lexicon = None,
-    max_text_length: Annotated[
-        int | None, setting("max_text_length", "Characters in a request; 0 is no limit.", "N")
-    ] = None,
-) -> None:
+
+@options.taking(
+    _LISTEN,
+    setting("api_key", list[str], "KEY", "A key that clients must send. Repeatable."),
+    setting("keys", Path, "FILE", "Named keys, each with the role speak or admin."),
+    setting("allow_no_key", bool, None, "Listen beyond loopback although no key is set."),
+    setting("cors_origins", list[str], "ORIGINS", "Web pages that may call, separated by commas."),
+    setting("wyoming", str, "HOST:PORT", "Also serve Home Assistant's protocol here."),
+    setting(
+        "wyoming_allow_anyone", bool, None, "Serve Wyoming, which has no keys, beyond loopback."
+    ),
+    _MODELS,
+    options.PRECISION,
+    options.QUANTIZE,
+    *options.HARDWARE,
+    setting("workers", int, "N", "Jobs to run side by side.  [default: --threads]"),
+    options.ASR_MODEL,
+    options.VOICES,
+    setting("fallback_voice", str, "ID", "Speaks in place of an unknown voice."),
+    setting("refine_voices", bool, None, "Refine every voice that is added."),
+    options.LEXICON,
+    setting("max_text_length", int, "N", "Characters in a request; 0 is no limit."),
+)
+def serve(context: Context) -> None:
     """Run the server.
 
     Each flag overrides its variable: --api-key overrides SONORANT_API_KEY, and so on.
@@ -63,11 +49,12 @@ def serve(
     server.serve(options.settings_from(context))
 
 
+_THREADS = setting("threads", int, "N", "Threads for each replica.  [default: its cores]")
+
+
+@options.taking(_LISTEN, _MODELS, options.VOICES, _THREADS)
 def cluster(
     context: Context,
-    listen: Annotated[str | None, setting("listen", "Where to listen.", "HOST:PORT")] = None,
-    model: options.Models = None,
-    voices: options.Voices = None,
     min_replicas: Annotated[int, Option(min=1, metavar="N", help="The fewest replicas.")] = 1,
     max_replicas: Annotated[
         int | None, Option(min=1, metavar="N", help="The most replicas.  [default: the fewest]")
@@ -80,9 +67,6 @@ def cluster(
     name: Annotated[
         str, Option("--name", metavar="NAME", help="This front's application in Ray Serve.")
     ] = "sonorant",
-    threads: Annotated[
-        int | None, setting("threads", "Threads for each replica.  [default: its cores]", "N")
-    ] = None,
 ) -> None:
     """Run the server, with its models on a Ray cluster.
 

@@ -2,27 +2,17 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import typer
 from pydantic import ValidationError
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import Progress, TimeElapsedColumn
 from typer.core import TyperGroup
 
 import sonorant_client
 from sonorant.errors import SonorantError
-
-Report = Callable[[float], None]
-"""Takes the fraction of the work that is done."""
 
 
 class ExplainingGroup(TyperGroup):
@@ -68,22 +58,11 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
 
 
 @contextmanager
-def progress_bar(title: str, *, wanted: bool = True) -> Iterator[Report]:
-    """A bar that pulses until its first report. Only a terminal is shown it."""
-    console = Console(stderr=True)
-    progress = Progress(
-        TextColumn(title, markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-        TimeRemainingColumn(),
-        console=console,
-        redirect_stdout=False,
-    )
+def progress_bar(title: str, *, wanted: bool = True) -> Iterator[Callable[[float], None]]:
+    """A bar that pulses until it is told the fraction that is done. Only a terminal is shown it."""
+    console, columns = Console(stderr=True), Progress.get_default_columns()
+    progress = Progress(*columns, TimeElapsedColumn(), console=console, redirect_stdout=False)
     task = progress.add_task(title, total=None)
-    if wanted and console.is_terminal:
-        with progress:
-            yield lambda fraction: progress.update(task, total=1, completed=fraction)
-            progress.update(task, total=1, completed=1)
-    else:
-        yield lambda fraction: None
+    with progress if wanted and console.is_terminal else nullcontext():
+        yield lambda fraction: progress.update(task, total=1, completed=fraction)
+        progress.update(task, total=1, completed=1)

@@ -15,6 +15,7 @@ _LONG_BYTES = 2**20
 Format = Literal["text", "json", "srt", "vtt"]
 
 
+@options.taking(*options.REMOTE, options.ASR_MODEL, *options.HARDWARE)
 def transcribe(
     context: typer.Context,
     clip: Annotated[Path, typer.Argument(help="An audio file.", show_default=False)],
@@ -26,12 +27,6 @@ def transcribe(
         bool, typer.Option("--words", help="Time each word, in json, srt or vtt.")
     ] = False,
     format: Annotated[Format, typer.Option(help="All but text have times.")] = "text",
-    url: options.Url = None,
-    api_key: options.ApiKey = None,
-    asr_model: options.AsrModel = None,
-    device: options.Device = None,
-    compile: options.Compile = None,
-    threads: options.Threads = None,
 ) -> None:
     """Print what a recording says."""
     if words and format == "text":

@@ -48,6 +48,7 @@ class Trial:
     seconds_taken: float
 
 
+@options.taking(*options.SPEECH_MODEL, options.ASR_MODEL)
 def verify(
     context: typer.Context,
     reference: Annotated[
@@ -61,20 +62,16 @@ def verify(
     save: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Keep what was spoken, to listen to.")
     ] = None,
-    model: options.Model = None,
-    asr_model: options.AsrModel = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    quantize: options.Quantize = None,
-    compile: options.Compile = None,
-    threads: options.Threads = None,
 ) -> None:
     """Check that a model speaks and clones, and how fast.
 
     It says a few sentences in its default voice and in a cloned one, and Whisper transcribes them.
     If they are not understood, the exit status is 1.
     """
-    recording = _recording(reference, reference_text)
+    if reference is None and reference_text is not None:
+        raise InvalidInput("--reference-text needs --reference")
+    text = reference_text if reference else transcript_of(SHIPPED_REFERENCE)
+    recording = inputs.reference(reference or clip_path(SHIPPED_REFERENCE), text)
     if save:
         save.mkdir(parents=True, exist_ok=True)
     with options.client_for(context) as client:
@@ -99,14 +96,6 @@ def verify(
         if reference is None:
             raise EngineFailure(problem)
         warn(problem)  # The user's speaker may just be like the default voice.
-
-
-def _recording(clip: Path | None, text: str | None) -> ServeReferenceAudio:
-    if clip is not None:
-        return inputs.reference(clip, text)
-    if text is not None:
-        raise InvalidInput("--reference-text needs --reference")
-    return inputs.reference(clip_path(SHIPPED_REFERENCE), transcript_of(SHIPPED_REFERENCE))
 
 
 def _trials(client: Client, model: str, *references: ServeReferenceAudio) -> list[Trial]:

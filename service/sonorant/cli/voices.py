@@ -20,9 +20,11 @@ app = typer.Typer(
 )
 
 VoiceId = Annotated[str, typer.Argument(metavar="ID", help="In any script.", show_default=False)]
+_TO_REFINE = (options.MODEL, options.PRECISION, *options.HARDWARE)
 
 
 @app.command()
+@options.taking(*options.REMOTE, options.VOICES, *_TO_REFINE)
 def add(
     context: typer.Context,
     voice_id: VoiceId,
@@ -37,38 +39,21 @@ def add(
     replace: Annotated[
         bool, typer.Option("--replace", help="Take the place of a built-in or stock voice.")
     ] = False,
-    url: options.Url = None,
-    api_key: options.ApiKey = None,
-    voices: options.Voices = None,
-    model: options.Model = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    compile: options.Compile = None,
-    threads: options.Threads = None,
 ) -> None:
     """Store a voice from a recording. Use only voices whose owners agree."""
     reference = inputs.reference(clip, text)
     with options.client_for(context) as client:
         client.add_voice(voice_id, reference.audio, reference.text, refine=refine, replace=replace)
         # With no server, nothing would finish a refinement that a setting has asked for.
-        if refine := refine or (not url and client.voice_state(voice_id).state != "instant"):
+        is_local = not context.params["url"]
+        if refine := refine or (is_local and client.voice_state(voice_id).state != "instant"):
             _follow_refinement(client, voice_id, "was added but not refined")
     typer.echo(f"Added {'and refined ' if refine else ''}voice {quoted(voice_id)}.")
 
 
 @app.command("refine")
-def refine_stored(
-    context: typer.Context,
-    voice_id: VoiceId,
-    url: options.Url = None,
-    api_key: options.ApiKey = None,
-    voices: options.Voices = None,
-    model: options.Model = None,
-    device: options.Device = None,
-    precision: options.Precision = None,
-    compile: options.Compile = None,
-    threads: options.Threads = None,
-) -> None:
+@options.taking(*options.REMOTE, options.VOICES, *_TO_REFINE)
+def refine_stored(context: typer.Context, voice_id: VoiceId) -> None:
     """Fit a stored voice closely to its recordings, which is slow."""
     with options.client_for(context) as client:
         client.refine_voice(voice_id)
@@ -77,14 +62,12 @@ def refine_stored(
 
 
 @app.command("list")
+@options.taking(*options.REMOTE, options.VOICES)
 def list_ids(
     context: typer.Context,
     everything: Annotated[
         bool, typer.Option("--all", help="Also the built-in voices, each with its description.")
     ] = False,
-    url: options.Url = None,
-    api_key: options.ApiKey = None,
-    voices: options.Voices = None,
 ) -> None:
     """Print the id of each stored voice."""
     with options.client_for(context) as client:
@@ -93,13 +76,8 @@ def list_ids(
 
 
 @app.command()
-def remove(
-    context: typer.Context,
-    voice_id: VoiceId,
-    url: options.Url = None,
-    api_key: options.ApiKey = None,
-    voices: options.Voices = None,
-) -> None:
+@options.taking(*options.REMOTE, options.VOICES)
+def remove(context: typer.Context, voice_id: VoiceId) -> None:
     """Delete a stored voice and its recordings."""
     with options.client_for(context) as client:
         client.delete_voice(voice_id)
