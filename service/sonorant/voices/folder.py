@@ -11,19 +11,19 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import soundfile
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError, field_validator
+from pydantic import BaseModel, JsonValue, ValidationError, field_validator
 from pydantic_core import from_json
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode, file_extension
 from sonorant.engines.interface import VoiceData
-from sonorant.errors import InvalidInput
+from sonorant.errors import InvalidInput, naming
 from sonorant.text.files import decode_text
 from sonorant.voices.ids import caseless
 from sonorant.voices.outcome import SUFFIX
@@ -60,12 +60,9 @@ class RecordingFile:
     modified: float
     text_modified: float
 
-    def read(self) -> Recording:
-        return Recording(self.path.read_bytes(), self.text)
-
 
 def holds_audio(folder: Path) -> bool:
-    return any(_pairs(folder))
+    return folder.is_dir() and any(_pairs(folder))
 
 
 def find_recordings(folder: Path) -> tuple[RecordingFile, ...]:
@@ -166,10 +163,8 @@ def _describe(audio: Path, transcript: Path | None) -> RecordingFile:
 
 
 def _read_transcript(path: Path) -> str:
-    try:
+    with naming(repr(path.name)):
         return _one_line(decode_text(path.read_bytes()))
-    except InvalidInput as error:
-        raise InvalidInput(f"{path.name!r}: {error}") from None
 
 
 def _one_line(transcript: str) -> str:
@@ -190,10 +185,8 @@ class Details:
     visibility: Visibility = "private"
 
 
-class Style(BaseModel):
+class Style(BaseModel, extra="allow"):
     """A style inside `voice.json`, where the first release kept them. None is written now."""
-
-    model_config = ConfigDict(extra="allow")
 
     fitted_to: str
     """The digest of the recordings."""
@@ -212,10 +205,8 @@ class Style(BaseModel):
         return {name: np.array(values, dtype=np.float32) for name, values in self.arrays.items()}
 
 
-class Metadata(BaseModel):
+class Metadata(BaseModel, extra="allow"):
     """Keys that this release does not know are carried along, for the release that does."""
-
-    model_config = ConfigDict(extra="allow", validate_assignment=True)
 
     version: int = VERSION
     title: str = ""
@@ -229,18 +220,12 @@ class Metadata(BaseModel):
     def details(self) -> Details:
         return Details(self.title, self.description, self.tags, self.visibility)
 
-    def describe(self, details: Details) -> None:
+    def encode(self, **changes: object) -> bytes:
         try:
-            for name, value in asdict(details).items():
-                setattr(self, name, value)
-        except ValidationError as error:
-            raise InvalidInput(_first_fault(error)) from None
-
-    def encode(self) -> bytes:
-        try:
-            return json.dumps(self.model_dump(), ensure_ascii=False, indent=2).encode() + b"\n"
-        except UnicodeEncodeError:
-            raise InvalidInput("the voice's details are not valid Unicode") from None
+            fields = Metadata.model_validate(self.model_dump() | changes).model_dump()
+            return json.dumps(fields, ensure_ascii=False, indent=2).encode() + b"\n"
+        except (ValidationError, UnicodeEncodeError):
+            raise InvalidInput("the voice's details are malformed, or not valid Unicode") from None
 
 
 def read_metadata(path: Path) -> Metadata:
@@ -260,9 +245,6 @@ def read_metadata(path: Path) -> Metadata:
     try:
         return Metadata.model_validate(document)
     except ValidationError as error:
-        raise InvalidInput(f"{METADATA_FILE} has a bad {_first_fault(error)}") from None
-
-
-def _first_fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    return f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}"
+        fault = error.errors()[0]
+        field = ".".join(map(str, fault["loc"]))
+        raise InvalidInput(f"{METADATA_FILE} has a bad {field}: {fault['msg']}") from None

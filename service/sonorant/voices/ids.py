@@ -42,7 +42,11 @@ def quoted(voice_id: str) -> str:
 
 def new_id(wanted: str) -> str:
     """The canonical form of an id that a new voice may take."""
-    if fault := _fault(wanted) or _invisible_in(wanted):
+    fault = _fault(wanted)
+    # Such a character would let an id pass for another, or reorder the text around it.
+    if not fault and (found := _INVISIBLE.search(_NEEDED_IN_SPELLING.sub("", wanted))):
+        fault = f"it contains the invisible character U+{ord(found[0]):04X}"
+    if fault:
         raise InvalidInput(f"{quoted(wanted)} cannot be a voice id: {fault}")
     return canonical(wanted)
 
@@ -50,13 +54,6 @@ def new_id(wanted: str) -> str:
 def is_portable(name: str) -> bool:
     """Whether every common file system takes this as the name of one folder."""
     return _fault(name) is None
-
-
-def _invisible_in(wanted: str) -> str | None:
-    """Such a character would let an id pass for another, or reorder the text around it."""
-    if found := _INVISIBLE.search(_NEEDED_IN_SPELLING.sub("", wanted)):
-        return f"it contains the invisible character U+{ord(found[0]):04X}"
-    return None
 
 
 def _fault(wanted: str) -> str | None:

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -77,8 +77,12 @@ class VoiceStore:
     def list(self) -> list[StoredVoice]:
         voices = []
         for name in self._names():
-            with suppress(UnknownVoice):
-                voices.append(self._read_or_report(self.folder / name))
+            try:
+                with suppress(UnknownVoice):
+                    voices.append(self._read(self.folder / name))
+            except StorageError as error:
+                voice_id, never = readable(canonical(name)), _date(0)
+                voices.append(StoredVoice(voice_id, never, never, problem=str(error)))
         return sorted(voices, key=lambda voice: voice.id)
 
     def ids(self) -> Sequence[str]:
@@ -101,7 +105,7 @@ class VoiceStore:
 
     def recordings(self, voice: StoredVoice) -> Sequence[Recording]:
         with _reading(self._locate(voice.id)):
-            return [file.read() for file in voice.files]
+            return [Recording(file.path.read_bytes(), file.text) for file in voice.files]
 
     def style(self, voice: StoredVoice, model_name: str) -> VoiceData | None:
         if model_name not in voice.styles:
@@ -115,9 +119,7 @@ class VoiceStore:
         name = new_id(voice_id)
         files = as_files(recordings)
         if details != _NO_DETAILS:
-            metadata = Metadata()
-            metadata.describe(details)
-            files[METADATA_FILE] = metadata.encode()
+            files[METADATA_FILE] = Metadata().encode(**asdict(details))
         with disk.explained(f"add voice {quoted(name)}"), disk.exclusive(self.folder):
             self._make_room(name)
             disk.create_folder(self.folder / name, files)
@@ -144,14 +146,12 @@ class VoiceStore:
 
     def update(self, voice_id: str, details: Details) -> StoredVoice:
         with self._changing(voice_id, "update") as folder:
-            with _editing(folder) as metadata:
-                metadata.describe(details)
+            _edit(folder, **asdict(details))
             return self._read(folder)
 
     def request_refinement(self, voice_id: str) -> StoredVoice:
         with self._changing(voice_id, "update") as folder:
-            with _editing(folder) as metadata:
-                metadata.wants_refinement = True
+            _edit(folder, wants_refinement=True)
             return self._read(folder)
 
     def save_outcome(self, voice: StoredVoice, model_name: str, outcome: Outcome) -> bool:
@@ -167,8 +167,7 @@ class VoiceStore:
                         outcome = Outcome(read_outcome(path).style, outcome.reason)
             disk.replace_file(path, encode_outcome(outcome, digest))
             if present.wants_refinement:
-                with _editing(folder) as metadata:
-                    metadata.wants_refinement = False
+                _edit(folder, wants_refinement=False)
             return True
 
     def _names(self) -> Sequence[str]:
@@ -247,20 +246,13 @@ class VoiceStore:
             return Header(self._digest(files), None, str(error))
         return header if header.fitted_to == self._digest(files) else None
 
-    def _read_or_report(self, folder: Path) -> StoredVoice:
-        try:
-            return self._read(folder)
-        except StorageError as error:
-            never = _date(0)
-            return StoredVoice(readable(canonical(folder.name)), never, never, problem=str(error))
-
     @contextmanager
     def _changing(self, voice_id: str, verb: str) -> Iterator[Path]:
         """Hold the lock over an existing voice's folder, even one whose files are broken."""
         self._locate(voice_id)  # An unknown id must not cause even the lock to be written.
         with disk.explained(f"{verb} voice {quoted(voice_id)}"), disk.exclusive(self.folder):
             folder = self._locate(voice_id)
-            if not (folder.is_dir() and holds_audio(folder)):
+            if not holds_audio(folder):
                 raise _unknown(voice_id)
             yield folder
 
@@ -270,7 +262,7 @@ class VoiceStore:
             if other == renamed or caseless(other) != caseless(name):
                 continue
             path = self.folder / other
-            if path.is_dir() and holds_audio(path):
+            if holds_audio(path):
                 raise VoiceExists(f"voice {quoted(canonical(other))} already exists")
             if not path.is_dir() or any(path.iterdir()):
                 raise VoiceExists(f"{quoted(other)} is taken by files that are not a voice")
@@ -315,9 +307,7 @@ def _metadata(folder: Path) -> tuple[Metadata, float]:
         return Metadata(), 0.0
 
 
-@contextmanager
-def _editing(folder: Path) -> Iterator[Metadata]:
+def _edit(folder: Path, **changes: object) -> None:
     with _reading(folder):
         metadata, _ = _metadata(folder)
-    yield metadata
-    disk.replace_file(folder / METADATA_FILE, metadata.encode())
+    disk.replace_file(folder / METADATA_FILE, metadata.encode(**changes))
