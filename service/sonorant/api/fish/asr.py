@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 import numpy as np
 from baize.datastructures import UploadFile
-from kui.wsgi import Body, HttpResponse, JSONResponse
+from kui.wsgi import HttpResponse, JSONResponse
 from pydantic import field_validator
 
 from sonorant.api.http import context
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import MsgpackResponse
 from sonorant.api.translation import bare_audio, transcription
 from sonorant.audio.clip import Clip
@@ -29,9 +30,7 @@ class Recognition(ServeASRRequest):
         return audio.read() if isinstance(audio, UploadFile) else audio
 
 
-def asr(
-    body: Annotated[Recognition, Body(exclusive=True)],
-) -> Annotated[HttpResponse, JSONResponse[200, {}, Transcription]]:
+def asr(body: Parsed[Recognition]) -> Annotated[HttpResponse, JSONResponse[200, {}, Transcription]]:
     """Transcribe speech
 
     One file in `audio` is answered in JSON. A batch in `audios` is answered in msgpack, with a

@@ -2,17 +2,16 @@
 
 from typing import Annotated
 
-from kui.wsgi import Body, HttpResponse, JSONResponse
+from kui.wsgi import HttpResponse, JSONResponse
 
 from sonorant.api.http import context
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import warning_header
 from sonorant.api.translation import reading, speech_request
 from sonorant_client.schema import Reading, ServeTTSRequest
 
 
-def read(
-    body: Annotated[ServeTTSRequest, Body(exclusive=True)],
-) -> Annotated[HttpResponse, JSONResponse[200, {}, Reading]]:
+def read(body: Parsed[ServeTTSRequest]) -> Annotated[HttpResponse, JSONResponse[200, {}, Reading]]:
     """Show how a text would be read
 
     The segments, words, phonemes and pauses that `/v1/tts` would speak for the same body.

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any
 
-from kui.wsgi import Body, HttpResponse, JSONResponse, Query, UploadFile, request
+from kui.wsgi import HttpResponse, JSONResponse, Query, UploadFile, request
 from pydantic import BaseModel
 
 from sonorant.api.http import context
-from sonorant.api.http.bodies import JSON
+from sonorant.api.http.bodies import JSON, Parsed
 from sonorant.api.http.errors import error_body, explain
 from sonorant.api.http.responses import MsgpackResponse, warning_header
 from sonorant.errors import InvalidInput, UnknownVoice, VoiceExists
@@ -39,13 +39,12 @@ class Renaming(BaseModel):
     replace: bool = False
 
 
-def _docs(*fields: str) -> dict[int, Any]:
-    return {200: {"description": f"In msgpack, or JSON on request: {', '.join(fields)}."}}
+def _docs(*own: str) -> dict[int, Any]:
+    fields = ", ".join(("success", "message", *own))
+    return {200: {"description": f"In msgpack, or JSON on request: {fields}."}}
 
 
-def add(
-    body: Annotated[NewReference, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", "reference_id", "warnings")]:
+def add(body: Parsed[NewReference]) -> Annotated[HttpResponse, _docs("reference_id", "warnings")]:
     """Store a voice
 
     It can speak at once, as a `reference_id`.
@@ -61,16 +60,14 @@ def add(
     return _apply(store, reference_id=body.id)
 
 
-def list_ids() -> Annotated[HttpResponse, _docs("success", "message", "reference_ids")]:
+def list_ids() -> Annotated[HttpResponse, _docs("reference_ids")]:
     """List the stored voices"""
     voices = context.service().voices.stored()
     fields = _with_warnings(f"{len(voices)} stored", [v.problem for v in voices if v.problem])
     return _reply({"success": True, **fields, "reference_ids": [voice.id for voice in voices]})
 
 
-def delete(
-    body: Annotated[ReferenceId, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", "reference_id", "warnings")]:
+def delete(body: Parsed[ReferenceId]) -> Annotated[HttpResponse, _docs("reference_id", "warnings")]:
     """Delete a stored voice"""
 
     def remove() -> dict[str, Any]:
@@ -81,8 +78,8 @@ def delete(
 
 
 def update(
-    body: Annotated[Renaming, Body(exclusive=True)],
-) -> Annotated[HttpResponse, _docs("success", "message", "old_reference_id", "new_reference_id")]:
+    body: Parsed[Renaming],
+) -> Annotated[HttpResponse, _docs("old_reference_id", "new_reference_id")]:
     """Rename a stored voice"""
 
     def rename() -> dict[str, Any]:
@@ -93,9 +90,7 @@ def update(
     return _apply(rename, **body.model_dump(exclude={"replace"}))
 
 
-def refine(
-    body: Annotated[ReferenceId, Body(exclusive=True)],
-) -> Annotated[HttpResponse, JSONResponse[202, {}, VoiceState]]:
+def refine(body: Parsed[ReferenceId]) -> Annotated[HttpResponse, JSONResponse[202, {}, VoiceState]]:
     """Start refining a stored voice
 
     This runs in the time that speech leaves free. The voice speaks meanwhile.

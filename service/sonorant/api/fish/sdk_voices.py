@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import uuid4
 
-from kui.wsgi import Body, HttpResponse, JSONResponse, Path, Query, UploadFile
+from kui.wsgi import HttpResponse, JSONResponse, Path, Query, UploadFile
 from pydantic import BaseModel, Field
 
 from sonorant.api.http import context
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.forms import Repeated
 from sonorant.api.http.responses import warning_header
 from sonorant.errors import InvalidInput, UnknownVoice
@@ -72,9 +73,7 @@ def search(
     return JSONResponse({"total": len(found), "items": [_entity(voice) for voice in page]})
 
 
-def create(
-    body: Annotated[NewVoice, Body(exclusive=True)],
-) -> Annotated[HttpResponse, {201: _VOICE}]:
+def create(body: Parsed[NewVoice]) -> Annotated[HttpResponse, {201: _VOICE}]:
     """Store a voice under a new id"""
     texts = body.texts or [""] * len(body.voices)
     if len(texts) != len(body.voices):
@@ -104,7 +103,7 @@ def read(voice_id: Annotated[str, Path()]) -> Annotated[HttpResponse, {200: _VOI
 
 
 def update(
-    voice_id: Annotated[str, Path()], body: Annotated[Changes, Body(exclusive=True)]
+    voice_id: Annotated[str, Path()], body: Parsed[Changes]
 ) -> Annotated[HttpResponse, {200: _VOICE}]:
     """Change a stored voice's title, description, tags or visibility"""
     voices = context.service().voices

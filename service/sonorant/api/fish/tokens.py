@@ -12,12 +12,12 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 import ormsgpack
-from kui.wsgi import Body, HttpResponse, JSONResponse, request
+from kui.wsgi import HttpResponse, JSONResponse, request
 
 from sonorant.api.http import context
-from sonorant.api.http.bodies import MSGPACK, Request
+from sonorant.api.http.bodies import MSGPACK, Parsed, Request
 from sonorant.api.http.errors import explain
-from sonorant.api.http.responses import MsgpackResponse, event_line, unbuffered_response
+from sonorant.api.http.responses import EVENT_STREAM, MsgpackResponse, event_line, stream_response
 from sonorant.api.translation import sampling
 from sonorant.engines.interface import Chat, Codes, Message, Part
 from sonorant.scheduling.caller import Priority
@@ -47,7 +47,7 @@ def _docs(description: str) -> dict[int, Any]:
 
 
 def encode(
-    body: Annotated[ServeVQGANEncodeRequest, Body(exclusive=True)],
+    body: Parsed[ServeVQGANEncodeRequest],
 ) -> Annotated[HttpResponse, _docs("`tokens`, indexed by clip, codebook and frame.")]:
     """Turn audio files into codec tokens"""
     encoded = context.service().encode(body.audios, caller=context.caller())
@@ -55,7 +55,7 @@ def encode(
 
 
 def decode(
-    body: Annotated[ServeVQGANDecodeRequest, Body(exclusive=True)],
+    body: Parsed[ServeVQGANDecodeRequest],
 ) -> Annotated[HttpResponse, _docs("`audios`: bare mono float16 samples at 44,100 Hz.")]:
     """Turn codec tokens into audio"""
     clips = [np.array(codes, np.int64) for codes in body.tokens]
@@ -69,7 +69,7 @@ def decode(
 
 
 def chat(
-    body: Annotated[ServeChatRequest, Body(exclusive=True)],
+    body: Parsed[ServeChatRequest],
 ) -> Annotated[HttpResponse, JSONResponse[200, {}, ServeResponse]]:
     """Reply to a conversation, in text and speech
 
@@ -96,7 +96,8 @@ def chat(
         whole = _whole(replies, body.num_samples, stats).model_dump()
         return MsgpackResponse(whole) if binary else JSONResponse(whole)
     events = (event.model_dump() for event in _events(replies, body.num_samples, stats))
-    return unbuffered_response(map(_length_prefixed if binary else event_line, events))
+    framed = map(_length_prefixed if binary else event_line, events)
+    return stream_response(framed, EVENT_STREAM, {})
 
 
 def _message(message: ServeMessage) -> Message:

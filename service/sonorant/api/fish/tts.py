@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, Any
 
-from kui.wsgi import Body, HttpResponse
-from kui.wsgi import request as http_request
+from kui.wsgi import HttpResponse
 from pydantic import Field, field_validator
 
 from sonorant.api.http import context
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import (
+    AUDIO_DOCS,
     EVENT_STREAM,
     Event,
-    audio_docs,
     audio_response,
     audio_with_words,
     event_response,
@@ -36,46 +36,28 @@ _TIMESTAMP_DOCS = {
 }
 
 
-def tts(
-    body: Annotated[ServeTTSRequest, Body(exclusive=True)],
-) -> Annotated[HttpResponse, audio_docs()]:
+def tts(body: Parsed[ServeTTSRequest]) -> Annotated[HttpResponse, {200: AUDIO_DOCS}]:
     """Speak a text
 
     In a named voice, in the voice of the reference audio, or in a built-in voice of its language.
     """
-    return audio_response(
-        speech_request(body, context.model_header()), body.text, stream=_should_stream(body)
-    )
-
-
-def _should_stream(body: ServeTTSRequest) -> bool:
-    if body.streaming is not None:
-        return body.streaming
-    # Only a whole WAV or FLAC has true sizes in its header, which clients that save the file need.
-    # Fish's SDKs play the reply as it arrives but never send `streaming`, so they are recognised by
-    # their `model` header.
-    if body.format == "wav":
-        return "model" in http_request.headers
-    return body.format != "flac"
+    request = speech_request(body, context.model_header())
+    # Fish's SDKs, which send that header, play the reply as it arrives but never send `streaming`.
+    is_sdk = context.model_header() is not None
+    return audio_response(request, body.text, stream=body.streaming, plays_wav=is_sdk)
 
 
 def with_timestamps(
-    body: Annotated[ServeTTSRequest, Body(exclusive=True)],
+    body: Parsed[ServeTTSRequest],
 ) -> Annotated[HttpResponse, {200: _TIMESTAMP_DOCS}]:
     """Speak a text, and time its words
 
     Each word comes as it was written, with its offset in the text, no later than its audio.
     """
-    request = replace(
-        speech_request(body, context.model_header()),
-        streamed=body.streaming is not False,
-        timestamps=True,
-    )
+    request = speech_request(body, context.model_header())
+    request = replace(request, streamed=body.streaming is not False, timestamps=True)
     speech = speak(request, body.text)
-    if body.streaming is False:
-        chunks, _ = whole_audio(speech, request, body.text)
-    else:
-        chunks = speech.chunks()
+    chunks = speech.chunks() if request.streamed else whole_audio(speech, request, body.text)[0]
     events = _timestamp_events(speech, body.text, chunks)
     return event_response(events, speech_headers(request, speech))
 
@@ -110,9 +92,7 @@ class InvokeRequest(ServeTTSRequest):
         return ServeReferenceAudio(audio=audio).audio
 
 
-def invoke(
-    body: Annotated[InvokeRequest, Body(exclusive=True)],
-) -> Annotated[HttpResponse, audio_docs()]:
+def invoke(body: Parsed[InvokeRequest]) -> Annotated[HttpResponse, {200: AUDIO_DOCS}]:
     """Speak a text, for clients of Fish Speech 1.0 to 1.2"""
     if body.ref_json or body.ref_base:
         raise InvalidInput(
@@ -120,9 +100,6 @@ def invoke(
             "send `reference_audio`, or the id of a stored voice as `speaker`"
         )
     body.reference_id = body.speaker or body.reference_id
-    body.references.append(
-        ServeReferenceAudio(audio=body.reference_audio, text=body.reference_text)
-    )
-    return audio_response(
-        speech_request(body, context.model_header()), body.text, stream=bool(body.streaming)
-    )
+    body.references += [ServeReferenceAudio(audio=body.reference_audio, text=body.reference_text)]
+    body.streaming = bool(body.streaming)
+    return tts(body)

@@ -10,19 +10,23 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
 import ormsgpack
 from baize.datastructures import ContentType
 from baize.utils import cached_property
-from kui.wsgi import HTTPException, HttpRequest, HttpView
+from kui.wsgi import Body, HTTPException, HttpRequest, HttpView
 
 from sonorant.api.http import context
 from sonorant.api.http.forms import decode, read_multipart, read_urlencoded
 from sonorant.api.http.metering import BodyMeter
 from sonorant.errors import InvalidInput, TooLarge
 from sonorant.settings import Settings
+
+T = TypeVar("T")
+Parsed = Annotated[T, Body(exclusive=True)]
+"""For the parameter of a view that takes the whole body."""
 
 MSGPACK = "application/msgpack"
 JSON = "application/json"
@@ -89,7 +93,8 @@ class Request(HttpRequest):
         try:
             parsed = self._parse(kind)
         except (ValueError, LookupError, RecursionError) as error:
-            raise InvalidInput(f"the body is not valid {kind}: {_cause(error)}") from None
+            cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+            raise InvalidInput(f"the body is not valid {kind}: {cause[:200]}") from None
         self._meter.parsed()
         return parsed
 
@@ -120,10 +125,6 @@ class Request(HttpRequest):
             check_json(text, context.settings())
             return json.loads(text.removeprefix("\ufeff"))
         return read_urlencoded(text)
-
-
-def _cause(error: Exception) -> str:
-    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:200]
 
 
 def check_json(text: str, settings: Settings) -> None:

@@ -61,24 +61,16 @@ def _describe(routes: Sequence[Route]) -> Node:
     found, document["paths"] = document["paths"], {}
     for route in routes:
         path, method = compile_path(route.path)[0], route.method.lower()
-        if operation := found.get(path, {}).get(method):
-            document["paths"].setdefault(path, {})[method] = _with_security_and_errors(
-                operation, route
-            )
+        if operation := dict(found.get(path, {}).get(method, ())):  # Two routes may share a view.
+            document["paths"].setdefault(path, {})[method] = operation
+            operation["security"] = [] if route.public else [{"key": []}]
+            error: Node = {"description": "An error, with its cause in `detail`."}
+            operation["responses"] = operation["responses"] | {"default": error}
+            if not route.path.startswith(OPENAI_PATHS):
+                error["content"] = {JSON: {"schema": {"$ref": "#/components/schemas/ErrorReply"}}}
             if route.uploads:
                 _describe_uploads(operation["requestBody"], route.uploads, schemas)
     return document
-
-
-def _with_security_and_errors(operation: Node, route: Route) -> Node:
-    error: Node = {"description": "An error, with its cause in `detail`."}
-    if not route.path.startswith(OPENAI_PATHS):
-        schema = {"$ref": "#/components/schemas/ErrorReply"}
-        error["content"] = {"application/json": {"schema": schema}}
-    return operation | {
-        "security": [] if route.public else [{"key": []}],
-        "responses": operation["responses"] | {"default": error},
-    }
 
 
 def _describe_uploads(body: Node, uploads: Sequence[str], schemas: Node) -> None:

@@ -29,11 +29,16 @@ from sonorant_client.schema import TimedWord
 Event = Mapping[str, Any]
 
 EVENT_STREAM = "text/event-stream"
+AUDIO_DOCS = {
+    "description": "The audio, in the format asked for.",
+    "content": {"audio/*": {"schema": {"type": "string", "format": "binary"}}},
+}
 # Some clients limit a line to 64 KiB, and this much audio stays under that in base64.
 _EVENT_AUDIO_BYTES = 32 * 1024
 _IN_MEMORY_BYTES = 2**20
 _HEADER_BYTES = 2048
-_BLOCK_BYTES = 64 * 1024
+_BLOCK_BYTES = 96 * 1024
+"""A multiple of three, so that the blocks can be put into base64 one by one."""
 
 
 class MsgpackResponse(SmallResponse[Any]):
@@ -43,19 +48,17 @@ class MsgpackResponse(SmallResponse[Any]):
         return ormsgpack.packb(content)
 
 
-def event_response(
-    events: Iterator[Event], headers: Mapping[str, str] | None = None
-) -> HttpResponse:
-    """Stream `events`. It waits for the first, so that a failure before it gets an error status."""
-    response = unbuffered_response(_lines(chain([next(events)], events)))
-    response.headers.update(headers or {})
-    return response
+def stream_response(pieces: Iterator[bytes], kind: str, headers: Mapping[str, str]) -> HttpResponse:
+    """It waits for the first piece, so that a failure before that gets an error status."""
+    unbuffered = {**headers, "X-Accel-Buffering": "no"}  # or nginx holds the first audio back
+    if kind == EVENT_STREAM:
+        unbuffered["Cache-Control"] = "no-store"
+    return StreamResponse(chain([next(pieces, b"")], pieces), 200, unbuffered, kind)
 
 
-def unbuffered_response(framed: Iterable[bytes]) -> HttpResponse:
-    """Stream events that are already encoded, asking proxies not to buffer them."""
-    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
-    return StreamResponse(framed, 200, headers, EVENT_STREAM)
+def event_response(events: Iterator[Event], headers: Mapping[str, str]) -> HttpResponse:
+    """A failure after the first event becomes an event itself."""
+    return stream_response(_lines(chain([next(events)], events)), EVENT_STREAM, headers)
 
 
 def event_line(event: Event) -> bytes:
@@ -119,27 +122,23 @@ def _quoted(text: str) -> str:
     return encoded if len(encoded) <= _HEADER_BYTES else _quoted(text[: len(text) * 3 // 4] + "...")
 
 
-def audio_response(request: SpeechRequest, text: str, *, stream: bool) -> HttpResponse:
+def audio_response(
+    request: SpeechRequest, text: str, *, stream: bool | None, plays_wav: bool = False
+) -> HttpResponse:
     """Speak `text` into a response.
 
-    It waits for the first audio, so that a failure before that gets an error status.
+    Only a whole WAV or FLAC has true sizes in its header, which clients that save the file need.
+    So unless the client has chosen, those are whole, but for one that `plays_wav` as it arrives.
     """
+    if stream is None:
+        stream = plays_wav if request.format == "wav" else request.format != "flac"
     speech = speak(replace(request, streamed=stream), text)
     headers = {"Content-Disposition": f"attachment; filename=audio.{request.format}"}
     headers |= speech_headers(request, speech)
-    if not stream:
-        blocks, size = whole_audio(speech, request, text)
-        headers["Content-Length"] = str(size)
-        return StreamResponse(blocks, 200, headers, speech.media_type)
-    headers["X-Accel-Buffering"] = "no"  # or nginx holds the first audio back
-    chunks = speech.chunks()
-    return StreamResponse(chain([next(chunks, b"")], chunks), 200, headers, speech.media_type)
-
-
-def audio_docs() -> dict[int, Any]:
-    """For the return annotation of a view that answers with audio."""
-    audio = {"audio/*": {"schema": {"type": "string", "format": "binary"}}}
-    return {200: {"description": "The audio, in the format asked for.", "content": audio}}
+    if stream:
+        return stream_response(speech.chunks(), speech.media_type, headers)
+    blocks, size = whole_audio(speech, request, text)
+    return StreamResponse(blocks, 200, headers | {"Content-Length": str(size)}, speech.media_type)
 
 
 def whole_audio(

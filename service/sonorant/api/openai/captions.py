@@ -7,11 +7,17 @@ from dataclasses import replace
 from itertools import chain
 from typing import Annotated
 
-from kui.wsgi import Body, HttpResponse, JSONResponse, StreamResponse
+from kui.wsgi import HttpResponse, JSONResponse, StreamResponse
 from pydantic import BaseModel
 
-from sonorant.api.http.bodies import JSON
-from sonorant.api.http.responses import audio_with_words, speak, speech_headers, whole_audio
+from sonorant.api.http.bodies import JSON, Parsed
+from sonorant.api.http.responses import (
+    audio_with_words,
+    speak,
+    speech_headers,
+    stream_response,
+    whole_audio,
+)
 from sonorant.api.openai.speech import SpeechFields, as_speech_request
 from sonorant.api.translation import timed_word
 from sonorant.synthesis.stream import SpeechStream
@@ -42,25 +48,22 @@ class CaptionedSpeech(BaseModel, use_attribute_docstrings=True):
 
 
 def captioned_speech(
-    body: Annotated[CaptionedSpeechRequest, Body(exclusive=True)],
+    body: Parsed[CaptionedSpeechRequest],
 ) -> Annotated[HttpResponse, JSONResponse[200, {}, CaptionedSpeech]]:
     """Speak a text and time its words, for clients of Kokoro-FastAPI"""
-    request = replace(
-        as_speech_request(body), streamed=body.stream, timestamps=body.return_timestamps
-    )
+    request = as_speech_request(body)
+    request = replace(request, streamed=body.stream, timestamps=body.return_timestamps)
     speech = speak(request, body.input)
     headers = speech_headers(request, speech)
     if body.stream:
-        lines = _lines(speech, body.return_timestamps)
-        headers["X-Accel-Buffering"] = "no"
-        return StreamResponse(chain([next(lines)], lines), 200, headers, JSON)
+        return stream_response(_lines(speech, body.return_timestamps), JSON, headers)
     blocks, size = whole_audio(speech, request, body.input)
     words = map(timed_word, speech.marks if body.return_timestamps else ())
     # The audio may be too large to hold in memory, so it is written into its place in the JSON.
     head, quote, tail = _line(speech, b"", words).partition(b'"",')
     head, tail = head + quote[:1], quote[1:] + tail
     length = len(head) + 4 * ((size + 2) // 3) + len(tail)
-    pieces = chain([head], _in_base64(blocks), [tail])
+    pieces = chain([head], map(b64encode, blocks), [tail])
     return StreamResponse(pieces, 200, headers | {"Content-Length": str(length)}, JSON)
 
 
@@ -76,14 +79,3 @@ def _line(speech: SpeechStream, audio: bytes, words: Iterable[TimedWord]) -> byt
         audio=b64encode(audio).decode(), audio_format=speech.media_type, timestamps=timestamps
     )
     return f"{json.dumps(reply.model_dump())}\n".encode()
-
-
-def _in_base64(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    """Padding may come only at the end, so each block is cut at a multiple of three bytes."""
-    rest = b""
-    for block in blocks:
-        rest += block
-        cut = len(rest) - len(rest) % 3
-        yield b64encode(rest[:cut])
-        rest = rest[cut:]
-    yield b64encode(rest)

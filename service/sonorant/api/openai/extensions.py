@@ -1,7 +1,6 @@
 """The fields that the clients of Xinference and Kokoro-FastAPI add to OpenAI's speech request."""
 
 import math
-from types import MappingProxyType
 from typing import Any
 
 from kui.wsgi import UploadFile
@@ -9,16 +8,10 @@ from pydantic import BaseModel, Field, field_validator
 
 from sonorant.api.http import context
 from sonorant.api.http.bodies import check_json
+from sonorant.engines.kokoro.stock_names import LANGUAGES
 from sonorant.errors import Unsupported
 from sonorant.synthesis.request import MAX_VOLUME_DB
 from sonorant_client.schema import ServeReferenceAudio
-
-_LANG_CODES = MappingProxyType(
-    {
-        "a": "en", "b": "en-gb", "e": "es", "f": "fr", "h": "hi", "i": "it", "j": "ja", "p": "pt",
-        "z": "zh",
-    }
-)  # fmt: skip
 
 
 class XinferenceKwargs(BaseModel, use_attribute_docstrings=True):
@@ -79,7 +72,7 @@ class KokoroFastAPIFields(BaseModel, use_attribute_docstrings=True):
     @field_validator("lang_code")
     @classmethod
     def _as_language_tag(cls, code: str | None) -> str | None:
-        return code and _LANG_CODES.get(code.lower(), code)
+        return LANGUAGES[code.lower()][0] if code and code.lower() in LANGUAGES else code
 
     @property
     def volume_db(self) -> float:

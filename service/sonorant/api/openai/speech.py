@@ -6,13 +6,14 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import Annotated, Any, Literal
 
-from kui.wsgi import Body, HttpResponse
+from kui.wsgi import HttpResponse
 from kui.wsgi import request as http_request
 from pydantic import BaseModel, Field, model_validator
 
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import (
+    AUDIO_DOCS,
     Event,
-    audio_docs,
     audio_response,
     audio_slices,
     event_response,
@@ -26,6 +27,7 @@ from sonorant.synthesis.stream import SpeechStream
 from sonorant_client.schema import AudioFormat, Prosody, ServeTTSRequest
 
 _SAMPLE_RATE, _TELEPHONE_RATE = 24_000, 8_000
+_SAME_KWARGS = {"temperature", "top_p", "repetition_penalty", "max_new_tokens", "chunk_length"}
 ALIASES = MappingProxyType(
     {
         "alloy": "wren",
@@ -100,9 +102,7 @@ class OpenAISpeechRequest(SpeechFields):
     """If neither this nor `stream_format` is given, all but WAV and FLAC stream."""
 
 
-def create_speech(
-    body: Annotated[OpenAISpeechRequest, Body(exclusive=True)],
-) -> Annotated[HttpResponse, audio_docs()]:
+def create_speech(body: Parsed[OpenAISpeechRequest]) -> Annotated[HttpResponse, {200: AUDIO_DOCS}]:
     """Speak a text, for clients of OpenAI, Xinference and Kokoro-FastAPI
 
     The body is JSON, or a multipart form if it has a recording.
@@ -111,7 +111,10 @@ def create_speech(
     if body.stream_format == "sse":
         speech = speak(request, body.input)
         return event_response(_events(speech), speech_headers(request, speech))
-    return audio_response(request, body.input, stream=_should_stream(body))
+    stream = True if body.stream is None and body.stream_format else body.stream
+    # OpenAI's Python SDK sends this when its caller reads the reply as it arrives.
+    is_reading = http_request.headers.get("x-stainless-raw-response") == "stream"
+    return audio_response(request, body.input, stream=stream, plays_wav=is_reading)
 
 
 def as_speech_request(body: SpeechFields) -> SpeechRequest:
@@ -119,39 +122,20 @@ def as_speech_request(body: SpeechFields) -> SpeechRequest:
     voice = body.voice if isinstance(body.voice, str) else body.voice.id
     usual_rate = _TELEPHONE_RATE if body.response_format in ("mulaw", "alaw") else _SAMPLE_RATE
     tts = ServeTTSRequest(
+        **body.model_dump(include={"model", "top_k", "ras_win_len", "ras_win_max_num_repeat"}),
+        **kwargs.model_dump(include=_SAME_KWARGS),
         text=body.input,
-        model=body.model,
         references=references,
         reference_id=kwargs.reference_id or (None if references else voice),
         language=body.language or body.lang_code or kwargs.language,
         normalize=body.normalization_options.normalize and kwargs.normalize,
         instructions=body.instructions or kwargs.instruct_text,
         seed=kwargs.seed if body.seed is None else body.seed,
-        temperature=kwargs.temperature,
-        top_p=kwargs.top_p,
-        top_k=body.top_k,
-        repetition_penalty=kwargs.repetition_penalty,
-        ras_win_len=body.ras_win_len,
-        ras_win_max_num_repeat=body.ras_win_max_num_repeat,
-        max_new_tokens=kwargs.max_new_tokens,
-        chunk_length=kwargs.chunk_length,
         prosody=Prosody(speed=body.speed, pitch=body.pitch),
         format=body.response_format,
         sample_rate=body.sample_rate or usual_rate,
     )
     return replace(speech_request(tts), volume_db=body.volume_db, aliases=dict(ALIASES))
-
-
-def _should_stream(body: OpenAISpeechRequest) -> bool:
-    if body.stream is not None:
-        return body.stream
-    if body.stream_format:
-        return True
-    # Only a whole WAV or FLAC has true sizes. OpenAI's Python SDK sends this header when its
-    # caller reads the reply as it arrives.
-    if body.response_format == "wav":
-        return http_request.headers.get("x-stainless-raw-response") == "stream"
-    return body.response_format != "flac"
 
 
 def _events(speech: SpeechStream) -> Iterator[Event]:

@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from kui.wsgi import Body, HttpResponse, JSONResponse, PlainTextResponse, UploadFile
+from kui.wsgi import HttpResponse, JSONResponse, PlainTextResponse, UploadFile
 from pydantic import AliasChoices, BaseModel, Field
 
 from sonorant.api.http import context
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.forms import Repeated
 from sonorant.api.http.responses import event_response
 from sonorant.api.translation import bare_audio, transcription
@@ -16,8 +17,7 @@ from sonorant.text.subtitles import Cue, format_subtitles
 from sonorant_client.schema import BareFormat, Transcription
 
 _Format = Literal["json", "text", "srt", "vtt", "verbose_json"]
-_Granularity = Literal["segment", "word"]
-_Granularities = Annotated[list[_Granularity], Repeated]
+_Granularities = Annotated[list[Literal["segment", "word"]], Repeated]
 _Strings = Annotated[list[str], Repeated]
 _TRANSCRIPT = {"description": "The text, in `response_format`."}
 
@@ -53,7 +53,7 @@ class OpenAITranscriptionRequest(OpenAITranslationRequest):
 
 
 def create_transcription(
-    body: Annotated[OpenAITranscriptionRequest, Body(exclusive=True)],
+    body: Parsed[OpenAITranscriptionRequest],
 ) -> Annotated[HttpResponse, {200: _TRANSCRIPT}]:
     """Transcribe speech, for clients of OpenAI and Xinference
 
@@ -64,12 +64,14 @@ def create_transcription(
     language = body.language or ",".join(body.languages) or None
     result = _transcribe(body, TranscriptionOptions(language, word_times=word_times))
     if body.stream:
-        return _as_events(result.text)
+        delta = {"type": "transcript.text.delta", "delta": result.text}
+        done = {"type": "transcript.text.done", "text": result.text}
+        return event_response(iter([delta, done]), {})
     return _formatted(result, body.response_format, "transcribe", word_times)
 
 
 def create_translation(
-    body: Annotated[OpenAITranslationRequest, Body(exclusive=True)],
+    body: Parsed[OpenAITranslationRequest],
 ) -> Annotated[HttpResponse, {200: _TRANSCRIPT}]:
     """Write speech in English, whatever its language"""
     result = _transcribe(body, TranscriptionOptions(translate=True))
@@ -90,12 +92,6 @@ def _check_supported(body: OpenAITranscriptionRequest) -> None:
         raise InvalidInput("`stream` needs a `response_format` of json or text")
     if body.include:
         raise Unsupported("the recogniser reports no probabilities: leave out `include`")
-
-
-def _as_events(text: str) -> HttpResponse:
-    delta = {"type": "transcript.text.delta", "delta": text}
-    done = {"type": "transcript.text.done", "text": text}
-    return event_response(iter([delta, done]))
 
 
 def _formatted(result: Transcription, format: _Format, task: str, with_words: bool) -> HttpResponse:

@@ -4,10 +4,11 @@ import time
 from typing import Annotated
 from uuid import uuid4
 
-from kui.wsgi import Body, HttpResponse, JSONResponse, UploadFile, request
+from kui.wsgi import HttpResponse, JSONResponse, UploadFile, request
 from pydantic import BaseModel, Field
 
 from sonorant.api.http import access, context
+from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import warning_header
 from sonorant.api.translation import listed_voices
 from sonorant.voices.store import Details, Recording
@@ -44,7 +45,7 @@ class OpenAIVoiceRequest(BaseModel, use_attribute_docstrings=True):
 
 
 def create_voice(
-    body: Annotated[OpenAIVoiceRequest, Body(exclusive=True)],
+    body: Parsed[OpenAIVoiceRequest],
 ) -> Annotated[HttpResponse, {200: {"description": "The voice, with its `id`."}}]:
     """Store a voice under a new id, for OpenAI's clients
 

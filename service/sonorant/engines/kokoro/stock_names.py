@@ -21,12 +21,12 @@ _STOCK_BY_PREFIX = {
 STOCK_NAMES = tuple(
     f"{prefix}_{name}" for prefix, names in _STOCK_BY_PREFIX.items() for name in names.split()
 )
-_LANGUAGES = {
+LANGUAGES = {
     "a": ("en", "American"), "b": ("en-gb", "British"), "e": ("es", "Spanish"),
     "f": ("fr", "French"), "h": ("hi", "Hindi"), "i": ("it", "Italian"), "j": ("ja", "Japanese"),
     "p": ("pt", "Portuguese"), "z": ("zh", "Mandarin"),
 }  # fmt: skip
-_PREFIX = re.compile(f"([{''.join(_LANGUAGES)}])([fm])_")
+_PREFIX = re.compile(f"([{''.join(LANGUAGES)}])([fm])_")
 """Kokoro's voice names start with a letter for the language and one for the sex."""
 
 
@@ -49,5 +49,5 @@ def local_files() -> dict[str, Path]:
 def describe(name: str) -> NamedVoice:
     if (prefix := _PREFIX.match(name)) is None:
         return NamedVoice(name, "A voice file")
-    language, adjective = _LANGUAGES[prefix[1]]
+    language, adjective = LANGUAGES[prefix[1]]
     return NamedVoice(name, f"{adjective} {'woman' if prefix[2] == 'f' else 'man'}", language)
