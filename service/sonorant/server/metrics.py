@@ -15,9 +15,11 @@ from prometheus_client import (
 
 from sonorant.api.http.routing import Route
 from sonorant.scheduling.observer import Load, Observer
-from sonorant.server.logs import RequestRecord
+from sonorant.server.logs import RequestRecord, log_request
 from sonorant.synthesis.synthesizer import Synthesizer
 
+CLIENT_CLOSED_REQUEST = 499
+"""nginx's status for a client that left before the reply. It is logged and counted, never sent."""
 _DELAYS = (0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30)
 _DURATIONS = (0.01, 0.1, 0.5, 1, 5, 30, 120, 600)
 _FACTORS = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5)
@@ -72,6 +74,8 @@ class Metrics(Observer):
     # From the server.
 
     def request_ended(self, record: RequestRecord) -> None:
+        """Log it, and count it."""
+        log_request(record)
         self._requests.labels(record.route, record.status, record.outcome).inc()
         self._durations.labels(record.route).observe(record.seconds)
         if record.key:

@@ -10,22 +10,12 @@ from sonorant.api.app import create_app
 from sonorant.api.http.context import KEY_NAME_KEY, PEER_KEY, ROUTE_KEY, WebSocket
 from sonorant.api.http.errors import explain
 from sonorant.errors import InvalidInput
-from sonorant.server.logs import (
-    Outcome,
-    RequestRecord,
-    log_request,
-    logging_for,
-    path_for_log,
-    request_id,
-)
-from sonorant.server.metrics import Metrics
+from sonorant.server.logs import Outcome, RequestRecord, logging_for, path_for_log, request_id
+from sonorant.server.metrics import CLIENT_CLOSED_REQUEST, Metrics
 from sonorant.server.websocket import accept_websocket
 from sonorant.server.zibai_adapter.http_server import Exchange, HttpServer
 from sonorant.settings import Settings, is_loopback
 from sonorant.synthesis.synthesizer import Synthesizer
-
-_CLIENT_CLOSED_REQUEST = 499
-"""nginx's status for a client that left before the reply. It is logged and counted, never sent."""
 
 
 class Server:
@@ -34,14 +24,13 @@ class Server:
     def __init__(
         self, service: Synthesizer, settings: Settings, metrics: Metrics | None = None
     ) -> None:
-        self._settings = settings
-        self._metrics = metrics or Metrics()
-        self._app = create_app(service, settings, self._metrics.route())
-        bound = _bind(settings)
-        host, port = bound.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        self._http = HttpServer(bound, self._handle, settings, self._metrics)
-        self._metrics.watch(service, self._http.count_connections)
+        metrics = metrics or Metrics()
+        app, bound = create_app(service, settings, metrics.route()), _bind(settings)
+        self.url = url_of("http", bound)
+        self._http = HttpServer(
+            bound, lambda exchange: _RequestHandler(exchange, app, metrics).run(), settings, metrics
+        )
+        metrics.watch(service, self._http.count_connections)
 
     def __enter__(self) -> Self:
         self._http.start()
@@ -53,9 +42,6 @@ class Server:
     def stop(self) -> None:
         """Take no more requests, and give those in progress the shutdown timeout to finish."""
         self._http.stop()
-
-    def _handle(self, exchange: Exchange) -> Iterator[bytes]:
-        return _RequestHandler(exchange, self._app, self._settings, self._metrics).run()
 
 
 def _bind(settings: Settings) -> socket.socket:
@@ -79,18 +65,21 @@ def listen_on(address: tuple[str, int], written: str) -> socket.socket:
         raise InvalidInput(f"cannot listen on {written}: {cause}") from None
 
 
+def url_of(scheme: str, bound: socket.socket) -> str:
+    host, port = bound.getsockname()[:2]
+    return f"{scheme}://[{host}]:{port}" if ":" in host else f"{scheme}://{host}:{port}"
+
+
 class _RequestHandler:
     """Runs one request on its connection's thread and records how it ended.
 
     The views see it as their `Peer`.
     """
 
-    def __init__(
-        self, exchange: Exchange, app: WSGIApplication, settings: Settings, metrics: Metrics
-    ) -> None:
+    def __init__(self, exchange: Exchange, app: WSGIApplication, metrics: Metrics) -> None:
         self._exchange = exchange
+        self._connection = exchange.connection
         self._app = app
-        self._settings = settings
         self._metrics = metrics
         self._id = request_id(exchange.environ.get("HTTP_X_REQUEST_ID", ""))
         self._status = 0
@@ -98,14 +87,15 @@ class _RequestHandler:
         self._seen_gone = False
 
     def gone(self) -> bool:
-        self._seen_gone = self._exchange.client_gone()
+        self._seen_gone = self._connection.gone()
         return self._seen_gone
 
     def draining(self) -> bool:
-        return self._exchange.server_stopping()
+        return self._connection.draining()
 
     def upgrade(self) -> WebSocket:
-        websocket = accept_websocket(self._exchange, self._settings.max_body_bytes, self._id)
+        limit = self._connection.settings.max_body_bytes
+        websocket = accept_websocket(self._exchange, limit, self._id)
         self._status = 101
         return websocket
 
@@ -123,14 +113,12 @@ class _RequestHandler:
                 self._late_status = self._late_status or explain(error)[0]
                 raise
             finally:
-                record = self._record(time.monotonic() - began, finished)
-                self._metrics.request_ended(record)
-                log_request(record)
+                self._metrics.request_ended(self._record(time.monotonic() - began, finished))
 
     def _call_app(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         def start(status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
             if not self._status:
-                self._status = _CLIENT_CLOSED_REQUEST if self._seen_gone else int(status[:3])
+                self._status = CLIENT_CLOSED_REQUEST if self._seen_gone else int(status[:3])
             added = [("X-Content-Type-Options", "nosniff"), ("X-Request-ID", self._id)]
             return start_response(status, headers + added, *exc_info)
 
@@ -141,10 +129,10 @@ class _RequestHandler:
         environ = self._exchange.environ
         outcome: Outcome = "complete" if finished and not self._seen_gone else "abandoned"
         status, late_status = self._status or 500, None if self._seen_gone else self._late_status
-        if outcome == "abandoned" and self._exchange.cut_by_shutdown:
+        if outcome == "abandoned" and self._connection.cut_by_shutdown:
             # To the app, a connection that the server has cut looks as if its client had left.
             outcome, late_status = "shutdown", None
-            status = status if self._exchange.bytes_sent else 503
+            status = status if self._connection.bytes_sent else 503
         return RequestRecord(
             client=environ["REMOTE_ADDR"],
             method=environ["REQUEST_METHOD"][:20],
@@ -153,7 +141,7 @@ class _RequestHandler:
             status=status,
             outcome="failed" if late_status else outcome,
             seconds=round(seconds, 4),
-            bytes_sent=self._exchange.bytes_sent,
+            bytes_sent=self._connection.bytes_sent,
             late_status=late_status,
             key=environ.get(KEY_NAME_KEY),
         )

@@ -8,10 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+from typing import Any, Generic, TypeVar
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +51,7 @@ class ClientSocket(socket.socket):
         """The next bytes: empty at the end of the stream, and None if none come in time."""
         return super().recv(size) if self.ready(timeout) else None
 
-    def write(self, data: "ReadableBuffer") -> None:
+    def write(self, data: bytes) -> None:
         # The socket's timeout covers a whole `sendall`. Slices keep a slow reader within it.
         view = memoryview(data)
         for start in range(0, len(view), _SLICE_BYTES):

@@ -10,7 +10,7 @@ from typing import Self
 
 from sonorant.errors import InvalidInput
 from sonorant.server.metrics import Metrics
-from sonorant.server.server import listen_on
+from sonorant.server.server import listen_on, url_of
 from sonorant.server.sockets import POLL_SECONDS, ClientSocket, Listener
 from sonorant.server.wyoming.connection import Connection
 from sonorant.server.wyoming.session import Session
@@ -30,8 +30,7 @@ class WyomingServer:
         self._stopping = threading.Event()
         wrap = partial(ClientSocket, write_timeout=settings.write_timeout)
         self._listener = Listener(_bind(settings), wrap, self._stopping)
-        host, port = self._listener.getsockname()[:2]
-        self.url = f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+        self.url = url_of("tcp", self._listener)
         self._thread = threading.Thread(target=self._listen, name="sonorant-wyoming", daemon=True)
 
     def __enter__(self) -> Self:

@@ -30,8 +30,8 @@ from sonorant.api.http.errors import explain
 from sonorant.api.http.metering import BodyMeter
 from sonorant.errors import InvalidInput, TooLarge, Unavailable
 from sonorant.scheduling.caller import BACKGROUND, Caller
-from sonorant.server.logs import Outcome, RequestRecord, log_request, logging_for, request_id
-from sonorant.server.metrics import Metrics
+from sonorant.server.logs import Outcome, RequestRecord, logging_for, request_id
+from sonorant.server.metrics import CLIENT_CLOSED_REQUEST, Metrics
 from sonorant.server.wyoming.connection import Connection, HungUp
 from sonorant.server.wyoming.info import describe
 from sonorant.settings import Settings
@@ -42,7 +42,6 @@ from sonorant.synthesis.synthesizer import Synthesizer
 
 _SAMPLE_RATE = 24_000
 """Kokoro's own. Home Assistant converts it to what each speaker takes."""
-_CLIENT_CLOSED_REQUEST = 499
 
 # The package's own `from_event` checks no types.
 _PING = TypeAdapter(Ping)
@@ -98,11 +97,11 @@ class Session:
         except HungUp:
             if route == "wyoming":
                 return False  # a connection's usual end
-            status = _CLIENT_CLOSED_REQUEST
+            status = CLIENT_CLOSED_REQUEST
         except Exception as error:
             status, cause = explain(error)
             if isinstance(error, Unavailable) and self._connection.gone():
-                status, cause = _CLIENT_CLOSED_REQUEST, None
+                status, cause = CLIENT_CLOSED_REQUEST, None
         self._record(route, status, time.monotonic() - began)
         if cause is not None:
             self._connection.fail(status, cause)
@@ -126,11 +125,9 @@ class Session:
     def _record(self, route: str, status: int, seconds: float) -> None:
         """With the status that HTTP would have had, so that dashboards need no special case."""
         sent = self._connection.bytes_sent
-        outcome: Outcome = "complete"
-        if status == _CLIENT_CLOSED_REQUEST:
+        outcome: Outcome = "failed" if sent and status != 200 else "complete"
+        if status == CLIENT_CLOSED_REQUEST:
             outcome = "abandoned"
-        elif sent and status != 200:
-            outcome = "failed"
         record = RequestRecord(
             client=self._connection.client,
             method="TCP",
@@ -143,7 +140,6 @@ class Session:
             late_status=status if outcome == "failed" else None,
         )
         self._metrics.request_ended(record)
-        log_request(record)
 
     def _describe(self, _: Event) -> None:
         self._connection.write(describe(self._service, self._settings.asr_model))

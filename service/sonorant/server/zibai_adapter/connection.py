@@ -11,14 +11,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from http import HTTPStatus
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sonorant.api.http.errors import error_body
 from sonorant.server.sockets import ClientSocket
 from sonorant.settings import Settings
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 logger = logging.getLogger(__name__)
 
@@ -69,13 +66,13 @@ class Connection(ClientSocket):
     ) -> None:
         super().__init__(accepted, settings.write_timeout)
         self.accepted_at = time.monotonic()
-        self._settings = settings
-        self._stopping = stopping
+        self.settings = settings
+        self.draining = stopping.is_set
         self._on_recv = on_recv
         self._lock = threading.RLock()
         self._state = State.QUEUED
         self._idle_since = self.accepted_at
-        self._read_deadline = math.inf
+        self.read_deadline = math.inf
 
     @property
     def idle_since(self) -> float:
@@ -95,7 +92,7 @@ class Connection(ClientSocket):
             if self._state in (State.QUEUED, State.ANSWERED):
                 self._become_idle()
         self._on_recv(self)
-        left = self._read_deadline - time.monotonic()
+        left = self.read_deadline - time.monotonic()
         data = self.read(left, size) if left > 0 else None
         if data is None:
             self._move(State.READING_HEAD, to=State.IDLE)  # too slow is not malformed: no 400
@@ -104,12 +101,12 @@ class Connection(ClientSocket):
             self._move(State.IDLE, to=State.READING_HEAD)
         return data
 
-    def sendall(self, data: "ReadableBuffer", flags: int = 0, /) -> None:
+    def sendall(self, data: Any, flags: int = 0, /) -> None:
         if self._state is not State.UPGRADED:
             self.write(data)
 
     def close(self) -> None:
-        if not self._stopping.is_set() and self._move(State.READING_HEAD, to=State.CLOSING):
+        if not self.draining() and self._move(State.READING_HEAD, to=State.CLOSING):
             self._send_error(400, "the request is not plain HTTP, or its head is too long")
         if self._state in (State.UPGRADED, State.CLOSING):
             self.linger()
@@ -122,10 +119,7 @@ class Connection(ClientSocket):
     def begin_request(self) -> None:
         self._move(*_AWAITING_REQUEST, State.ANSWERED, to=State.SERVING)
         self.bytes_sent = 0
-        self._read_deadline = time.monotonic() + self._settings.upload_timeout
-
-    def extend_read_deadline(self, seconds: float) -> None:
-        self._read_deadline += seconds
+        self.read_deadline = time.monotonic() + self.settings.upload_timeout
 
     def end_request(self, *, keep_alive: bool) -> None:
         self._move(State.SERVING, to=State.ANSWERED if keep_alive else State.CLOSING)
@@ -161,7 +155,7 @@ class Connection(ClientSocket):
         with self._lock:
             if not self._move(State.QUEUED, to=State.ENDED):
                 return False
-            limit = self._settings.max_connections
+            limit = self.settings.max_connections
             self._send_error(503, f"too many connections: the limit is {limit}", "Retry-After: 1")
             self.linger(0)
             super().close()
@@ -179,8 +173,8 @@ class Connection(ClientSocket):
         if self._state is State.ANSWERED:  # a new connection has been idle since it was accepted
             self._idle_since = now
         self._state = State.IDLE
-        self._read_deadline = now + self._settings.idle_timeout
-        if self._stopping.is_set():
+        self.read_deadline = now + self.settings.idle_timeout
+        if self.draining():
             raise ConnectionAbortedError
 
     def _send_error(self, status: int, cause: str, *headers: str) -> None:

@@ -62,7 +62,7 @@ class HttpServer:
 
     def _serve(self) -> None:
         serve(
-            app=self._answer,
+            app=lambda environ, start: self._handle(Exchange(environ, start, self._listener)),
             bind_sockets=[self._listener],
             max_workers=self._settings.max_connections,
             graceful_exit=self._stopping,
@@ -71,67 +71,42 @@ class HttpServer:
             socket_timeout=self._settings.write_timeout,
         )
 
-    def _answer(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        limit = self._settings.max_body_bytes
-        exchange = Exchange(environ, start_response, self._listener, self._stopping, limit)
-        return self._handle(exchange)
-
 
 class Exchange:
     """One request and its response. The connection's thread owns it."""
 
     def __init__(
-        self,
-        environ: WSGIEnvironment,
-        start_response: StartResponse,
-        listener: ListeningSocket,
-        stopping: threading.Event,
-        max_body_bytes: int,
+        self, environ: WSGIEnvironment, start_response: StartResponse, listener: ListeningSocket
     ) -> None:
         self.environ = environ
         self._start_response = start_response
         self._listener = listener
-        self._stopping = stopping
-        self._connection = listener.current
-        self._body = _RequestBody(self._connection, environ, max_body_bytes)
+        self.connection = listener.current
+        self._body = _RequestBody(self.connection, environ)
         self._is_http10 = environ["SERVER_PROTOCOL"] == "HTTP/1.0"
         self._close = self._is_http10 or "close" in environ.get("HTTP_CONNECTION", "").lower()
         self._upgraded = False
 
-    @property
-    def bytes_sent(self) -> int:
-        return self._connection.bytes_sent
-
-    @property
-    def cut_by_shutdown(self) -> bool:
-        return self._connection.cut_by_shutdown
-
-    def client_gone(self) -> bool:
-        return self._connection.gone()
-
-    def server_stopping(self) -> bool:
-        return self._stopping.is_set()
-
     def upgrade(self) -> ClientSocket:
         """Take the connection over from HTTP. The app's own response is then discarded."""
         self._upgraded = True
-        self._connection.upgrade()
-        return self._connection
+        self.connection.upgrade()
+        return self.connection
 
     def run(self, app: WSGIApplication) -> Iterator[bytes]:
         """Call `app`, and yield the body of its response."""
-        self._connection.begin_request()
+        self.connection.begin_request()
         self.environ["wsgi.input"] = self._body
         try:
             yield from self._response_body(app)
         except Exception:
             # HTTP/1.0 has no last chunk to leave out, so only a reset shows that the reply was cut.
             if self._is_http10:
-                self._connection.reset_on_close()
+                self.connection.reset_on_close()
                 self._close = False  # an orderly close would send a FIN before the reset
             raise
         finally:
-            self._connection.end_request(keep_alive=not self._close)
+            self.connection.end_request(keep_alive=not self._close)
 
     def _response_body(self, app: WSGIApplication) -> Iterator[bytes]:
         body = app(self.environ, self._start)
@@ -146,7 +121,7 @@ class Exchange:
 
     def _start(self, status: str, headers: list[tuple[str, str]], *exc_info: Any) -> Any:
         # Close rather than read a refused upload to its end, or hold a thread that is wanted.
-        self._close |= self._body.unread or self._listener.crowded or self.server_stopping()
+        self._close |= self._body.unread or self._listener.crowded or self.connection.draining()
         if self._close:
             headers = [*headers, ("Connection", "close")]
         return self._start_response(status, headers, *exc_info)
@@ -155,11 +130,10 @@ class Exchange:
 class _RequestBody:
     """`wsgi.input` with limits. It raises when it is read, so that the app makes the reply."""
 
-    def __init__(self, connection: Connection, environ: WSGIEnvironment, limit: int) -> None:
+    def __init__(self, connection: Connection, environ: WSGIEnvironment) -> None:
         self._connection = connection
         self._source = environ["wsgi.input"]
         self._declared = int(environ.get("CONTENT_LENGTH", 0))
-        self._limit = limit
         self._received = 0
         self._last_read_at = time.monotonic()
         self.unread = self._declared > 0 or "HTTP_TRANSFER_ENCODING" in environ
@@ -167,7 +141,7 @@ class _RequestBody:
     def read(self, size: int) -> bytes:
         self._check_size(self._declared)
         # The time between reads is the server's, as when a body waits for memory.
-        self._connection.extend_read_deadline(time.monotonic() - self._last_read_at)
+        self._connection.read_deadline += time.monotonic() - self._last_read_at
         try:
             with self._connection.stalls_after(SEND_STALL_SECONDS):
                 data: bytes = self._source.read(size)
@@ -182,5 +156,5 @@ class _RequestBody:
         return data
 
     def _check_size(self, size: int) -> None:
-        if size > self._limit:
-            raise TooLarge(f"the body is over this server's limit of {self._limit:,} bytes")
+        if size > (limit := self._connection.settings.max_body_bytes):
+            raise TooLarge(f"the body is over this server's limit of {limit:,} bytes")

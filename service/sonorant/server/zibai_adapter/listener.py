@@ -26,12 +26,13 @@ class ListeningSocket(Listener[Connection]):
     def __init__(
         self, bound: socket.socket, settings: Settings, stopping: threading.Event, metrics: Metrics
     ) -> None:
-        wrap = partial(Connection, settings=settings, stopping=stopping, on_recv=self._set_current)
+        self._thread_local = threading.local()
+        set_current = partial(setattr, self._thread_local, "connection")
+        wrap = partial(Connection, settings=settings, stopping=stopping, on_recv=set_current)
         super().__init__(bound, wrap, stopping)
         self._settings = settings
         self._metrics = metrics
         self._lock = threading.Lock()
-        self._thread_local = threading.local()
 
     @property
     def current(self) -> Connection:
@@ -59,7 +60,11 @@ class ListeningSocket(Listener[Connection]):
         """Free a thread for each queued connection, or refuse it once it has waited too long."""
         while not self._stopping.wait(POLL_SECONDS):
             try:
-                self._sweep()
+                with self._lock:
+                    now = time.monotonic()
+                    self._evict_idle(before=now - SEND_STALL_SECONDS)
+                    self._evict_stalled(now)
+                    self._refuse_queued(before=now - MAX_QUEUED_SECONDS)
             except Exception:
                 logger.exception("Making room for waiting connections failed")
 
@@ -71,13 +76,6 @@ class ListeningSocket(Listener[Connection]):
     def close_idle(self) -> None:
         for connection in self.clients:
             connection.close_if_idle()
-
-    def _sweep(self) -> None:
-        with self._lock:
-            now = time.monotonic()
-            self._evict_idle(before=now - SEND_STALL_SECONDS)
-            self._evict_stalled(now)
-            self._refuse_queued(before=now - MAX_QUEUED_SECONDS)
 
     def _evict_idle(self, before: float) -> None:
         """An idle connection holds a thread too, so close those that have been idle longest."""
@@ -99,6 +97,3 @@ class ListeningSocket(Listener[Connection]):
         for connection in self.clients:
             if connection.accepted_at < before and connection.refuse_if_queued():
                 self._metrics.connection_refused()
-
-    def _set_current(self, connection: Connection) -> None:
-        self._thread_local.connection = connection
