@@ -4,6 +4,7 @@ from sonorant_client._async import AsyncClient
 from sonorant_client._options import Flush, SpeechOptions
 from sonorant_client._sync import Client
 from sonorant_client._timestamps import TimedSpeech
+from sonorant_client._turns import ListenOptions, SpeechStarted, Turn
 from sonorant_client.errors import (
     APIError,
     AuthenticationError,
@@ -51,6 +52,7 @@ __all__ = [
     "Flush",
     "InvalidRequest",
     "ListedVoice",
+    "ListenOptions",
     "NotFound",
     "NotRefinedWarning",
     "Phrase",
@@ -70,11 +72,13 @@ __all__ = [
     "SonorantError",
     "SonorantWarning",
     "SpeechOptions",
+    "SpeechStarted",
     "StrayWord",
     "StreamCut",
     "TimedSpeech",
     "TimedWord",
     "Transcription",
+    "Turn",
     "Unavailable",
     "VoiceState",
 ]

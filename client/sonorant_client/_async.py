@@ -16,6 +16,7 @@ from sonorant_client._chat import ChatReader
 from sonorant_client._files import audio_file, request_for_file
 from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
+from sonorant_client._turns import ListenOptions, SpeechStarted, Turn, TurnReader
 from sonorant_client.errors import SonorantError
 from sonorant_client.schema import (
     ListedVoice,
@@ -115,6 +116,14 @@ class AsyncClient:
     ) -> Transcription:
         """What an audio file says. Names and terms in `prompt` guide the spelling."""
         return await self._result(_calls.transcribe(audio, language, prompt, word_timestamps))
+
+    def listen(
+        self, audio: AsyncIterable[bytes] | Iterable[bytes], **options: Unpack[ListenOptions]
+    ) -> AsyncGenerator[SpeechStarted | Turn, None]:
+        """Transcribe bare samples as they arrive, turn by turn. Another task reads `audio`."""
+        from sonorant_client._listen import listen_async
+
+        return listen_async(self._http, self._max_retries, TurnReader(options), audio)
 
     async def encode_audio(self, audio: Audio) -> list[list[int]]:
         """The codec's tokens for an audio file, indexed by codebook and frame."""

@@ -2,54 +2,36 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator, AsyncIterable, Callable, Generator, Iterable, Iterator
-from contextlib import (
-    AbstractContextManager,
-    ExitStack,
-    aclosing,
-    closing,
-    contextmanager,
-    suppress,
-)
-from typing import Protocol, Self, Unpack
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable, Iterator
+from contextlib import ExitStack, aclosing, closing, contextmanager, suppress
+from functools import partial
+from typing import Self, Unpack
 
 import httpx
 
 from sonorant_client import _http
+from sonorant_client._live_socket import (
+    AsyncSocket,
+    Connect,
+    ConnectionClosed,
+    Socket,
+    State,
+    each,
+    explained,
+    open_async_socket,
+    open_socket,
+)
 from sonorant_client._live_utterance import CANCEL, STOP, Utterance, text_messages
 from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import TimedSpeech
-from sonorant_client.errors import APIError, StreamCut
+from sonorant_client.errors import APIError
 from sonorant_client.schema import ServeTTSRequest
 
-try:
-    from websockets.asyncio import client as async_sockets
-    from websockets.exceptions import ConnectionClosed
-    from websockets.protocol import State
-
-    from sonorant_client._live_socket import open_async_socket, open_socket
-except ImportError as error:
-    raise ImportError(
-        "live() needs the websockets package: install this package's `live` extra, "
-        "or run `pip install websockets`"
-    ) from error
-
+_PATH = "/v1/tts/live"
 _SOCKET_FAILURES = (TimeoutError, ConnectionClosed, APIError)
 _CANCEL_SECONDS = 1.0
 """A socket that is silent for this long after a `cancel` is given up for a new one."""
 
-
-class Socket(Protocol):
-    """What `LiveSession` uses of a connection of the `websockets` package, errors included."""
-
-    def send(self, message: bytes, /) -> None: ...
-
-    def recv(self, timeout: float | None, /) -> str | bytes: ...
-
-    def close(self) -> None: ...
-
-
-Connect = Callable[[], AbstractContextManager[Socket]]
 Texts = Iterable[str | Flush]
 AsyncTexts = AsyncIterable[str | Flush] | Texts
 
@@ -88,7 +70,7 @@ class LiveSession:
         self, http: httpx.Client, max_retries: int, connect: Connect | None = None
     ) -> None:
         self._http = http
-        self._connect = connect or (lambda: open_socket(http, max_retries))
+        self._connect = connect or partial(open_socket, http, max_retries)
         self._stack = ExitStack()
         self._send_lock = threading.RLock()
         self._receive_lock = threading.RLock()
@@ -122,7 +104,7 @@ class LiveSession:
 
     def _open(self) -> None:
         self._stack.close()
-        self._socket = self._stack.enter_context(self._connect())
+        self._socket = self._stack.enter_context(self._connect(_PATH))
 
     def _ask(self, utterance: Utterance, texts: Texts) -> Generator[TimedSpeech, None, None]:
         self.cancel()
@@ -212,7 +194,7 @@ class LiveSession:
 class AsyncLiveSession:
     """`LiveSession` for asyncio, whose texts may be async. Use it in an `async with`."""
 
-    _socket: async_sockets.ClientConnection
+    _socket: AsyncSocket
 
     def __init__(self, http: httpx.AsyncClient, max_retries: int) -> None:
         self._http = http
@@ -222,7 +204,7 @@ class AsyncLiveSession:
         self._begun: Utterance | None = None
 
     async def __aenter__(self) -> Self:
-        self._socket = await open_async_socket(self._http, self._max_retries)
+        self._socket = await open_async_socket(self._http, self._max_retries, _PATH)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -277,7 +259,7 @@ class AsyncLiveSession:
         if self._begun and not utterance.cancelled:
             await self._end(self._begun)
         if self._socket.state is not State.OPEN and not utterance.cancelled:
-            self._socket = await open_async_socket(self._http, self._max_retries)
+            self._socket = await open_async_socket(self._http, self._max_retries, _PATH)
         if not utterance.cancelled:
             message = utterance.start_message()
             self._begun, utterance.unfinished = utterance, True
@@ -285,7 +267,7 @@ class AsyncLiveSession:
 
     async def _send_texts(self, utterance: Utterance, texts: AsyncTexts) -> None:
         try:
-            async for text in texts if isinstance(texts, AsyncIterable) else _each(texts):
+            async for text in texts if isinstance(texts, AsyncIterable) else each(texts):
                 for message in text_messages(text):
                     await self._send(utterance, message)
                 # Neither a plain iterable nor a send that fits its buffer lets the receiver run.
@@ -321,7 +303,7 @@ class AsyncLiveSession:
             if not utterance.crossed_idle_close(closed.rcvd.code if closed.rcvd else None):
                 raise
         # What other tasks send meanwhile fails on the old socket, and joins the list.
-        socket = await open_async_socket(self._http, self._max_retries)
+        socket = await open_async_socket(self._http, self._max_retries, _PATH)
         while utterance.unanswered:
             await socket.send(utterance.unanswered.pop(0))
         self._socket = socket
@@ -350,19 +332,13 @@ async def _audio_async(pieces: AsyncGenerator[TimedSpeech, None]) -> AsyncGenera
             yield piece.audio
 
 
-async def _each(texts: Texts) -> AsyncGenerator[str | Flush, None]:
-    for text in texts:
-        yield text
-
-
 @contextmanager
 def _explained(utterance: Utterance) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError:
-        raise StreamCut("the reply was cut short: the server fell silent") from None
-    except ConnectionClosed as error:
-        if not utterance.cancelled:
-            raise StreamCut(f"the reply was cut short: {error}") from error
+    with explained():
+        try:
+            yield
+        except ConnectionClosed:
+            if not utterance.cancelled:
+                raise
     if utterance.source_failure:
         raise utterance.source_failure

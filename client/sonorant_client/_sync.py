@@ -16,6 +16,7 @@ from sonorant_client._chat import ChatReader
 from sonorant_client._files import audio_file, request_for_file
 from sonorant_client._options import Flush, SpeechOptions, build_request
 from sonorant_client._timestamps import EventReader, TimedSpeech, joined
+from sonorant_client._turns import ListenOptions, SpeechStarted, Turn, TurnReader
 from sonorant_client.errors import SonorantError
 from sonorant_client.schema import (
     ListedVoice,
@@ -29,7 +30,8 @@ from sonorant_client.schema import (
 )
 
 if TYPE_CHECKING:
-    from sonorant_client._live import Connect, LiveSession
+    from sonorant_client._live import LiveSession
+    from sonorant_client._live_socket import Connect
 
 
 class Client:
@@ -50,7 +52,7 @@ class Client:
         self._http = httpx.Client(**_http.client_arguments(base_url, api_key, timeout))
         self._max_retries = max_retries
         self._connect: Connect | None = None
-        """Opens the live socket, for a subclass that has no server to dial."""
+        """Opens a live socket, for a subclass that has no server to dial."""
 
     def tts(self, text: str | ServeTTSRequest, **options: Unpack[SpeechOptions]) -> bytes:
         """The speech as one whole file."""
@@ -115,6 +117,14 @@ class Client:
     ) -> Transcription:
         """What an audio file says. Names and terms in `prompt` guide the spelling."""
         return self._result(_calls.transcribe(audio, language, prompt, word_timestamps))
+
+    def listen(
+        self, audio: Iterable[bytes], **options: Unpack[ListenOptions]
+    ) -> Generator[SpeechStarted | Turn, None, None]:
+        """Transcribe bare samples as they arrive, turn by turn. Another thread reads `audio`."""
+        from sonorant_client._listen import listen
+
+        return listen(self._http, self._max_retries, TurnReader(options), audio, self._connect)
 
     def encode_audio(self, audio: Audio) -> list[list[int]]:
         """The codec's tokens for an audio file, indexed by codebook and frame."""

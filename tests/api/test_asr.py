@@ -1,4 +1,5 @@
 import base64
+import io
 
 import fish_audio_sdk
 import fishaudio
@@ -6,8 +7,10 @@ import httpx
 import numpy as np
 import ormsgpack
 import pytest
+import soundfile
 
 from sonorant.api.fish.asr import MAX_CLIPS
+from sonorant.audio.encode import open_encoder
 from sonorant.engines.interface import Phrase, Result, Transcript
 from tests.support.fakes import HEARD, fake_synthesizer, reference_wav
 
@@ -72,6 +75,61 @@ def test_a_file_may_come_as_a_form_or_in_json(url):
     assert (form["text"], form["language_code"]) == (HEARD, "de")
     body = {"audio": base64.b64encode(CLIP).decode(), "language": "de"}
     assert httpx.post(f"{url}/v1/asr", json=body).json() == form
+
+
+def upload(url, path, audio, **fields):
+    name = "audio" if path == "/v1/asr" else "file"
+    fields["response_format"] = "verbose_json"
+    return httpx.post(url + path, files={name: audio}, data=fields, verify=False)
+
+
+UPLOADS = pytest.mark.parametrize("path", ["/v1/asr", "/v1/audio/transcriptions"])
+
+
+@UPLOADS
+@pytest.mark.parametrize(
+    ("format", "rate"), [("pcm", 16_000), ("mulaw", None), ("alaw", None), ("mulaw", 16_000)]
+)
+def test_bare_samples_are_heard_as_their_file_is(url, synthesizer, path, format, rate):
+    file = reference_wav(sample_rate=rate or 8_000)
+    encoder = open_encoder(format, rate or 8_000, None)
+    bare = encoder.push(soundfile.read(io.BytesIO(file), dtype="float32")[0]) + encoder.finish()
+    fields = {"sample_rate": rate} if rate else {}
+    assert upload(url, path, bare, audio_format=format, **fields).json()["duration"] == 2
+    upload(url, path, file)
+    from_bare, from_file = (spec.clip.samples for spec in synthesizer.recogniser.asked[-2:])
+    assert np.abs(from_bare - from_file).max() < 0.02
+
+
+@UPLOADS
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({}, "not in a known format"),
+        ({"audio_format": "pcm"}, "sample_rate"),
+        ({"audio_format": "pcm", "sample_rate": 10}, "rate"),
+        ({"audio_format": "gsm"}, "audio_format"),
+    ],
+)
+def test_bare_samples_must_say_what_they_are(url, path, fields, cause):
+    response = upload(url, path, CLIP[44:], **fields)
+    assert (response.is_client_error, cause in response.json()["detail"]) == (True, True)
+
+
+@UPLOADS
+def test_the_sides_of_a_call_are_heard_apart(url, synthesizer, monkeypatch, path):
+    def hear_when_it_sounds(spec):
+        start = float(np.flatnonzero(spec.clip.samples)[0] // 16_000)
+        text = f"From {start:g}."
+        yield [Result(Transcript(text, "en", (Phrase(text, start, start + 2),)))]
+
+    monkeypatch.setattr(synthesizer.recogniser, "run", hear_when_it_sounds)
+    call, file = np.zeros((64_000, 2), np.int16), io.BytesIO()
+    call[32_000:, 0] = np.frombuffer(CLIP[44:], "<i2")
+    call[:32_000, 1] = np.frombuffer(reference_wav(pitch=100)[44:], "<i2")
+    soundfile.write(file, call, 16_000, format="WAV")
+    heard = upload(url, path, file.getvalue()).json()
+    assert (heard["text"], heard["duration"]) == ("From 0. From 2.", 4)
 
 
 def test_a_batch_is_answered_in_msgpack(url, synthesizer):

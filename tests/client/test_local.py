@@ -18,6 +18,7 @@ from tests.support.fakes import (
     reference_wav,
     wait_until,
 )
+from tests.support.turns import RATE, opening, silence
 
 TEXT = "One two three."
 
@@ -35,6 +36,11 @@ def engine(monkeypatch):
 def local(engine, tmp_path):
     with sonorant.Local(voices=tmp_path, refinement_cache_bytes=0) as local:
         yield local
+
+
+def test_it_listens(local):
+    events = local.listen([opening(), silence(1)] * 2, sample_rate=RATE)
+    assert [each.text for each in events if isinstance(each, sc.Turn)] == [HEARD] * 2
 
 
 def test_speech_is_the_same_whole_streamed_live_and_saved(local, tmp_path):

@@ -72,7 +72,7 @@ class ServerEnd(_End):
 class ClientEnd(_End):
     """The client's `Socket`, which fails as a connection of the `websockets` package does."""
 
-    def send(self, message: bytes) -> None:
+    def send(self, message: Message) -> None:
         try:
             self._outgoing.put(message)
         except SocketClosed:

@@ -29,12 +29,12 @@ class AppTransport(httpx.BaseTransport):
         return self._call(request, _Peer())
 
     @contextmanager
-    def open_live_socket(self) -> Iterator["ClientEnd"]:
+    def open_live_socket(self, path: str) -> Iterator["ClientEnd"]:
         """The live view holds its thread until the socket closes, so it gets one of its own."""
         peer = _Peer()
 
         def serve() -> None:
-            response = self._call(httpx.Request("GET", f"{BASE_URL}/v1/tts/live"), peer)
+            response = self._call(httpx.Request("GET", BASE_URL + path), peer)
             response.read()
             if not peer.upgraded.done():
                 peer.upgraded.set_exception(error_of(response))

@@ -12,7 +12,7 @@ from kui.wsgi import HTTPException
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.utilities import LocalProtocolError, ProtocolError
 
-from sonorant.api.http.access import KEY_SUBPROTOCOL
+from sonorant.api.http.access import SUBPROTOCOLS
 from sonorant.api.http.context import SocketClosed
 from sonorant.errors import TooLarge
 from sonorant.server.sockets import ClientSocket
@@ -34,7 +34,7 @@ def accept_websocket(exchange: Exchange, limit: int, request_id: str) -> "Framed
         protocol.initiate_upgrade_connection(headers, environ["PATH_INFO"])
         # A browser drops the connection unless one of the subprotocols that it offered is chosen.
         offered = cast(events.Request, next(protocol.events())).subprotocols
-        subprotocol = KEY_SUBPROTOCOL if KEY_SUBPROTOCOL in offered else None
+        subprotocol = next((name for name in SUBPROTOCOLS if name in offered), None)
         extra_headers = [(b"X-Request-ID", request_id.encode())]
         reply = protocol.send(events.AcceptConnection(subprotocol, extra_headers=extra_headers))
     except (ProtocolError, ValueError) as error:

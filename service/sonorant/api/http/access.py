@@ -11,8 +11,9 @@ from kui.wsgi import HTTPException, request
 
 from sonorant.api.http import context
 
-KEY_SUBPROTOCOL = "bearer"
-"""A browser cannot set a WebSocket's headers, so it offers this subprotocol and then its key."""
+SUBPROTOCOLS = ("bearer", "realtime")
+"""A browser cannot set a WebSocket's headers, so it offers one of these, and its key as another."""
+_OPENAI_KEY_PREFIX = "openai-insecure-api-key."
 _EXPOSED_HEADERS = "Content-Disposition, Retry-After, X-Refinement, X-Request-ID, X-Warning"
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".lan", ".svc")
 """Nobody can register a name under these in the public DNS."""
@@ -44,9 +45,9 @@ def _offered_key() -> str:
     if scheme.lower() == "bearer":
         return token.strip()
     subprotocols = request.headers.get("sec-websocket-protocol", "").split(",")
-    for name, token in pairwise(map(str.strip, subprotocols)):
-        if name == KEY_SUBPROTOCOL:
-            return unquote(token)
+    for before, token in pairwise(map(str.strip, ["", *subprotocols])):
+        if before == "bearer" or token.startswith(_OPENAI_KEY_PREFIX):
+            return unquote(token.removeprefix(_OPENAI_KEY_PREFIX))
     raise _unauthorised("this server needs an API key: send 'Authorization: Bearer KEY'")
 
 

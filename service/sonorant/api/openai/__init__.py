@@ -1,7 +1,7 @@
 """OpenAI's audio routes, and what Xinference, Kokoro-FastAPI and Open WebUI add to them."""
 
 from sonorant.api.http.routing import Route
-from sonorant.api.openai import discovery, voices
+from sonorant.api.openai import discovery, realtime, voices
 from sonorant.api.openai.captions import captioned_speech
 from sonorant.api.openai.speech import create_speech
 from sonorant.api.openai.transcriptions import create_transcription, create_translation
@@ -12,6 +12,7 @@ ROUTES = (
     Route("POST", "/v1/audio/speech", create_speech, uploads=_RECORDINGS),
     Route("POST", "/v1/audio/transcriptions", create_transcription, uploads=("file",)),
     Route("POST", "/v1/audio/translations", create_translation, uploads=("file",)),
+    Route("GET", "/v1/realtime", realtime.realtime),
     Route("GET", "/v1/models", discovery.list_models),
     Route("GET", "/v1/models/{model_id:any}", discovery.describe_model),
     Route("GET", "/v1/audio/models", discovery.list_speech_models, public=True),
