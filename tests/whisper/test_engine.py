@@ -66,6 +66,7 @@ def test_jobs_stepped_in_turn_keep_their_own_words_and_language(base, spoken, mo
 
 def test_jobs_may_run_at_once_and_change_threads_at_every_step(base, spoken, monkeypatch):
     monkeypatch.setattr(engine, "STEP_SECONDS", 0)
+    assert base.side_by_side
     jobs = [base.start(Transcribe(Clip(samples, RATE))) for samples in spoken[:2]]
     events = {job: [] for job in jobs}
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:

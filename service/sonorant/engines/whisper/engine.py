@@ -45,7 +45,7 @@ def load(options: LoadOptions) -> "WhisperEngine":
                 passes.append(Pass(fast, POOLING_MARGIN, pool=True))
             passes.append(Pass(fast, NATIVE_MARGIN))
         passes.append(Pass(WhisperNetwork(model, Arithmetic(heads), alignment_heads)))
-        return WhisperEngine(passes, Vocabulary(folder, model.config.vocab_size))
+        return WhisperEngine(passes, Vocabulary(folder, model.config.vocab_size), device)
     except Exception as error:  # The hub, transformers and tokenizers share no narrower class.
         cause = " ".join(str(error).split())[:300]
         raise ModelError(f"could not load Whisper from {options.source}: {cause}") from error
@@ -54,7 +54,10 @@ def load(options: LoadOptions) -> "WhisperEngine":
 class WhisperEngine(GeneratorEngine):
     """Runs `Transcribe` jobs. Different threads may step different jobs at once."""
 
-    def __init__(self, passes: Sequence[Pass], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, passes: Sequence[Pass], vocabulary: Vocabulary, device: torch.device
+    ) -> None:
+        self.side_by_side = device.type == "cpu"
         self._passes = passes
         self._vocabulary = vocabulary
 

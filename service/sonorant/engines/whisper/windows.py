@@ -10,9 +10,7 @@ from sonorant.audio.pauses import deepest_pause
 
 _LONGEST_SECONDS = 30.0
 # Whisper leaves a phrase that touches the 30 s mark unfinished, so windows stop short of it.
-_EARLIEST_CUT, _LATEST_CUT = 18.0, 28.5
-_EARLIEST_CUT_OF_MANY = 24.0
-"""A window costs about the same however short it is, so a long clip's are kept fuller."""
+_CUT_BETWEEN = (18.0, 28.5)
 _LONG_GAP_SECONDS = 3.0
 _MARGIN_SECONDS = 0.5
 
@@ -75,7 +73,4 @@ def _next_cut(rest: AudioWindow) -> float:
     for (_, end), (start, _) in pairwise(rest.speech):
         if start - end >= _LONG_GAP_SECONDS and end + _MARGIN_SECONDS <= _LONGEST_SECONDS:
             return end + _MARGIN_SECONDS
-    if rest.seconds <= _LONGEST_SECONDS:
-        return rest.seconds
-    is_last_cut = rest.seconds <= _EARLIEST_CUT + _LONGEST_SECONDS
-    return rest.quietest(_EARLIEST_CUT if is_last_cut else _EARLIEST_CUT_OF_MANY, _LATEST_CUT)
+    return rest.seconds if rest.seconds <= _LONGEST_SECONDS else rest.quietest(*_CUT_BETWEEN)
