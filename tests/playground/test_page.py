@@ -6,6 +6,7 @@ import re
 import struct
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import pairwise
 
 import httpx
@@ -17,7 +18,18 @@ from sonorant.errors import NoImprovement
 from sonorant.voices.store import Details, Recording
 from tests.playground.proxy import behind_prefix
 from tests.playground.visit import samples_of
-from tests.support.fakes import DEADLINE, HEARD, FakeSynthesizer, reference_wav, timbre, wait_until
+from tests.support.fakes import (
+    DEADLINE,
+    FAKE_MODEL,
+    HEARD,
+    VOICES,
+    FakeEngine,
+    FakeSynthesizer,
+    fake_synthesizer,
+    reference_wav,
+    timbre,
+    wait_until,
+)
 from tests.support.serving import serving
 
 LONG_TEXT = "One two three four five six seven eight nine ten. " * 4
@@ -381,3 +393,19 @@ def test_the_reading_shows_what_differs_with_pauses_and_strays(ui):
     expect(reading).to_be_hidden()
     ui.field("Text").fill("A plain sentence. " * 400)
     ui.says("This is the start of a long text. Every word is said as it is written.")
+
+
+def test_a_model_can_be_chosen_where_several_are_served(ui, tmp_path, visit):
+    expect(ui.page.get_by_label("Model")).to_be_hidden()
+    other = FakeEngine()
+    others = {replace(FAKE_MODEL, name="other", voices=VOICES): lambda: other}
+    with (
+        fake_synthesizer(tmp_path / "two", others=others) as synthesizer,
+        serving(synthesizer) as url,
+        visit(url) as ui,
+    ):
+        ui.ready().speak("The default says this.")
+        ui.page.get_by_label("Model").select_option("other")
+        ui.speak("The other says this.")
+        assert (len(synthesizer.engine.utterances), len(other.utterances)) == (1, 1)
+        assert 'model="other"' in ui.copy("Python")

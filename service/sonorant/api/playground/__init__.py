@@ -45,7 +45,7 @@ def _server_info() -> str:
     models = context.service().models
     return json.dumps(
         {
-            "model": ", ".join(model.name for model in models),
+            "models": [model.name for model in models],
             "languages": list(dict.fromkeys(tag for model in models for tag in model.languages)),
             "canRefine": any("refinement" in model.capabilities for model in models),
             "needsKey": context.settings().needs_key,

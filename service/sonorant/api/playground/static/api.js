@@ -6,11 +6,12 @@ export const BASE_URL = new URL(".", location.href).href.slice(0, -1);
 const HEALTH_TIMEOUT_MILLISECONDS = 10_000;
 
 /** The request's fields as `/v1/tts` names them, less those at their defaults. */
-export function wireFields({ text, voice, speed, language }) {
+export function wireFields({ text, voice, speed, language, model }) {
   return {
     text,
     ...(voice && { reference_id: voice }),
     ...(language && { language }),
+    ...(model && { model }),
     ...(speed !== 1 && { prosody: { speed } }),
   };
 }
@@ -21,7 +22,7 @@ export function wireFields({ text, voice, speed, language }) {
  */
 export class Api extends EventTarget {
   key = "";
-  /** The model and the settings that the page adapts to. */
+  /** The models and the settings that the page adapts to. */
   server;
   /** Those of the built-in voices, by id. Each takes a request. */
   #descriptions = new Map();

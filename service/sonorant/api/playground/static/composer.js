@@ -1,4 +1,4 @@
-// The text, its examples, and the speed and language.
+// The text, its examples, and the speed, language and model.
 
 import { byId, element, languageName, onPress, setText } from "./dom.js";
 import { keep, recall } from "./storage.js";
@@ -22,12 +22,19 @@ const EXAMPLES = [
   { title: "Chinese", language: "zh", text: "今天天气很好，我们下午三点去公园散步吧。" },
 ];
 
+/** The empty value leaves the choice to the server. What was chosen stays so, if it is still there. */
+function offer(select, values, label) {
+  const chosen = select.value;
+  const option = (value) => new Option(label(value), value, false, value === chosen);
+  select.replaceChildren(...["", ...values].map(option));
+}
+
 /** Fires `change` when a button replaces the text. */
 export class Composer extends EventTarget {
   /** The typed texts that examples have replaced, the newest last. */
   #drafts = recall("drafts") ?? [];
   #buttons = new Map();
-  #languages;
+  #offered;
 
   constructor(server) {
     super();
@@ -42,17 +49,17 @@ export class Composer extends EventTarget {
   }
 
   get settings() {
-    const [text, speed, language] = ["text", "speed", "language"].map((id) => byId(id).value);
-    return { text, speed: Number(speed), language };
+    const [text, speed, language, model] = ["text", "speed", "language", "model"].map((id) => byId(id).value);
+    return { text, speed: Number(speed), language, model };
   }
 
-  /** Offer only the languages and examples that the server can speak. */
-  adaptTo({ languages }) {
-    if (String(languages) === this.#languages) return;
-    this.#languages = String(languages);
-    const { value } = byId("language");
-    const option = (tag) => new Option(tag ? languageName(tag) : "Detect", tag, false, tag === value);
-    byId("language").replaceChildren(...["", ...languages].map(option));
+  /** Offer only the models, languages and examples that the server has. */
+  adaptTo({ models, languages }) {
+    if (String([models, languages]) === this.#offered) return;
+    this.#offered = String([models, languages]);
+    offer(byId("language"), languages, (tag) => (tag ? languageName(tag) : "Detect"));
+    offer(byId("model"), models, (name) => name || "Best for the request");
+    byId("model-field").hidden = models.length < 2;
     for (const [{ language }, button] of this.#buttons) button.hidden = !languages.includes(language);
   }
 

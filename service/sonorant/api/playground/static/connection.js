@@ -82,7 +82,7 @@ export class Connection extends EventTarget {
   #show(state) {
     this.#state = state;
     const [label, tone] = STATES[state] ?? STATES.offline;
-    const model = ` · ${this.#api.server.model}`;
+    const model = ` · ${this.#api.server.models.join(", ")}`;
     if (byId("health").textContent === label + model) return;
     byId("health").dataset.tone = tone;
     byId("health").replaceChildren(label, element("span", {}, model));

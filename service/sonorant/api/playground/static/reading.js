@@ -22,7 +22,8 @@ export class Reading {
     byId("words").classList.toggle("with-phonemes", byId("phonemes").checked);
     if (!byId("reading").open) return;
     const text = opening(request.text);
-    const wanted = { text, voice: request.voice, language: request.language, speed: 1 };
+    const { voice, language, model } = request;
+    const wanted = { text, voice, language, model, speed: 1 };
     if (JSON.stringify(wanted) === this.#asked) return;
     const isEdit = Boolean(this.#asked);
     this.#asked = JSON.stringify(wanted);
