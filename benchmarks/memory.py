@@ -1,4 +1,4 @@
-"""What long uploads and a crowd add to the default server's resident memory, and what stays.
+"""What long uploads and a crowd add to a small server's resident memory, and what stays.
 
 python -m benchmarks.memory CLIPS [--crowd]     (a folder of clips with .lab transcripts)
 
@@ -32,6 +32,8 @@ from sonorant_client import ServeReferenceAudio
 
 RATE, MINUTES = 48_000, 119
 SETTLING_SECONDS = 5
+BUDGET = 1536 * 2**20
+"""The default in a container of 4 GiB."""
 MOST_FOR_ONE, MOST_FOR_FOUR, MOST_KEPT, MOST_IN_ALL = 700, 1500, 200, 4000
 """In megabytes."""
 EVERY_DICTIONARY = ("Hello.", "你好。", "はい、東京。", "Ça va très bien.")
@@ -155,7 +157,8 @@ def main() -> None:
     parser.add_argument("--crowd", action="store_true")
     arguments = parser.parse_args()
     speakers = read_speakers(arguments.clips)
-    with running_server(variables={"SONORANT_REFINEMENT_CACHE_BYTES": "0"}) as server:
+    variables = {"SONORANT_REFINEMENT_CACHE_BYTES": "0", "SONORANT_MEMORY_BYTES": str(BUDGET)}
+    with running_server(variables=variables) as server:
         print(f"at the start: {megabytes(server):.0f}")
         server.client.transcribe(speakers[0].audio)  # Whisper loads once, and stays.
         print(f"{'in MB':24} before   peak  after")
