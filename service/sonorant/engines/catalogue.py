@@ -178,7 +178,7 @@ MODELS = (
         speed_range=(0.6, 1.5),
         other_repositories=("hexgrad/Kokoro-82M",),
         stock_voices=stock_voices,
-        follows=("phonemes",),
+        follows=("phonemes", "pitch", "volume", "emphasis"),
         levels_voices=True,
     ),
     Model(

@@ -8,7 +8,8 @@ A segment of text goes through these modules, in order:
     g2p/        words to phonemes
     pipeline    phonemes to chunks that fit the network
     prosody     a chunk's durations, F0 and energy
-    streaming   those to audio, window by window
+    direction   the pitch, volume and emphasis that the text asks for
+    streaming   all of those to audio, window by window
     envelope    for a cloned voice, a filter toward the reference's spectrum
 
 `network/` has the torch modules and `checkpoint` loads them. `voices` has the styles and what is

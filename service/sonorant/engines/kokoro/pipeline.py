@@ -13,6 +13,7 @@ from sonorant.engines.kokoro.checkpoint import (
     open_weights,
     remap_weights,
 )
+from sonorant.engines.kokoro.direction import EMPHASIS_STRETCH, with_stress_marks
 from sonorant.engines.kokoro.g2p import Phonemiser
 from sonorant.engines.kokoro.network.model import MAX_PHONEMES, Network
 from sonorant.engines.kokoro.prosody import Prediction, predict
@@ -79,14 +80,16 @@ class Pipeline:
         return cls(network, load_vocabulary(options), phonemiser)
 
     def chunks(self, segment: Segment) -> list[PhonemeChunk]:
-        return split_into_chunks(segment.words, self.phonemiser.phonemise(segment))
+        readings = with_stress_marks(segment, self.phonemiser.phonemise(segment))
+        return split_into_chunks(segment.words, list(readings))
 
     def predict(
         self, chunk: PhonemeChunk, style: Style, speed: float = 1.0
     ) -> Generator[list[Event], object, Prediction]:
         chunk = chunk.punctuated()
         prosodic_style = style.prosody_for(len(chunk.phonemes), mandarin=chunk.has_tones)
-        return predict(self.network, chunk.ids(self.vocabulary), prosodic_style, speed)
+        stretches = [(at, EMPHASIS_STRETCH**w.emphasis) for w, at in chunk.words if w.emphasis]
+        return predict(self.network, chunk.ids(self.vocabulary), prosodic_style, speed, stretches)
 
 
 def split_into_chunks(words: Sequence[Word], readings: Sequence[str]) -> list[PhonemeChunk]:

@@ -1,6 +1,6 @@
 """Predicting a chunk's durations, F0 and energy, and adjusting them to a speed and a voice."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 
 import torch
@@ -66,7 +66,7 @@ class Prediction:
         return Prediction(self.durations[:-1], self.text[:frames], *contours)
 
     def decoder_input(
-        self, network: Network, transform: F0Transform, rng: torch.Generator
+        self, network: Network, transform: Callable[[Tensor], Tensor], rng: torch.Generator
     ) -> DecoderInput:
         """Move the F0 to the voice's, and make the harmonic source from it."""
         f0 = transform(self.f0)
@@ -74,12 +74,22 @@ class Prediction:
 
 
 def predict(
-    network: Network, ids: list[int], prosodic_style: Tensor, speed: float = 1.0
+    network: Network,
+    ids: list[int],
+    prosodic_style: Tensor,
+    speed: float = 1.0,
+    stretches: Iterable[tuple[range, float]] = (),
 ) -> Generator[list[Event], object, Prediction]:
-    """Run the network up to its decoder, in two steps that have no events."""
+    """Run the network up to its decoder, in two steps that have no events.
+
+    Each of `stretches` is a range of phonemes, with a factor on their duration.
+    """
     tokens, style = torch.tensor(ids, device=network.device), prosodic_style.to(network.device)
     encoded = network.prosody.encode(network.albert(tokens), style)
     durations = round_durations(network.prosody.durations(encoded), speed)
+    for phonemes, factor in stretches:
+        place = slice(phonemes.start + 1, phonemes.stop + 1)  # After the boundary token.
+        durations[place] = _stretched(durations[place], factor)
     yield []
     f0, energy = network.prosody.contours(encoded.repeat_interleave(durations, 0), style)
     text = network.text_encoder(tokens).repeat_interleave(durations, 0)
@@ -101,6 +111,13 @@ def round_durations(durations: Tensor, speed: float) -> Tensor:
     inner = slice(1, -1)  # The boundary tokens are silence, which is trimmed.
     errors = (candidates[:, inner].sum(1) - usual[inner].sum() / speed).abs()
     return candidates[errors.argmin()].long()
+
+
+def _stretched(durations: Tensor, factor: float) -> Tensor:
+    """Whole frames again. Rounding the running total spreads the change over short tokens."""
+    without_pauses = durations.clamp(max=PhonemeTimes.MAX_LAST_PHONEME)
+    change = (without_pauses.cumsum(0) * (factor - 1)).round()
+    return (durations + change.diff(prepend=change.new_zeros(1)).long()).clamp(min=1)
 
 
 class PhonemeTimes:

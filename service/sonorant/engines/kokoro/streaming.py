@@ -17,6 +17,7 @@ from torch.nn.functional import pad
 
 from sonorant.engines.interface import Audio, Event, NeedsText, WordMark
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
+from sonorant.engines.kokoro.direction import Delivery
 from sonorant.engines.kokoro.envelope import LOOKAHEAD
 from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE
 from sonorant.engines.kokoro.network.layers import AdaINCache
@@ -106,22 +107,29 @@ class SpeechRenderer:
         voice = self._voice
         prediction = yield from self._pipeline.predict(chunk, voice.style, self._speed * voice.pace)
         prediction = prediction.without_last_token()
-        inputs = prediction.decoder_input(self._pipeline.network, voice.f0_transform, self._rng)
         times = PhonemeTimes(prediction.durations)
+        delivery = Delivery(chunk.words, times)
+        inputs = prediction.decoder_input(
+            self._pipeline.network, lambda f0: delivery.pitched(voice.f0_transform(f0)), self._rng
+        )
         windows = list(self._windows(times.covering(chunk.spoken), times.start(chunk.spoken[-1])))
         frames = range(windows[0].start, windows[-1].stop)
         stream = _VoiceStream(self._pipeline.network, inputs, frames, voice)
+        position = float(frames.start)  # In frames, of the next sample to be sent.
         for window in windows:
             samples = yield from stream.read(window.stop)
             events: list[Event] = []
             if window is windows[0]:
                 samples, trimmed = _trim_start(samples)
-                events += self._marks(chunk, times, window.start + trimmed / FRAME_SAMPLES)
+                position += trimmed / FRAME_SAMPLES
+                events += self._marks(chunk, times, position)
             if window is windows[-1]:
                 # The last word's mark has gone out already, so the audio must reach its end.
                 marked = math.ceil(self._last_mark_end * SAMPLE_RATE) - self._samples_sent
                 samples = _trim_end(samples, pause, at_least=marked)
-            yield [*events, self._audio(samples)]
+            # The gain comes after the trimming, which would take a very soft word for silence.
+            yield [*events, self._audio(delivery.amplified(samples, position))]
+            position += len(samples) / FRAME_SAMPLES
 
     def _windows(self, frames: range, last_phoneme_start: int) -> Iterator[range]:
         """The last window holds all of the last phoneme, so that trimming can find its end."""
