@@ -161,7 +161,7 @@ def test_every_model_has_the_built_in_voices_and_speaks_a_dialogue_in_them(synth
         request = SpeechRequest(voice, seed=1, format="pcm", sample_rate=engine.sample_rate)
         return np.frombuffer(synthesizer.speak(request, text).whole(), "<i2")
 
-    assert tuple(engine.voices) == reference_voices()
+    assert tuple(synthesizer.voices.built_in()) == reference_voices()
     wren, heron = say("Yes.", "wren"), say("Yes.", "heron")
     assert wren.tobytes() == say("Yes.").tobytes() != heron.tobytes()
     dialogue = say("Yes. [voice:heron]Yes.")

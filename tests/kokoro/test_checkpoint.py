@@ -97,7 +97,7 @@ def test_remapping_keeps_the_weights(options):
 def test_a_wrong_file_is_named(options, tmp_path, content):
     (tmp_path / "onnx").mkdir()
     (tmp_path / "onnx/model.onnx").write_bytes(content)
-    with pytest.raises(ModelError, match=r"model\.onnx is not Kokoro"):
+    with pytest.raises(ModelError, match=r"model\.onnx is cut short, damaged or not Kokoro"):
         checkpoint.open_weights(replace(options, source=tmp_path))
     with pytest.raises(ModelError, match=r"has no tokenizer\.json"):
         checkpoint.load_vocabulary(replace(options, source=tmp_path))

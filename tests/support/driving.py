@@ -6,6 +6,7 @@ import numpy as np
 
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import Audio, Done, NeedsText, Prepare, Result
+from sonorant.engines.reference_voices import reference_voices
 from sonorant.text.segment import Segment, Word
 
 MOST_STEPS = 1000
@@ -82,6 +83,6 @@ def run_together(engine, specs, scripts):
 
 def prepared(engine, *references):
     """The voice of the references, or the default voice if there are none."""
-    style = engine.find_style(engine.voices[0].name) if engine.voices and not references else None
+    style = None if references else engine.find_style(reference_voices()[0].name)
     events = run(engine, Prepare(references, style))
     return next(event.value for event in events if isinstance(event, Result))

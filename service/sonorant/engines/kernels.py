@@ -139,11 +139,13 @@ class PackedDecoder(_Weights):
         (c_float, "norm_eps"),
     )
 
-    def __init__(self, layers: Sequence[PackedLayer], rope_table: Tensor, **sizes: float) -> None:
+    def __init__(
+        self, layers: list[PackedLayer], rope_table: Tensor, sizes: dict[str, Any]
+    ) -> None:
         self._layers = layers  # The array holds copies of them, which keep no tensor alive.
         self.positions = len(rope_table)
         array = (PackedLayer * len(layers))(*layers)
-        super().__init__(layers=array, depth=len(layers), rope_table=rope_table, **sizes)
+        super().__init__(**sizes | {"layers": array}, depth=len(layers), rope_table=rope_table)
 
 
 class _KVCache(ctypes.Structure):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from tokenizers.models import BPE
 from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor
 from transformers import Qwen2Tokenizer
@@ -85,7 +86,10 @@ class CosyVoiceTokenizer(HfTokenizer):
             if not all(byte in vocabulary for byte in ByteLevel.alphabet()):
                 raise ValueError("some bytes have no token")
         with reading(merges_path, kind):
-            merges: Any = _read_merges(merges_path)  # transformers takes pairs, despite its types.
+            # transformers takes pairs, despite its types.
+            merges: Any = BPE.read_file(str(vocabulary_path), str(merges_path))[1]
+            if not merges:
+                raise ValueError("it is empty")
             no_controls: dict[str, Any] = dict.fromkeys(["unk_token", "eos_token", "pad_token"])
             qwen = Qwen2Tokenizer(vocabulary, merges, **no_controls)
         super().__init__(vocabulary_path, qwen.backend_tokenizer)
@@ -118,10 +122,3 @@ def as_prompt(rows: Sequence[int]) -> Tensor:
 
 def _text_rows(tokens: Sequence[int]) -> list[int]:
     return [FIRST_TEXT + token for token in tokens]
-
-
-def _read_merges(path: Path) -> list[tuple[str, str]]:
-    lines = [line for line in path.read_text("utf-8").splitlines() if line[:8] != "#version"]
-    if not lines:
-        raise ValueError("it is empty")
-    return [(left, right) for left, right in (line.split(" ") for line in lines if line)]

@@ -122,7 +122,7 @@ class FishSpeaker(ConversationLoop[str]):
     def __init__(self, engine: FishEngine, spec: Speak) -> None:
         voice = torch.tensor(spec.voice["prompt"]).long()
         history = new_history(voice, engine.model.window)
-        super().__init__(SAMPLE_RATE, engine.prefiller, history, len(voice))
+        super().__init__(SAMPLE_RATE, engine.prefiller, history)
         self._model, self._codec = engine.model, engine.codec
         self._sampling = spec.sampling
         self._rng = new_rng(spec.seed)

@@ -119,7 +119,7 @@ class HiggsSpeaker(ConversationLoop[SpeakerLine]):
     def __init__(self, engine: HiggsEngine, spec: Speak) -> None:
         voice = ReferenceRows.from_data(spec.voice)
         prefix = voice.prefix(engine.template, spec.instructions)
-        super().__init__(SAMPLE_RATE, engine.prefiller, new_history(prefix), len(prefix))
+        super().__init__(SAMPLE_RATE, engine.prefiller, new_history(prefix))
         self._engine = engine
         self._params = with_defaults(spec.sampling, DEFAULTS)
         self._rng = new_rng(spec.seed)
@@ -132,7 +132,8 @@ class HiggsSpeaker(ConversationLoop[SpeakerLine]):
         template = self._engine.template
         request = template.request(line.tagged)
         prompt = self.history.prompt(request)
-        if (limit := self._max_frames(line, len(prompt))) <= 0:
+        longest = round(FRAME_RATE * max_turn_seconds(line.text))
+        if (limit := self._params.token_limit(min(longest, WINDOW - len(prompt) - CODEBOOKS))) <= 0:
             return Done("length")
         usual = round(FRAME_RATE * USUAL_SECONDS_PER_CHARACTER * spoken_size(line.text))
         yield from self.prefill(prompt, capacity=len(prompt) + CODEBOOKS + min(usual, limit))
@@ -142,10 +143,6 @@ class HiggsSpeaker(ConversationLoop[SpeakerLine]):
         frames = revert_delay(turn.rows, 0, turn.frames)
         self.history.add(template.exchange(request, frames), line.speaker or 0)
         return Done("stop" if turn.ended else "length", Usage(len(request), len(frames)))
-
-    def _max_frames(self, line: SpeakerLine, prompt_length: int) -> int:
-        room = WINDOW - prompt_length - CODEBOOKS
-        return self._params.token_limit(min(round(FRAME_RATE * max_turn_seconds(line.text)), room))
 
     def _stream(self, turn: HiggsTurn, limit: int) -> Steps[None]:
         """Decode a turn, and yield its audio in blocks."""

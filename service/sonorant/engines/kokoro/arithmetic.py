@@ -41,7 +41,7 @@ def tune(network: Network, device: torch.device, options: LoadOptions) -> Precis
         _use_bf16(network)
     elif device.type == "cpu":
         for conv in _snake_convs(network):
-            if size := TORCH_FFT_SIZES.get(_taps_and_channels(conv)):
+            if size := TORCH_FFT_SIZES.get((conv.weight.shape[1], conv.weight.shape[2])):
                 conv.kernel = FftConv(conv, size)
     network.to(device)
     return precision
@@ -76,23 +76,16 @@ def _snake_convs(network: Network) -> set[Conv]:
     return {conv for block in blocks for conv in block.modules() if isinstance(conv, Conv)}
 
 
-def _taps_and_channels(conv: Conv) -> tuple[int, int]:
-    _, taps, channels = conv.weight.shape
-    return taps, channels
-
-
 def _use_kernels(network: Network, kernels: Kernels, generator_bits: Bits) -> None:
     # 8-bit rounding is inaudible in the Snake blocks. In the decoder it doubles the spectral error
     # and saves little, so that keeps 16.
     snake_convs = _snake_convs(network)
     for module in network.modules():
         if isinstance(module, Conv):
-            bits: Bits = 16
-            size = 0
-            if module in snake_convs:
-                bits, size = generator_bits, NATIVE_FFT_SIZES[_taps_and_channels(module)]
-            weights = module.weight, module.bias
-            module.kernel = IntegerConv(kernels, *weights, bits, module.dilation, size)
+            weight, bias, is_snake = module.weight, module.bias, module in snake_convs
+            bits = generator_bits if is_snake else 16
+            size = NATIVE_FFT_SIZES[weight.shape[1], weight.shape[2]] if is_snake else 0
+            module.kernel = IntegerConv(kernels, weight, bias, bits, module.dilation, size)
         elif isinstance(module, BiLstm):
             module.kernel = IntegerLstm(kernels, module.lstm)
 

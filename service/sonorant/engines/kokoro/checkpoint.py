@@ -22,7 +22,7 @@ from torch import Tensor
 from sonorant.engines.hub import cache_folder, fetch_file
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.network.model import Network
-from sonorant.errors import ModelError
+from sonorant.engines.weights import reading
 
 LAYOUT = 1
 """Raise this when `read_onnx` or the network's tensor names change."""
@@ -36,10 +36,8 @@ logger = logging.getLogger(__name__)
 
 def load_vocabulary(options: LoadOptions) -> dict[str, int]:
     path = fetch_file(options, "tokenizer.json")
-    try:
+    with reading(path, "Kokoro's tokenizer"):
         return dict(json.loads(path.read_bytes())["model"]["vocab"])
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise ModelError(f"{path} is not Kokoro's tokenizer: {error!r}") from error
 
 
 def open_weights(options: LoadOptions) -> Callable[[], dict[str, Tensor]]:
@@ -96,14 +94,8 @@ def _converted_path(published: Path) -> Path:
 
 
 def _convert(published: Path) -> dict[str, Tensor]:
-    from google.protobuf.message import DecodeError
-
-    try:
-        weights = read_onnx(published)
-        assemble(weights)
-    except (OSError, DecodeError, LookupError, RuntimeError) as error:
-        cause = repr(error)[:200]
-        raise ModelError(f"{published} is not Kokoro v1.0's fp32 ONNX file: {cause}") from error
+    with reading(published, "Kokoro v1.0's fp32 ONNX file"):
+        assemble(weights := read_onnx(published))
     return weights
 
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.interface import (
     Event,
     LoadOptions,
-    NamedVoice,
     Prepare,
     Refine,
     Result,
@@ -18,12 +15,11 @@ from sonorant.engines.interface import (
     Spec,
     VoiceData,
 )
-from sonorant.engines.kokoro.matching import VoiceMatcher
+from sonorant.engines.kokoro.matching.matcher import VoiceMatcher
 from sonorant.engines.kokoro.mixing import mix_cloned, mix_styles
 from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.engines.kokoro.stock import find_stock_style
-from sonorant.engines.kokoro.stock_names import stock_voices
 from sonorant.engines.kokoro.streaming import SpeechRenderer, calibrate
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style, built_in_styles
 from sonorant.engines.parallel import one_torch_thread
@@ -47,14 +43,10 @@ class Kokoro(GeneratorEngine):
         built_in = built_in_styles()
         self._styles = {name: style for name, (_, style) in built_in.items()}
         self._matcher = VoiceMatcher(pipeline, list(built_in.values()))
-        self.voices = [voice for voice, _ in built_in.values()]
 
     def find_style(self, name: str) -> VoiceData | None:
         style = self._styles.get(name) or find_stock_style(name, self._options)
         return style.to_data() if style else None
-
-    def stock_voices(self) -> Sequence[NamedVoice]:
-        return [voice for voice in stock_voices() if voice.name not in self._styles]
 
     def mix(self, voices: Sequence[VoiceData], weights: Sequence[float]) -> VoiceData:
         network = self._pipeline.network
@@ -65,9 +57,6 @@ class Kokoro(GeneratorEngine):
 
     def pronounce(self, segment: Segment) -> list[Pronunciation]:
         return self._pipeline.phonemiser.pronounce(segment)
-
-    def accent(self, voice: VoiceData, language: str) -> str:
-        return Style.from_data(voice).accent(language)
 
     def step(self, jobs: Sequence[GeneratorJob[None]]) -> list[list[Event]]:
         # Not inference_mode, because refinement takes gradients through tensors made here.
@@ -92,7 +81,7 @@ class Kokoro(GeneratorEngine):
                 voice = yield from self._matcher.refine(spec.references)
                 data = voice.to_data(self._pipeline.network)
                 # Rounded, so that the voice is the same before and after it is stored.
-                yield [Result({name: _rounded_to_half(array) for name, array in data.items()})]
+                yield [Result({name: x.astype("f2").astype("f4") for name, x in data.items()})]
             case _:
                 raise Unsupported(f"Kokoro has no job of the kind {type(spec).__name__}")
 
@@ -102,11 +91,7 @@ class Kokoro(GeneratorEngine):
         style = None if spec.style is None else Style.from_data(spec.style)
         if spec.references:
             return (yield from self._matcher.match(spec.references, style))
-        return (yield from calibrate(self._pipeline, style or self._styles[self.voices[0].name]))
-
-
-def _rounded_to_half(array: NDArray[np.float32]) -> NDArray[np.float32]:
-    return array.astype(np.float16).astype(np.float32)
+        return (yield from calibrate(self._pipeline, style or next(iter(self._styles.values()))))
 
 
 def load(options: LoadOptions) -> Kokoro:

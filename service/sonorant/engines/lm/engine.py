@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from sonorant.audio.clip import Clip
-from sonorant.engines.interface import Event, NamedVoice, Prepare, Reference, Speak, Spec, VoiceData
-from sonorant.engines.reference_voices import reference_voices
+from sonorant.engines.interface import Event, Prepare, Reference, Speak, Spec, VoiceData
 from sonorant.engines.stepping import GeneratorEngine, GeneratorJob, Steps
 from sonorant.errors import InvalidInput, Unsupported
 
@@ -20,8 +19,6 @@ MIN_SECONDS, MAX_SECONDS = 0.5, 30
 
 class CloningEngine(GeneratorEngine):
     """A speech engine that clones even its built-in voices, from their shipped recordings."""
-
-    voices: Sequence[NamedVoice] = reference_voices()
 
     @abstractmethod
     def speak(self, spec: Speak) -> Steps[None]: ...

@@ -36,16 +36,8 @@ class NativeDecoder:
     ) -> None:
         self._kernels = kernels
         self._args = args
-        self._packed = PackedDecoder(
-            [_pack_layer(layer) for layer in layers],
-            _fp32_copy(rope_table),
-            dim=args.dim,
-            heads=args.heads,
-            kv_heads=args.kv_heads,
-            head_dim=args.head_dim,
-            hidden=args.hidden,
-            norm_eps=args.norm_eps,
-        )
+        packed = [_pack_layer(layer) for layer in layers]
+        self._packed = PackedDecoder(packed, _fp32_copy(rope_table), vars(args))
 
     def new_cache(self) -> KVCache:
         return KVCache(self._args, torch.float32, torch.device("cpu"))

@@ -6,7 +6,7 @@ A model may also be prompted with its earlier turns, so that a long text keeps i
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf
 from typing import Generic, TypeVar
 
@@ -89,6 +89,7 @@ class _PastTurn:
     is_anchor: bool
 
 
+@dataclass
 class History:
     """One job's turns, in order: each speaker's first ones (the anchors), and the recent ones.
 
@@ -99,31 +100,23 @@ class History:
     Limits are in rows, one for each position. `max_rows` is for the whole prompt.
     """
 
-    def __init__(
-        self,
-        prefix: Tensor,
-        *,
-        max_rows: float = inf,
-        max_anchor_rows: float = inf,
-        max_recent_rows: float = inf,
-    ) -> None:
-        self.prefix = prefix
-        self._max_rows = max_rows
-        self._max_anchor_rows = max_anchor_rows
-        self._max_recent_rows = max_recent_rows
-        self._turns: list[_PastTurn] = []
+    prefix: Tensor
+    max_rows: float = inf
+    max_anchor_rows: float = inf
+    max_recent_rows: float = inf
+    _turns: list[_PastTurn] = field(default_factory=list)
 
     def add(self, rows: Tensor, speaker: int = 0) -> None:
         anchors = [turn for turn in self._turns if turn.is_anchor]
         wanted = _length([turn for turn in anchors if turn.speaker == speaker]) < ANCHOR_ROWS
-        fits = _length(anchors) + len(rows) <= self._max_anchor_rows
+        fits = _length(anchors) + len(rows) <= self.max_anchor_rows
         self._turns.append(_PastTurn(rows, speaker, wanted and fits))
 
     def prompt(self, request: Tensor) -> Tensor:
         """The prefix, the turns that fit, then `request`. The other turns are dropped for good."""
-        room = self._max_rows - len(self.prefix) - len(request)
+        room = self.max_rows - len(self.prefix) - len(request)
         recent = [turn for turn in self._turns if not turn.is_anchor]
-        if _length(recent) > self._max_recent_rows or _length(self._turns) > room:
+        if _length(recent) > self.max_recent_rows or _length(self._turns) > room:
             self._turns = [turn for turn in self._turns if turn not in recent[:-1]]
         while self._turns and _length(self._turns) > room:
             self._turns.pop()
@@ -133,10 +126,8 @@ class History:
 class ConversationLoop(SpeakLoop[TextT]):
     """A `SpeakLoop` whose turns make one conversation, which has one KV cache."""
 
-    def __init__(
-        self, sample_rate: int, prefiller: Prefiller, history: History, prefix_tokens: int = 0
-    ) -> None:
-        super().__init__(sample_rate, prefix_tokens)
+    def __init__(self, sample_rate: int, prefiller: Prefiller, history: History) -> None:
+        super().__init__(sample_rate, len(history.prefix))
         self._prefiller = prefiller
         self.history = history
         self.cache = prefiller.decoder.new_cache()

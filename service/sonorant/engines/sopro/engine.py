@@ -31,7 +31,7 @@ from sonorant.engines.lm.engine import CloningEngine, check_min_length
 from sonorant.engines.lm.prompt_cache import DEFAULT_BYTES, PromptCache
 from sonorant.engines.lm.sampling import with_defaults
 from sonorant.engines.lm.speak_loop import USUAL_SECONDS_PER_CHARACTER, SpeakLoop, max_turn_seconds
-from sonorant.engines.reference_voices import read_reference
+from sonorant.engines.reference_voices import read_reference, reference_voices
 from sonorant.engines.sopro.rng import Rng
 from sonorant.engines.sopro.trimming import Trimmer
 from sonorant.engines.sopro.voice import Voice, prompt_bytes, solve_prompt
@@ -65,7 +65,8 @@ class SoproEngine(CloningEngine):
     def prepare(self, references: Sequence[Reference]) -> Steps[None]:
         check_min_length(references)
         # The model has no voice without a reference.
-        data = Voice.encode(self.tts, references or [read_reference(self.voices[0].name)]).to_data()
+        references = references or [read_reference(reference_voices()[0].name)]
+        data = Voice.encode(self.tts, references).to_data()
         yield []
         yield from solve_prompt(self.tts, Voice.from_data(data, self.tts.device), self.prompts)
         yield [Result(data)]

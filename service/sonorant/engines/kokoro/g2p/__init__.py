@@ -12,14 +12,15 @@ import re
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
+from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate, groupby, pairwise
-from typing import Protocol
 
 from sonorant.engines.kokoro.g2p.english import EnglishG2P
 from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
 from sonorant.engines.kokoro.g2p.espeak_process import EspeakProcess
+from sonorant.engines.kokoro.g2p.japanese import JapaneseG2P
+from sonorant.engines.kokoro.g2p.mandarin import MandarinG2P
 from sonorant.engines.kokoro.g2p.pieces import (
     HAN,
     KANA,
@@ -36,22 +37,11 @@ from sonorant.text.segment import Pronunciation, Segment, Word
 
 _ENGLISH = ("en", "en-gb")
 _ESPEAK_VOICES = {"es": "es", "fr": "fr", "hi": "hi", "it": "it", "pt": "pt-br"}
-_UNSPACED = {"zh": ("mandarin", "MandarinG2P"), "ja": ("japanese", "JapaneseG2P")}
-"""The module and class of each `CharacterG2P`."""
 _DEVANAGARI = re.compile("[\u0900-\u097f]")
 
-
-class CharacterG2P(Protocol):
-    """The G2P of a language that is written without spaces. One thread calls it at a time."""
-
-    def reads(self, text: str) -> bool:
-        """Whether it reads this text, which has no Chinese characters or kana, as it may digits."""
-
-    def read(self, clause: Sequence[str], before: str, after: str) -> list[Pronunciation]:
-        """One for each text, with a space after its phonemes wherever a spoken word ends.
-
-        `before` and `after` are the rest of the sentence, as context.
-        """
+CharacterG2P = MandarinG2P | JapaneseG2P
+"""The G2P of a language that is written without spaces. One thread calls it at a time."""
+_UNSPACED: dict[str, type[CharacterG2P]] = {"zh": MandarinG2P, "ja": JapaneseG2P}
 
 
 class Phonemiser:
@@ -60,7 +50,8 @@ class Phonemiser:
     def __init__(self) -> None:
         self._espeak = EspeakProcess()
         self._english = EnglishG2P(self._espeak)
-        self._loaded: dict[str, CharacterG2P] = {}
+        self._g2p = cache(lambda language: _UNSPACED[language]())
+        """Callers hold the language's lock."""
         self._locks = {language: threading.Lock() for language in _UNSPACED}
 
     def warm_up(self) -> None:
@@ -145,13 +136,6 @@ class Phonemiser:
         if language == "hi" and any(map(str.isalpha, piece.text)):
             return "en"
         return language
-
-    def _g2p(self, language: str) -> CharacterG2P:
-        """Callers hold the language's lock."""
-        if language not in self._loaded:
-            module, name = _UNSPACED[language]
-            self._loaded[language] = getattr(import_module(f"{__name__}.{module}"), name)()
-        return self._loaded[language]
 
 
 def _is_written(piece: Piece, word: Word) -> bool:

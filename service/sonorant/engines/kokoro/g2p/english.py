@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
@@ -88,22 +89,16 @@ class EnglishG2P:
         return readings[::-1]
 
 
+@dataclass
 class _Sentence:
     """Tokens that are each read with the others as context."""
 
-    def __init__(
-        self,
-        tokens: list[str],
-        dictionary: Dictionary,
-        homographs: Homographs,
-        espeak: EspeakProcess,
-    ) -> None:
-        self._tokens = tokens
-        self._dictionary = dictionary
-        self._homographs = homographs
-        self._espeak = espeak
-        self.guessed = False
-        """Set when a word is read by spelling rules, because no dictionary has it."""
+    _tokens: list[str]
+    _dictionary: Dictionary
+    _homographs: Homographs
+    _espeak: EspeakProcess
+    guessed: bool = False
+    """Set when a word is read by spelling rules, because no dictionary has it."""
 
     def read_compound(self, start: int, end: int, following: str) -> str:
         """Tokens with no space between them, as in `mother-in-law`, `U.S` and `mp3`."""

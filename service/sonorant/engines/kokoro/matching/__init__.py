@@ -12,7 +12,3 @@
 
 The rest of the engine uses only `VoiceMatcher`. Frames here are mel frames, except where noted.
 """
-
-from sonorant.engines.kokoro.matching.matcher import VoiceMatcher
-
-__all__ = ["VoiceMatcher"]

@@ -1,7 +1,7 @@
 """Fitting the envelope filter: rendering a voice beside its references, and regressing the gap."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -36,15 +36,6 @@ BASS_BANDS = 8
 MAX_TREBLE_CUT_DB = 8.0
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A row for each pair of frames."""
-
-    features: Tensor  # [pairs, 512]: the decoder's
-    power: Tensor  # [pairs, bands]: the rendering's
-    gap_db: Tensor  # [pairs, bands]: from the rendering up to the reference
-
-
 def with_filter(
     network: Network, voice: CalibratedVoice, examples: Sequence[Example], max_frames: int
 ) -> Steps[CalibratedVoice]:
@@ -52,15 +43,17 @@ def with_filter(
     parts = []
     for example in examples:
         parts.append((yield from _compare(network, voice, example, max_frames)))
-    features, power, gap_db = map(torch.cat, zip(*(vars(x).values() for x in parts), strict=True))
-    envelope = yield from fit_envelope(features, power, gap_db)
+    envelope = yield from fit_envelope(*map(torch.cat, zip(*parts, strict=True)))
     return replace(voice, envelope=envelope, gain=1.0)
 
 
 def _compare(
     network: Network, voice: CalibratedVoice, example: Example, max_frames: int
-) -> Steps[Comparison]:
-    """Only the paired frames and their neighbours are rendered, so pauses cost nothing."""
+) -> Steps[tuple[Tensor, Tensor, Tensor]]:
+    """For each pair of frames: the decoder's features, our power, and the reference's gain over it.
+
+    Only the paired frames and their neighbours are rendered, so pauses cost nothing.
+    """
     pairs = example.pairs
     wanted = torch.zeros(1, len(example.inputs)).index_fill_(1, pairs.synthetic_frames // 2, 1)
     frames = max_pool1d(wanted, 3, 1, 1)[0].nonzero()[:max_frames, 0]
@@ -83,7 +76,7 @@ def _compare(
     gap_db[:, bands] = decibels(theirs + FLOOR) - decibels(scaled + reference.noise[bands] + FLOOR)
     top = gap_db[:, bands.stop - 3 : bands.stop].mean(1, keepdim=True)
     gap_db[:, bands.stop :] = top.clamp(-MAX_TREBLE_CUT_DB, 0)
-    return Comparison(stream.features.cpu()[rows], power, gap_db)
+    return stream.features.cpu()[rows], power, gap_db
 
 
 def fit_envelope(features: Tensor, power: Tensor, gap_db: Tensor) -> Steps[EnvelopeFilter]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.interface import NamedVoice, Progress, Reference
@@ -49,19 +49,14 @@ class AnalysedReference:
     """False if the recording was cut short, so that the transcript says more than it does."""
 
 
+@dataclass
 class VoiceMatcher:
     """Makes voices from references. Several jobs may use it at once."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        built_in: Sequence[tuple[NamedVoice, Style]],
-        voice_map: VoiceMap | None = None,
-    ) -> None:
-        self._pipeline = pipeline
-        self._built_in = built_in
-        self._map = voice_map or VoiceMap.shipped()
-        self._refinements: set[object] = set()
+    _pipeline: Pipeline
+    _built_in: Sequence[tuple[NamedVoice, Style]]
+    _map: VoiceMap = field(default_factory=VoiceMap.shipped)
+    _refinements: set[object] = field(default_factory=set)
 
     def match(self, references: Sequence[Reference], style: Style | None) -> Steps[CalibratedVoice]:
         """The instant voice, built on `style` if there is one, or else on the voice map's."""

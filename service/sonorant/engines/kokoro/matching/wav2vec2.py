@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from torch.nn.functional import conv1d, gelu, layer_norm, scaled_dot_product_attention
+from torch.nn.functional import conv1d, gelu, scaled_dot_product_attention
 
 from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import LoadOptions
@@ -48,17 +48,17 @@ class Wav2Vec2(nn.Module):
             read(f"feature_extractor.conv_layers.{n}.conv.weight") for n in range(CONVS)
         )
         self.first_conv = nn.Parameter(first[:, 0].T)
-        self.time_norm = _Norm(read, "feature_extractor.conv_layers.0.layer_norm")
+        self.time_norm = _norm(read, "feature_extractor.conv_layers.0.layer_norm")
         # Each has a stride of two, and runs as a linear layer over its taps laid side by side.
         self.convs = nn.ModuleList(_linear(weight.mT.flatten(1)) for weight in rest)
-        self.projection_norm = _Norm(read, "feature_projection.layer_norm")
+        self.projection_norm = _norm(read, "feature_projection.layer_norm")
         self.projection = _dense(read, "feature_projection.projection")
         gain, direction, bias = (
             read(f"encoder.pos_conv_embed.conv.{name}") for name in ("weight_g", "weight_v", "bias")
         )
         self.position_weight = nn.Parameter(gain * direction / direction.norm(dim=(0, 1)))
         self.position_bias = nn.Parameter(bias)
-        self.input_norm = _Norm(read, "encoder.layer_norm")
+        self.input_norm = _norm(read, "encoder.layer_norm")
         self.layers = nn.ModuleList(_Layer(read, f"encoder.layers.{n}") for n in range(LAYERS))
 
     def forward(self, samples: Tensor) -> Tensor:
@@ -92,10 +92,10 @@ class _Layer(nn.Module):
         super().__init__()
         self.qkv = _dense(read, *(f"{name}.attention.{part}_proj" for part in "qkv"))
         self.attended = _dense(read, f"{name}.attention.out_proj")
-        self.attention_norm = _Norm(read, f"{name}.layer_norm")
+        self.attention_norm = _norm(read, f"{name}.layer_norm")
         self.up = _dense(read, f"{name}.feed_forward.intermediate_dense")
         self.down = _dense(read, f"{name}.feed_forward.output_dense")
-        self.output_norm = _Norm(read, f"{name}.final_layer_norm")
+        self.output_norm = _norm(read, f"{name}.final_layer_norm")
 
     def forward(self, x: Tensor) -> Tensor:
         query, key, value = self.qkv(x).view(1, len(x), 3, HEADS, -1).permute(2, 0, 3, 1, 4)
@@ -105,13 +105,10 @@ class _Layer(nn.Module):
         return output
 
 
-class _Norm(nn.Module):
-    def __init__(self, read: Read, name: str) -> None:
-        super().__init__()
-        self.weight, self.bias = (nn.Parameter(read(f"{name}.{x}")) for x in ("weight", "bias"))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return layer_norm(x, self.weight.shape, self.weight, self.bias, EPSILON)
+def _norm(read: Read, name: str) -> nn.LayerNorm:
+    norm = nn.LayerNorm(len(read(f"{name}.bias")), EPSILON)
+    norm.load_state_dict({part: read(f"{name}.{part}") for part in ("weight", "bias")})
+    return norm
 
 
 def _dense(read: Read, *names: str) -> Conv:
