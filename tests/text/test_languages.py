@@ -1,7 +1,8 @@
 import pytest
 
 from sonorant.errors import Unsupported
-from sonorant.text.languages import LanguageDetector, foreign_language, language_name
+from sonorant.text.languages import LanguageDetector, foreign_language
+from sonorant.text.latin import NAMES
 from tests.text.reading import LANGUAGES, MORE_LANGUAGES, segmenter, segments_of, spoken
 
 
@@ -129,7 +130,7 @@ def test_an_unknown_language_is_refused():
 )
 def test_a_language_that_the_model_lacks_is_named(name, text):
     language = foreign_language(text, LANGUAGES)
-    assert language_name(language) == name
+    assert NAMES[language] == name
     assert foreign_language(text, (*MORE_LANGUAGES, language)) is None
 
 

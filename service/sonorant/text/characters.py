@@ -22,7 +22,7 @@ _WIDE = regex.compile(f"{_UNSPACED.pattern}|[{WIDE_MARKS}]", regex.V1)
 _WIDE_END = regex.compile(_WIDE.pattern, regex.V1 | regex.REVERSE)
 _ENTITY = regex.compile(r"&(\w{2,31};)|&#\w{2,8};")
 _SPEECH = regex.compile(r"[\p{L}\p{N}]")
-_NOT_IPA = regex.compile(r"[^\p{Ll}\p{Lm}\p{M}\p{Sk}ʔʕʡʢʘǀǁǂǃ .,:'‿|‖↓→↗↘-]|[\p{Cyrillic}]")
+_NOT_IPA = regex.compile(r"[^\p{Ll}\p{Lm}\p{M}\p{Sk}AIOQWYTʔʕʡʢʘǀǁǂǃ .,:'‿|‖↓→↗↘-]|[\p{Cyrillic}]")
 _IN_ARABIC = r"(?<=[ء-ؿف-ي].{0,32})"
 _SENTENCE_END = regex.compile(rf"(?r)(?:[.!?…‽。｡！？।॥]|{_IN_ARABIC}[؟۔]){CLOSERS}\s*")
 _CLAUSE_END = regex.compile(rf"(?r)(?:[,;:，、；：—–)）]|\s-|--|{_IN_ARABIC}[،؛]){CLOSERS}\s*")
@@ -63,7 +63,7 @@ def has_clause_mark(text: str) -> bool:
 
 
 def find_non_ipa(text: str) -> str | None:
-    """The first character that has no place in a pronunciation."""
+    """The first character that has no place in a pronunciation. Kokoro's own capitals have one."""
     return found[0] if (found := _NOT_IPA.search(text)) else None
 
 

@@ -1,4 +1,4 @@
-"""Languages: their tags, names and scripts, and detection.
+"""Languages: their tags and scripts, and detection.
 
 A sentence's language is detected by its script, and among Latin letters by its spelling.
 """
@@ -15,10 +15,6 @@ _OWN_SCRIPTS = {"hi": "Devanagari", "ko": "Hangul", "ru": "Cyrillic", "ar": "Ara
 _SCRIPTS = {"zh": "Han", "ja": "Han Hiragana Katakana", **_OWN_SCRIPTS}
 """Every language also admits Latin letters, for names and borrowed words."""
 
-_OTHER_NAMES = {
-    "zh": "Chinese", "ja": "Japanese", "hi": "Hindi", "ko": "Korean", "ru": "Russian",
-    "ar": "Arabic",
-}  # fmt: skip
 _ALIASES = {"en-uk": "en-gb", "cmn": "zh"}
 
 
@@ -40,11 +36,6 @@ def closest_language(tag: str, languages: Sequence[str]) -> str | None:
     tag, base = _ALIASES.get(tag, tag), _ALIASES.get(base, base)
     related = (each for each in languages if each.partition("-")[0] == base)
     return tag if tag in languages else next(related, None)
-
-
-def language_name(tag: str) -> str:
-    """In English, for a message."""
-    return (latin.NAMES | _OTHER_NAMES).get(tag.partition("-")[0], tag)
 
 
 def scripts_of(tag: str) -> tuple[str, ...]:

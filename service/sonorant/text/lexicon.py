@@ -19,7 +19,6 @@ _START = regex.compile(r"""^|(?<=^[\p{P}<]{1,4})|(?<=^[^:/.@]{1,40}[-/(])""")
 _END = regex.compile(r"""(?=['’]s\b|[-/(]|[\p{P}>]*$)""")
 _UNSEEN = regex.compile(r"\x1b\[[\d;]*m|[^\P{Cc}\s]")
 """A terminal's colours and other control characters, which would stop an entry from matching."""
-_KOKORO_SYMBOLS = regex.compile("[AIOQWYT]")
 _OUTER_MARKS = regex.compile(r"^[\p{P}\p{S}\s]+|[\p{P}\p{S}\s]+$")
 _LIKE_ONE_SOUND = regex.compile("(?<=[aeoəɔ])(?=[ɪʊ])|(?<=t)(?=ʃ)|(?<=d)(?=ʒ)")
 """Between two sounds that, in IPA, would be a diphthong or an affricate."""
@@ -134,6 +133,6 @@ def _parse(line: str) -> tuple[str, Override]:
         return phrase, Override(respelling=said)
     if said[0] != said[-1]:
         raise InvalidInput(f"IPA needs a slash at each end, found {said!r}")
-    if stray := find_non_ipa(_KOKORO_SYMBOLS.sub("", said[1:-1])):
+    if stray := find_non_ipa(said[1:-1]):
         raise InvalidInput(f"{stray!r} in {said} is not IPA; a respelling has no slashes")
     return phrase, Override(phonemes=said[1:-1].strip())

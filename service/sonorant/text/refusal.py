@@ -6,13 +6,9 @@ from collections.abc import Mapping, Sequence
 import regex
 
 from sonorant.errors import Unsupported
+from sonorant.text import latin
 from sonorant.text.characters import count_han, count_kana, count_words, spoken_size
-from sonorant.text.languages import (
-    closest_language,
-    foreign_language,
-    language_name,
-    resolve_language,
-)
+from sonorant.text.languages import closest_language, foreign_language, resolve_language
 from sonorant.text.strays import Alphabet
 
 _PASSAGES, _PASSAGE_LENGTH = 9, 200
@@ -88,7 +84,7 @@ class LanguageCheck:
             return f"{_SCRIPT_NAMES.get(name, name.capitalize())} letters", able
         is_telling = not self.requested and count_words(passage) >= _FEWEST_TELLING_WORDS
         if is_telling and (tag := foreign_language(passage, self._languages)):
-            return language_name(tag), self._models_with(tag)
+            return latin.NAMES[tag], self._models_with(tag)
         return None
 
     def _foreign_words(self, passage: str) -> str:

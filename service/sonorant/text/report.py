@@ -1,12 +1,13 @@
 """Warnings: what the speech of a text leaves out or changes, known before any of it is read."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import regex
 
 from sonorant.text import latin
 from sonorant.text.characters import decode_entities, has_speech
-from sonorant.text.languages import foreign_language, language_name
+from sonorant.text.languages import foreign_language
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.strays import Alphabet
 from sonorant.text.tokens import Token, TokenQueue
@@ -27,23 +28,19 @@ _PASSAGE_END = regex.compile(r"[.!?]\S{0,2}\s|[。！？\n]")
 _LAST_PASSAGE_END = regex.compile(_PASSAGE_END.pattern, regex.REVERSE)
 
 
+@dataclass
 class Report:
     """One text's warnings. They come from a quick look at the text, made when they are asked for.
 
     Each look adds at most one sentence of each kind, and nothing is reported twice.
     """
 
-    def __init__(
-        self,
-        alphabet: Alphabet,
-        languages: Sequence[str],
-        follows: Collection[str],
-        lexicon: Lexicon | None,
-    ) -> None:
-        self._alphabet = alphabet
-        self._languages = languages
-        self._follows = follows
-        self._lexicon = lexicon
+    _alphabet: Alphabet
+    _languages: Sequence[str]
+    _follows: Collection[str]
+    _lexicon: Lexicon | None
+
+    def __post_init__(self) -> None:
         self._prose: list[str] = []
         self._native_words: set[str] = set()
         self._seen: set[str] = set()
@@ -94,7 +91,7 @@ class Report:
             if judged < _MOST_PASSAGES and self._is_doubtful(passage):
                 judged += 1
                 if tag := foreign_language(passage[:_LONGEST_PASSAGE], self._languages):
-                    self.add("foreign", passage.strip(), f" ({language_name(tag)})")
+                    self.add("foreign", passage.strip(), f" ({latin.NAMES[tag]})")
 
     def _is_doubtful(self, passage: str) -> bool:
         """Whether it has a few words, and none that is plainly in one of the model's languages."""

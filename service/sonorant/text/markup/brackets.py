@@ -5,8 +5,8 @@ import regex
 from sonorant.errors import InvalidInput
 from sonorant.text.markup.forms import (
     TEXT_START,
+    Form,
     Match,
-    form,
     overridden,
     parse_phonemes,
     parse_seconds,
@@ -65,28 +65,28 @@ def _skip_face(brackets: Match, offset: int) -> list[Token] | None:
 
 
 FORMS = (
-    form("[", r"""\[ (?i:pause) (?: [ ]?[:=][ ]? | [ ](?=\d) )
+    Form("[", r"""\[ (?i:pause) (?: [ ]?[:=][ ]? | [ ](?=\d) )
          (?P<time> [^\s\[\]]{0,40}+ (?: [ ] (?:m?s|secs?|seconds?) )? )
          (?: [ ]?\] | (?<=\S{40}) (?=[^\s\]]) )""", _read_pause, always=True),
-    form("[", r"""\[ [*_`]{0,3}+ (?P<text> [^\s\[\]*_`] [^\n\[\]*`]{0,99}+ ) [*`]{0,3} \]
+    Form("[", r"""\[ [*_`]{0,3}+ (?P<text> [^\s\[\]*_`] [^\n\[\]*`]{0,99}+ ) [*`]{0,3} \]
          \(/ (?P<target> [^\n/()]{1,200}+ ) /\)""", _read_pronunciation, always=True),
     # A footnote's number touches its word or follows punctuation. `xs[1]` is an index.
-    form("[", rf"""(?<= \p{{L}}{{3}} | \p{{Han}} | \d{{4}} | [.,;:!?)\]"'’”。，%\p{{Hiragana}}]
+    Form("[", rf"""(?<= \p{{L}}{{3}} | \p{{Han}} | \d{{4}} | [.,;:!?)\]"'’”。，%\p{{Hiragana}}]
          | [.!?][ ] ) {_CITATION} (?=[^()`])"""),
     # After a space it must end a clause.
-    form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”.][ ]?{_CITED} ) (?<=[ ]) {_CITATION}
+    Form("[", rf"""(?<= [\p{{L}}\p{{M}}\d)%"”.][ ]?{_CITED} ) (?<=[ ]) {_CITATION}
          (?= [.,;:!?)।。，\r\n] | [ ]?\[\d | [ ](?:and|or|but|y|et|e|und)[ ] )""", _read_citation),
-    form("[", rf"""(?: \[{_CITATION}\] | (?<=[\w)]|[.!?][ ]?) {_CITATION} )
+    Form("[", rf"""(?: \[{_CITATION}\] | (?<=[\w)]|[.!?][ ]?) {_CITATION} )
          \(http [^\s()]{{1,2000}}+ \)"""),
-    form("[", r"\[\^ [\w-]{1,40}+ \] (?: : | (?=[^:]) )"),
-    form("{", rf"{TEXT_START} \{{\\rtf\d", _refuse_rtf, always=True),
-    form("［", r"［＃ [^\n［］]{1,100}+ ］"),  # A note of Aozora Bunko's.
-    form("[", r"""\[ (?i: (?:pg|page)\.?[ ]?[\divxlc]{1,8} | note[ ]\d{1,3} | citation[ ]needed
+    Form("[", r"\[\^ [\w-]{1,40}+ \] (?: : | (?=[^:]) )"),
+    Form("{", rf"{TEXT_START} \{{\\rtf\d", _refuse_rtf, always=True),
+    Form("［", r"［＃ [^\n［］]{1,100}+ ］"),  # A note of Aozora Bunko's.
+    Form("[", r"""\[ (?i: (?:pg|page)\.?[ ]?[\divxlc]{1,8} | note[ ]\d{1,3} | citation[ ]needed
          | illustration | blank[ ]page ) \] (?=[^(]) | \[ (?i:illustration|sidenote) :"""),
-    form("【", r"【 \d{1,3} (?::\d{1,3})? † [^\n【】]{0,80}+ 】"),
+    Form("【", r"【 \d{1,3} (?::\d{1,3})? † [^\n【】]{0,80}+ 】"),
     # A terminal's colour code, or one that was copied as it is typed.
-    form("\x1b", r"\x1b \[ [\d;?]{0,40} [A-Za-z]", always=True),
-    form("\\", r"\\ (?:x1[bB]|033|e|u001[bB]) \[ [\d;]{0,40} m"),
-    form("¯", r"¯ \\{0,3} _{0,2} \( [^\n()]{1,9} \) \\?_{0,2} /¯", _skip, always=True),
-    form("(", r"\( [^\p{Latin}\d\n()。！？.!?]{3,12}+ \)", _skip_face, always=True),
+    Form("\x1b", r"\x1b \[ [\d;?]{0,40} [A-Za-z]", always=True),
+    Form("\\", r"\\ (?:x1[bB]|033|e|u001[bB]) \[ [\d;]{0,40} m"),
+    Form("¯", r"¯ \\{0,3} _{0,2} \( [^\n()]{1,9} \) \\?_{0,2} /¯", _skip, always=True),
+    Form("(", r"\( [^\p{Latin}\d\n()。！？.!?]{3,12}+ \)", _skip_face, always=True),
 )  # fmt: skip

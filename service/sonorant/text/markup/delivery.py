@@ -8,7 +8,7 @@ from typing import Any
 import regex
 
 from sonorant.errors import InvalidInput
-from sonorant.text.markup.forms import Match, form
+from sonorant.text.markup.forms import Form, Match
 from sonorant.text.tokens import Token
 
 _FACTOR = (0.25, 4.0, "a factor", 1.1)
@@ -119,8 +119,8 @@ def _read_setting(tag: Match, offset: int) -> list[Token] | None:
 
 
 FORMS = (
-    form("[", r"\[ (?i:voice) : (?P<name> [^\n\[\]]{0,300}+ ) \]", _read_voice, always=True),
-    form("[", r"""\[ (?P<name>(?i:rate|speed|baserate|pitch|volume)) : (?P<space>[ ]?)
+    Form("[", r"\[ (?i:voice) : (?P<name> [^\n\[\]]{0,300}+ ) \]", _read_voice, always=True),
+    Form("[", r"""\[ (?P<name>(?i:rate|speed|baserate|pitch|volume)) : (?P<space>[ ]?)
          (?P<value> [^\n\[\]]{0,40}+ ) (?: \] | (?<=\S{40}) (?=[^\]]) )""", _read_setting,
          always=True),
 )  # fmt: skip

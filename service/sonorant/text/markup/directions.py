@@ -8,7 +8,7 @@ from functools import partial
 
 import regex
 
-from sonorant.text.markup.forms import PAUSE, Match, form
+from sonorant.text.markup.forms import PAUSE, Form, Match
 from sonorant.text.tokens import Token
 
 _PAUSES = {
@@ -93,8 +93,8 @@ def _read_speaker(match: Match, offset: int) -> list[Token]:
 
 
 FORMS = (
-    form("[", r"\[SPEAKER ([0-9]{1,2}) \]", _read_speaker, always=True),
-    form("<", r"<\|speaker: ([0-9]{1,2}) \|>", _read_speaker, always=True),
-    form("[(", _BRACKETED, partial(_read_direction, known=_ACTIONS), always=True),
-    form("[(", _BEFORE_SENTENCE, _read_manner, always=True),
+    Form("[", r"\[SPEAKER ([0-9]{1,2}) \]", _read_speaker, always=True),
+    Form("<", r"<\|speaker: ([0-9]{1,2}) \|>", _read_speaker, always=True),
+    Form("[(", _BRACKETED, partial(_read_direction, known=_ACTIONS), always=True),
+    Form("[(", _BEFORE_SENTENCE, _read_manner, always=True),
 )

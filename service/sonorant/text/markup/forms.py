@@ -22,10 +22,9 @@ in the match to get one in the whole text."""
 
 _TIME = regex.compile(r"(?ai)(\d+(?:\.\d+)?|\.\d+) ?(ms|s|secs?|seconds?)")
 _NOT_IPA_GREEK = regex.compile(r"(?![βεθχ])[α-ω]")
-_KOKORO_SYMBOLS = str.maketrans("", "", "AIOQWYT")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Form:
     """One way of writing markup.
 
@@ -38,27 +37,19 @@ class Form:
 
     openers: str
     """The characters that it can start with."""
-    pattern: regex.Pattern[str]
-    read: Read
-    always: bool
+    source: str
+    """The pattern, in verbose syntax."""
+    read: Read = lambda *_: []
+    """By default the markup is silent."""
+    always: bool = False
     """Whether it applies with `normalize` off."""
-    starts_line: bool
-    until: str | None
+    starts_line: bool = False
+    until: str | None = None
     """If it opens a hidden block: the pattern of the end, with `{name}` for a group's text."""
 
-
-def form(
-    openers: str,
-    pattern: str,
-    read: Read = lambda *_: [],
-    *,
-    always: bool = False,
-    starts_line: bool = False,
-    until: str | None = None,
-) -> Form:
-    """The pattern is verbose. With no `read`, the markup is silent."""
-    pattern = rf"(?<=[\n\ufeff]) (?:{pattern})" if starts_line else pattern
-    return Form(openers, regex.compile(pattern, regex.VERBOSE), read, always, starts_line, until)
+    def __post_init__(self) -> None:
+        source = rf"(?<=[\n\ufeff]) (?:{self.source})" if self.starts_line else self.source
+        self.pattern = regex.compile(source, regex.VERBOSE)
 
 
 def overridden(match: Match, offset: int, override: Override) -> list[Token]:
@@ -85,6 +76,6 @@ def parse_seconds(time: str) -> float | None:
 def parse_phonemes(phonemes: str) -> Override:
     """IPA, which may have the capitals that Kokoro's own alphabet uses."""
     greek = _NOT_IPA_GREEK.search(phonemes)
-    if stray := greek[0] if greek else find_non_ipa(phonemes.translate(_KOKORO_SYMBOLS)):
+    if stray := greek[0] if greek else find_non_ipa(phonemes):
         raise InvalidInput(f"{stray!r} in the pronunciation {phonemes!r} is not IPA.")
     return Override(phonemes=phonemes.strip())

@@ -1,6 +1,6 @@
 """Finding TeX formulas, which must be told from prices and from escaped brackets."""
 
-from sonorant.text.markup.forms import Match, form, overridden
+from sonorant.text.markup.forms import Form, Match, overridden
 from sonorant.text.tokens import Override, Token
 
 # A formula has no word of four letters outside its commands, so prose soon ends the wait for one.
@@ -14,12 +14,12 @@ def _read_formula(match: Match, offset: int) -> list[Token]:
 
 
 FORMS = (
-    form("$", rf"\$\$ {_DISPLAYED} \$\$", _read_formula),
-    form("\\", rf"\\\[ {_DISPLAYED} \\\]", _read_formula),
-    form("\\", rf"\\\( {_DISPLAYED} \\\)", _read_formula),
+    Form("$", rf"\$\$ {_DISPLAYED} \$\$", _read_formula),
+    Form("\\", rf"\\\[ {_DISPLAYED} \\\]", _read_formula),
+    Form("\\", rf"\\\( {_DISPLAYED} \\\)", _read_formula),
     # As in Pandoc: no space just inside either sign, and no digit after the last. What starts with
     # a digit is more likely a price, so a comma ends the wait for it.
-    form("$", rf"""(?<![A-Za-z\d\\$]) \$
+    Form("$", rf"""(?<![A-Za-z\d\\$]) \$
          (?P<text> (?=\d) (?:{_PART}){{1,200}}+ | (?=[^\s\d]) (?:{_PART}|,){{1,200}}+ )
          (?<![ ]) \$ (?=[^A-Za-z\d])""", _read_formula),
 )  # fmt: skip

@@ -3,30 +3,30 @@
 Each hides what it holds only if it is closed. Otherwise its opening is ordinary text.
 """
 
-from sonorant.text.markup.forms import form
+from sonorant.text.markup.forms import Form
 
 REASONING_TAGS = "think thinking thought thoughts reasoning seed:think"
 CODE_SPAN = r"(?<![\w.])`"
 """After this, or before the word "tag", a tag is only being talked about."""
 
 FORMS = (
-    form("<", rf"""(?i) (?<!{CODE_SPAN})
+    Form("<", rf"""(?i) (?<!{CODE_SPAN})
          < (?| (?P<name>think)(?:ing)? | (?P<name>thoughts?|reasoning|seed:think) ) > (?![ ]tag)""",
          until="</{name}(?:ing)?>", always=True),
-    form("[", r"\[THINK\]", until=r"\[/THINK\]", always=True),
-    form("◁", r"◁think▷", until="◁/think▷", always=True),
-    form("<", r"<\|begin_of_thought\|>", until=r"<\|end_of_thought\|>", always=True),
-    form("<", r"<details [ ] (?:(?!type=)[^<>]){0,100}+ type=.reasoning. [^<>]{0,300}+ >",
+    Form("[", r"\[THINK\]", until=r"\[/THINK\]", always=True),
+    Form("◁", r"◁think▷", until="◁/think▷", always=True),
+    Form("<", r"<\|begin_of_thought\|>", until=r"<\|end_of_thought\|>", always=True),
+    Form("<", r"<details [ ] (?:(?!type=)[^<>]){0,100}+ type=.reasoning. [^<>]{0,300}+ >",
          until="</details>", always=True),
     # The channels of OpenAI's open models, and the tokens around their answer.
-    form("<", r"(?:<\|start\|>assistant)? <\|channel\|> analysis",
+    Form("<", r"(?:<\|start\|>assistant)? <\|channel\|> analysis",
          until=r"<\|end\|>|<\|channel\|>final<\|message\|>", always=True),
-    form("<", r"""(?:<\|start\|>assistant)? <\|channel\|> final <\|message\|>
+    Form("<", r"""(?:<\|start\|>assistant)? <\|channel\|> final <\|message\|>
          | <\| (?: return | end | (?:begin|end)_of_(?:solution|box) ) \|>""", always=True),
-    form("<", rf"(?i) (?<!{CODE_SPAN}) <(?P<name>style|script|svg) (?:\s[^<>]{{0,600}}+)? >",
+    Form("<", rf"(?i) (?<!{CODE_SPAN}) <(?P<name>style|script|svg) (?:\s[^<>]{{0,600}}+)? >",
          until="</{name}>"),
-    form("<", rf"(?<!{CODE_SPAN}) <!--", until="-->"),
+    Form("<", rf"(?<!{CODE_SPAN}) <!--", until="-->"),
     # A picture that is embedded in Markdown.
-    form("]", r"\]\(data:", until=r"\)"),
-    form("[", r"\[ [\w -]{1,40}+ \]: [ ] <data:", until=">", starts_line=True),
+    Form("]", r"\]\(data:", until=r"\)"),
+    Form("[", r"\[ [\w -]{1,40}+ \]: [ ] <data:", until=">", starts_line=True),
 )  # fmt: skip

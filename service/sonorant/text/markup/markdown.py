@@ -3,7 +3,7 @@
 import regex
 
 from sonorant.text.characters import count_words
-from sonorant.text.markup.forms import TEXT_START, Match, form
+from sonorant.text.markup.forms import TEXT_START, Form, Match
 from sonorant.text.tokens import Token
 
 _MOST_STRESSED_WORDS = 4
@@ -33,41 +33,41 @@ def _read_label(link: Match, _: int) -> list[Token] | None:
 
 
 FORMS = (
-    form("*_", rf"""(?<= [\s\p{{Ps}}\p{{Pi}}"¿¡—>\p{{Han}}\p{{Hiragana}}\p{{Katakana}}，。、：] )
+    Form("*_", rf"""(?<= [\s\p{{Ps}}\p{{Pi}}"¿¡—>\p{{Han}}\p{{Hiragana}}\p{{Katakana}}，。、：] )
          (?P<marks> \*{{1,3}}+ | _ ) (?= (?P<text> {_WORD} (?:[ ]{_WORD}){{0,3}}+ )
          (?: , | (?P<stop>[.!?…。！？]) )? (?P=marks) (?![\p{{Latin}}\d*_])
          (?P<after> [ ]{{0,4}}+ (?s:.) ) )""", _read_emphasis),
     # Front matter, in YAML or TOML.
-    form("-+", rf"""{TEXT_START} (?P<fence> --- | \+\+\+ ) [ ]{{0,4}} \r?\n
+    Form("-+", rf"""{TEXT_START} (?P<fence> --- | \+\+\+ ) [ ]{{0,4}} \r?\n
          (?= \s{{0,4}} (?: [a-z_\#] | (?:Title|Date|Author|Tags): ) )
          (?: (?: [\w"'. -]{{1,60}}+ [:=] | [ \t\#\[] | -[ ] | (?=\r?\n) )
              [^\n]{{0,2000}}+ \n ){{1,300}}+
          (?: (?P=fence) | \.\.\. ) (?=\s)""", starts_line=True),
     # A link's target, its label, and the line that defines a label.
-    form("]", r"""\]\( \s{0,4}+ (?: <[^<>\n]{1,300}+> | (?:[^\s()]|\([^\s()]{0,200}+\)){0,2000}+ )
+    Form("]", r"""\]\( \s{0,4}+ (?: <[^<>\n]{1,300}+> | (?:[^\s()]|\([^\s()]{0,200}+\)){0,2000}+ )
          (?: [ ]{1,4} (?: "[^"\n]{0,300}+" | '[^'\n]{0,300}+' ) )? \)"""),
-    form("[", r"""(?<= (?: (?<![\p{Latin}\d_\]]) \[ (?P<text>[^\[\]:]{1,100}) | [\])] ) \] )
+    Form("[", r"""(?<= (?: (?<![\p{Latin}\d_\]]) \[ (?P<text>[^\[\]:]{1,100}) | [\])] ) \] )
          \[ (?P<label> [A-Za-z\d_ .\#/`-]{0,60}+ ) \] (?=[^(])""", _read_label),
-    form("[", r"""(?<=\n[ ]{0,3}) \[ [^\n\[\]^]{1,100}+ \]: \s{0,8}+
+    Form("[", r"""(?<=\n[ ]{0,3}) \[ [^\n\[\]^]{1,100}+ \]: \s{0,8}+
          (?: <[^<>\n]{1,300}+> | (?= http | \#\D | \.{0,2}/\w | [\w/-]{1,80}+\.[a-z] ) \S{1,2000}+ )
          (?: [ ]{1,8} ["'(] [^\n]{0,300}+ )? (?=[ \r]{0,8}\n)"""),
     # Attributes, as in `{#anchor}`, and highlights.
-    form("{", r"\{ :? [ ]? [\#.] [A-Za-z] [\w \#.:=-]{0,100}+ \}"),
-    form("=", r"(?<![\p{Latin}\d=]) == (?= [^\s=] [^\n=.!?]{0,100}+ [.!?]? (?<![ ]) == )"),
-    form("=", r"(?<= (?<![\p{Latin}\d=]) ={2} [^\s=] [^\n=]{0,120} ) (?<![ ]) =="),
+    Form("{", r"\{ :? [ ]? [\#.] [A-Za-z] [\w \#.:=-]{0,100}+ \}"),
+    Form("=", r"(?<![\p{Latin}\d=]) == (?= [^\s=] [^\n=.!?]{0,100}+ [.!?]? (?<![ ]) == )"),
+    Form("=", r"(?<= (?<![\p{Latin}\d=]) ={2} [^\s=] [^\n=]{0,120} ) (?<![ ]) =="),
     # The language after a code fence.
-    form("`", r"(?<=\n[ ]{0,8}) `{3,4} [ ]? [\w{] [^\n`]{0,80}+ (?=\n)",
+    Form("`", r"(?<=\n[ ]{0,8}) `{3,4} [ ]? [\w{] [^\n`]{0,80}+ (?=\n)",
          lambda fence, offset: [Token("", offset + fence.start(), "close")]),
     # The same things in reStructuredText: directives with their options, and the targets of links.
-    form(".", r"""\.\.[ ] (?: (?:\|[^|\n]{1,60}+\|[ ])? (?:image|figure|code|code-block|contents) ::
+    Form(".", r"""\.\.[ ] (?: (?:\|[^|\n]{1,60}+\|[ ])? (?:image|figure|code|code-block|contents) ::
          | _[^\n:]{1,100}+ : ) [^\n]{0,2000}+ (?: \n [ \t]{1,8}+ : [^\n]{1,2000}+ ){0,12}+
          (?= \n [ \t]{0,8}+ [^:] )""", starts_line=True),
-    form("<", r"< [^\s<>]{1,2000}+ >`_"),
+    Form("<", r"< [^\s<>]{1,2000}+ >`_"),
     # Wiki links show what follows the bar, and an embedded file shows no words.
-    form("[", r"\[\[ [^\n\[\]|]{1,200}+ \| (?= [^\n\[\]]{1,200}+ \]\] )"),
-    form("#", r"(?<= \[{2} [^\n\[\]]{0,100} ) \# (?:\^[\w-]{1,40}+)? (?=[^\n\[\]]{0,200}+\]\])"),
-    form("!", r"!\[\[ [^\n\[\]]{1,200}+ \]\]"),
+    Form("[", r"\[\[ [^\n\[\]|]{1,200}+ \| (?= [^\n\[\]]{1,200}+ \]\] )"),
+    Form("#", r"(?<= \[{2} [^\n\[\]]{0,100} ) \# (?:\^[\w-]{1,40}+)? (?=[^\n\[\]]{0,200}+\]\])"),
+    Form("!", r"!\[\[ [^\n\[\]]{1,200}+ \]\]"),
     # The name of a block, and the kind of a callout that has a title.
-    form("^", r"(?<=\s) \^ [a-z\d-]{6,60}+ (?=[\r\n])"),
-    form("[", r"(?<=>[ ]) \[! \w{1,20}+ \] [+-]? (?=[ ]\S)"),
+    Form("^", r"(?<=\s) \^ [a-z\d-]{6,60}+ (?=[\r\n])"),
+    Form("[", r"(?<=>[ ]) \[! \w{1,20}+ \] [+-]? (?=[ ]\S)"),
 )  # fmt: skip

@@ -2,7 +2,7 @@
 
 import regex
 
-from sonorant.text.markup.forms import Match, form
+from sonorant.text.markup.forms import Form, Match
 from sonorant.text.tokens import Token
 
 LONGEST_BASE = 12
@@ -30,12 +30,12 @@ def _read_pairs(ruby: Match, offset: int) -> list[Token]:
 
 
 FORMS = (
-    form("《", rf"{_AFTER_KANJI} 《 (?P<kana>{_KANA}) 》", _read_after_kanji),
+    Form("《", rf"{_AFTER_KANJI} 《 (?P<kana>{_KANA}) 》", _read_after_kanji),
     # Katakana in round brackets are more often a gloss than a reading.
-    form("(（", rf"{_AFTER_KANJI} [(（] (?P<kana>[\p{{Hiragana}}ー]{{2,24}}+) [)）]",
+    Form("(（", rf"{_AFTER_KANJI} [(（] (?P<kana>[\p{{Hiragana}}ー]{{2,24}}+) [)）]",
          _read_after_kanji),
-    form("｜", rf"｜ (?P<base>[^\s｜《。、]{{1,24}}+) 《 (?P<kana>{_KANA}) 》", _read_pairs),
-    form("<", rf"""<ruby> (?: \s{{0,20}}+ (?:<rb>)? (?P<base>[^\s<]{{1,24}}+) (?:</rb>)?
+    Form("｜", rf"｜ (?P<base>[^\s｜《。、]{{1,24}}+) 《 (?P<kana>{_KANA}) 》", _read_pairs),
+    Form("<", rf"""<ruby> (?: \s{{0,20}}+ (?:<rb>)? (?P<base>[^\s<]{{1,24}}+) (?:</rb>)?
          \s{{0,20}}+ {_BRACKET} <rt> (?P<kana>[^<]{{0,40}}+) </rt> {_BRACKET} ){{1,12}}
          \s{{0,20}}+ </ruby>""", _read_pairs),
 )  # fmt: skip

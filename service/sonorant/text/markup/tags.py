@@ -6,8 +6,8 @@ from sonorant.errors import InvalidInput
 from sonorant.text.markup.delivery import read_element
 from sonorant.text.markup.forms import (
     PAUSE,
+    Form,
     Match,
-    form,
     overridden,
     parse_phonemes,
     parse_seconds,
@@ -120,17 +120,17 @@ def _read_unknown_tag(tag: Match, offset: int) -> list[Token] | None:
 
 
 FORMS = (
-    form("<", rf"""(?<= (?P<code>{CODE_SPAN}) | \p{{L}}[ ] | (?P<line>\n) )
+    Form("<", rf"""(?<= (?P<code>{CODE_SPAN}) | \p{{L}}[ ] | (?P<line>\n) )
          <(?P<closing>/)? (?P<name>{_NAME})> (?=[`.,?]|[ ]\p{{Ll}})
          (?= (?P<rest>[^<\n.!?]{{0,100}}+) (?P<next>[^<]|<(?s:.)) )""", _read_mention),
-    form("<", rf"<(?i:break) {_END}", _read_break, always=True),
-    form("<", r"<(?i:break) \s{1,20} \w{1,20} \s{0,20} = [^<>\n]{0,80}+ (?s:.)", _refuse_break,
+    Form("<", rf"<(?i:break) {_END}", _read_break, always=True),
+    Form("<", r"<(?i:break) \s{1,20} \w{1,20} \s{0,20} = [^<>\n]{0,80}+ (?s:.)", _refuse_break,
          always=True),
-    form("<", rf"""<(?P<name>(?i:sub|say-as|phoneme)) {_END}
+    Form("<", rf"""<(?P<name>(?i:sub|say-as|phoneme)) {_END}
          (?P<text> \s{{0,40}}+ [^<]{{1,200}}+ ) </(?P=name)>""", _read_element, always=True),
-    form("<", _any_tag(_SSML), _read_tag, always=True),
-    form("<", r"<\?xml [^<>]{0,100}+ > | <!DOCTYPE [^<>]{0,200}+ >", always=True),
-    form("<", _any_tag(_HTML), _read_tag),
-    form("<", rf"<(?P<closing>/)? (?P<name>{_NAME}) {_END} (?=(?P<next>(?s:.)))",
+    Form("<", _any_tag(_SSML), _read_tag, always=True),
+    Form("<", r"<\?xml [^<>]{0,100}+ > | <!DOCTYPE [^<>]{0,200}+ >", always=True),
+    Form("<", _any_tag(_HTML), _read_tag),
+    Form("<", rf"<(?P<closing>/)? (?P<name>{_NAME}) {_END} (?=(?P<next>(?s:.)))",
          _read_unknown_tag),
 )  # fmt: skip

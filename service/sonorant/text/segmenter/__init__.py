@@ -89,7 +89,7 @@ class Segmenter:
             self._queues.append(TokenQueue(partial(stage, self._queues[-1])))
         self._tokens = self._queues[-1]
         self._ends = SentenceEnds(self._tokens, languages)
-        self._reader = Reader(self._source, self._tokens, self._ends, normalize=normalize)
+        self._reader = Reader(self._source, self._tokens, self._ends, normalize)
         self._buffer = WordBuffer()
 
         self.voices: dict[str, None] = {}

@@ -1,6 +1,6 @@
 """From tokens to spoken words, and from those to a sentence with its spaces and punctuation."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import regex
 
@@ -24,17 +24,15 @@ _AMONG_WORDS = {
 }
 
 
+@dataclass
 class Reader:
     """Says each token as the lexicon or the normaliser would, given the text around it."""
 
-    def __init__(
-        self, source: Source, tokens: TokenQueue, ends: SentenceEnds, *, normalize: bool
-    ) -> None:
-        self._source = source
-        self._tokens = tokens
-        self._ends = ends
-        self._normalize = normalize
-        self._behind = ""
+    _source: Source
+    _tokens: TokenQueue
+    _ends: SentenceEnds
+    _normalize: bool
+    _behind: str = ""
 
     def forget_context(self) -> None:
         self._behind = ""

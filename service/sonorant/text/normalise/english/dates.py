@@ -69,12 +69,8 @@ _BEFORE_A_DECADE = any_word("the my your his her our their early mid late low hi
 
 def rules(*, day_first: bool) -> list[Rule]:
     """`day_first` settles dates such as 03/05/2031, which can be read either way."""
-    return [*_date_rules(day_first), *_NAME_RULES, *_TIME_RULES, *_DECADE_RULES]
-
-
-def _date_rules(day_first: bool) -> list[Rule]:
     say_date = partial(_say_date, day_first=day_first)
-    return [
+    dates = [
         rule(
             rf"""(?P<year>\d{{4}}) ([-/.]) (?P<month>{_MONTH_NUMBER}) \2 (?P<day>{_DAY_NUMBER})
                  (?![\d-])""",
@@ -115,6 +111,7 @@ def _date_rules(day_first: bool) -> list[Rule]:
             _say_day,
         ),
     ]
+    return [*dates, *_NAME_RULES, *_TIME_RULES, *_DECADE_RULES]
 
 
 def _say_date(match: Match, *, day_first: bool) -> str:
