@@ -9,9 +9,9 @@ import ormsgpack
 import pytest
 import soundfile
 
-from sonorant.api.fish.asr import MAX_CLIPS
 from sonorant.audio.encode import open_encoder
 from sonorant.engines.interface import Phrase, Result, Transcript
+from sonorant.synthesis.tokens import MOST_CLIPS
 from tests.support.fakes import HEARD, fake_synthesizer, reference_wav
 
 CLIP = reference_wav(seconds=2)
@@ -163,7 +163,7 @@ def test_a_long_pause_is_flagged(url, synthesizer, monkeypatch):
         ({"audios": [np.full(8, np.nan, "<f2").tobytes()]}, 400, "float16"),
         ({"audios": [SAMPLES], "sample_rate": 0}, 422, "sample_rate"),
         ({"audios": [SAMPLES * 2], "sample_rate": 4000}, 413, "limit"),
-        ({"audios": [b""] * (MAX_CLIPS + 1)}, 413, "limit"),
+        ({"audios": [b""] * (MOST_CLIPS + 1)}, 413, "limit"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(url, body, status, cause):

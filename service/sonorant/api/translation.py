@@ -1,7 +1,7 @@
 """Pure translations between the wire schema and the service's types."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import zip_longest
 from typing import Literal
 
@@ -48,12 +48,7 @@ def speech_request(body: ServeTTSRequest, model: str | None = None) -> SpeechReq
         normalize=body.normalize,
         seed=body.seed,
         instructions=body.instructions or "",
-        sampling=replace(
-            sampling(body),
-            top_k=body.top_k,
-            ras_win_len=body.ras_win_len,
-            ras_win_max_num_repeat=body.ras_win_max_num_repeat,
-        ),
+        sampling=sampling(body),
         speed=body.prosody.speed,
         volume_db=body.prosody.volume,
         pitch=body.prosody.pitch,
@@ -78,9 +73,9 @@ def refinement_outcome(speech: SpeechStream) -> str:
 
 
 def sampling(body: ServeTTSRequest | ServeChatRequest) -> Sampling:
+    given = Sampling(**body.model_dump(include={field.name for field in fields(Sampling)}))
     # Some clients send -1 for "no limit", which is 0 here.
-    max_new_tokens = body.max_new_tokens and max(0, body.max_new_tokens)
-    return Sampling(body.temperature, body.top_p, body.repetition_penalty, max_new_tokens)
+    return replace(given, max_new_tokens=given.max_new_tokens and max(0, given.max_new_tokens))
 
 
 def timed_word(mark: WordMark) -> TimedWord:

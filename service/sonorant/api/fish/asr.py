@@ -13,11 +13,11 @@ from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import MsgpackResponse
 from sonorant.api.translation import bare_audio, transcription
 from sonorant.audio.clip import Clip
-from sonorant.errors import InvalidInput, TooLarge
+from sonorant.errors import InvalidInput
 from sonorant.synthesis import recogniser
+from sonorant.synthesis.tokens import check_count
 from sonorant_client.schema import ServeASRRequest, Transcription
 
-MAX_CLIPS = 64
 _HUGE_GAP_SECONDS = 4.0
 
 
@@ -57,8 +57,7 @@ def _transcribe(audio: bytes | Clip, body: Recognition) -> recogniser.Transcript
 
 
 def _clips(audios: list[bytes], sample_rate: int) -> list[Clip]:
-    if len(audios) > MAX_CLIPS:
-        raise TooLarge(f"there are {len(audios)} clips in `audios`, and the limit is {MAX_CLIPS}")
+    check_count(len(audios))
     clips = []
     for index, audio in enumerate(audios):
         samples = np.frombuffer(audio, "<f2", len(audio) // 2).astype(np.float32)

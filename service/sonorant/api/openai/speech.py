@@ -3,12 +3,11 @@
 import base64
 from collections.abc import Iterator
 from dataclasses import replace
-from types import MappingProxyType
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from kui.wsgi import HttpResponse
 from kui.wsgi import request as http_request
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field
 
 from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import (
@@ -24,34 +23,32 @@ from sonorant.api.openai.extensions import KokoroFastAPIFields, XinferenceFields
 from sonorant.api.translation import speech_request
 from sonorant.synthesis.request import MAX_SPEED, MIN_SPEED, SpeechRequest
 from sonorant.synthesis.stream import SpeechStream
-from sonorant_client.schema import AudioFormat, Prosody, ServeTTSRequest
+from sonorant_client.schema import AudioFormat, Prosody, ServeTTSRequest, _WireModel
 
 _SAMPLE_RATE, _TELEPHONE_RATE = 24_000, 8_000
 _SAME_KWARGS = {"temperature", "top_p", "repetition_penalty", "max_new_tokens", "chunk_length"}
-ALIASES = MappingProxyType(
-    {
-        "alloy": "wren",
-        "ash": "finch",
-        "ballad": "rook",
-        "cedar": "heron",
-        "coral": "linnet",
-        "echo": "heron",
-        "fable": "rook",
-        "marin": "wren",
-        "nova": "linnet",
-        "onyx": "osprey",
-        "sage": "robin",
-        "shimmer": "robin",
-        "verse": "finch",
-        "中文女": "oriole",
-        "中文男": "crane",
-        "粤语女": "oriole",
-        "日语男": "shrike",
-        "韩语女": "egret",
-        "英文女": "wren",
-        "英文男": "heron",
-    }
-)
+ALIASES = {
+    "alloy": "wren",
+    "ash": "finch",
+    "ballad": "rook",
+    "cedar": "heron",
+    "coral": "linnet",
+    "echo": "heron",
+    "fable": "rook",
+    "marin": "wren",
+    "nova": "linnet",
+    "onyx": "osprey",
+    "sage": "robin",
+    "shimmer": "robin",
+    "verse": "finch",
+    "中文女": "oriole",
+    "中文男": "crane",
+    "粤语女": "oriole",
+    "日语男": "shrike",
+    "韩语女": "egret",
+    "英文女": "wren",
+    "英文男": "heron",
+}
 """The built-in voice that speaks for each of OpenAI's names, and of Xinference's for CosyVoice."""
 
 
@@ -59,7 +56,7 @@ class CustomVoice(BaseModel):
     id: str
 
 
-class SpeechFields(XinferenceFields, KokoroFastAPIFields):
+class SpeechFields(XinferenceFields, KokoroFastAPIFields, _WireModel):
     input: str
     """The text to speak."""
     model: str | None = None
@@ -86,13 +83,6 @@ class SpeechFields(XinferenceFields, KokoroFastAPIFields):
     """As in `/v1/tts`."""
     ras_win_max_num_repeat: int | None = None
     """As in `/v1/tts`."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _without_nulls(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            return {key: value for key, value in data.items() if value is not None}
-        return data
 
 
 class OpenAISpeechRequest(SpeechFields):
