@@ -77,7 +77,7 @@ def test_a_busy_connection_gives_way_after_its_request(synthesizer):
         wait_until(synthesizer.engine.gate.reached.is_set)
         with raw.connect(server.url) as waiting:
             waiting.sendall(raw.HEALTH)
-            wait_until(lambda: server._http._listener.crowded)
+            wait_until(lambda: server._listener.crowded)
             synthesizer.engine.gate.open()
             assert raw.until_closed(busy).startswith(b"HTTP/1.1 200")
             busy.close()

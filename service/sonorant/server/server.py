@@ -3,7 +3,7 @@
 import socket
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from sonorant.api.app import create_app
@@ -18,7 +18,7 @@ from sonorant.settings import Settings, is_loopback
 from sonorant.synthesis.synthesizer import Synthesizer
 
 
-class Server:
+class Server(HttpServer):
     """Binds when made, serves when entered, drains when left. The caller owns the service."""
 
     def __init__(
@@ -27,21 +27,10 @@ class Server:
         metrics = metrics or Metrics()
         app, bound = create_app(service, settings, metrics.route()), _bind(settings)
         self.url = url_of("http", bound)
-        self._http = HttpServer(
+        super().__init__(
             bound, lambda exchange: _RequestHandler(exchange, app, metrics).run(), settings, metrics
         )
-        metrics.watch(service, self._http.count_connections)
-
-    def __enter__(self) -> Self:
-        self._http.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
-
-    def stop(self) -> None:
-        """Take no more requests, and give those in progress the shutdown timeout to finish."""
-        self._http.stop()
+        metrics.watch(service, lambda: self._listener.count)
 
 
 def _bind(settings: Settings) -> socket.socket:

@@ -182,14 +182,10 @@ class VoiceStore:
         """A path comes from a portable id or from the folder's listing, so none leads outside."""
         if is_portable(voice_id) and (path := self._locate_directly(voice_id)):
             return path
-        names = self._names()
-        if voice_id in names:
-            return self.folder / voice_id
         wanted = canonical(voice_id)
-        for name in names:
-            if canonical(name) == wanted:
-                return self.folder / name
-        raise _unknown(voice_id)
+        if not (names := [name for name in self._names() if canonical(name) == wanted]):
+            raise _unknown(voice_id)
+        return self.folder / (voice_id if voice_id in names else names[0])
 
     def _locate_directly(self, voice_id: str) -> Path | None:
         """Spares most requests a listing. None if only the listing can tell."""

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Self
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 import h11
@@ -41,14 +41,15 @@ class HttpServer:
         self._listener = ListeningSocket(bound, settings, self._stopping, metrics)
         self._thread = threading.Thread(target=self._serve, name="sonorant-accept", daemon=True)
 
-    def count_connections(self) -> int:
-        return self._listener.count
-
-    def start(self) -> None:
+    def __enter__(self) -> Self:
         for name in ("zibai.access", "zibai.error", "zibai.debug"):
             logging.getLogger(name).disabled = True
         self._thread.start()
         threading.Thread(target=self._listener.sweep_until_stopped, daemon=True).start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
 
     def stop(self) -> None:
         """Take no more requests, let those in progress finish, and cut them at the deadline."""
