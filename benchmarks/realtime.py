@@ -11,7 +11,7 @@ import base64
 import json
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -51,7 +51,7 @@ def send_at_pace(socket: ClientConnection, clips: Sequence[Recording], began: fl
     socket.send(json.dumps({"type": "input_audio_buffer.clear"}))
 
 
-def converse(url: str, silence_ms: int, clips: Sequence[Recording], wait: float = 0) -> list[Turn]:
+def converse(url: str, silence_ms: int, clips: Sequence[Recording], late: float = 0) -> list[Turn]:
     """A recording with a long pause in it makes more than one turn."""
     settings = {
         "format": {"type": "audio/pcm", "rate": RATE},
@@ -63,7 +63,7 @@ def converse(url: str, silence_ms: int, clips: Sequence[Recording], wait: float 
         socket.send(
             json.dumps({"type": "session.update", "session": {"audio": {"input": settings}}})
         )
-        began = time.perf_counter() + wait
+        began = time.perf_counter() + late
         pool.submit(send_at_pace, socket, clips, began)
         while is_sending or stopped:
             event, now = json.loads(socket.recv(60)), time.perf_counter()
@@ -82,6 +82,7 @@ def converse(url: str, silence_ms: int, clips: Sequence[Recording], wait: float 
 
 def crowd(server: RunningServer, silence_ms: int, talks: list[list[Recording]]) -> list[Turn]:
     streams: list[Heard] = []
+    server.process.cpu_percent()
     with ThreadPoolExecutor(len(talks)) as pool:
         sessions = [
             pool.submit(converse, server.url, silence_ms, clips, index / len(talks))
@@ -90,10 +91,9 @@ def crowd(server: RunningServer, silence_ms: int, talks: list[list[Recording]]) 
         for index in count():
             began = time.perf_counter()
             streams.append(server.hear(passage(index, PASSAGE_WORDS)))
-            while time.perf_counter() < began + streams[-1].seconds:
-                time.sleep(0.1)
-            if all(each.done() for each in sessions):
+            if not wait(sessions, began + streams[-1].seconds - time.perf_counter()).not_done:
                 break
+    print(f"The crowd kept {server.process.cpu_percent() / 100:.2f} cores busy")
     dry, slowest = sum(s.starved > 0 for s in streams), max(s.first_audio for s in streams)
     print(f"Beside the crowd: {dry} of {len(streams)} streams ran dry, first audio {slowest:.2f} s")
     return [turn for each in sessions for turn in each.result()]
