@@ -85,7 +85,10 @@ class TurnReader:
 
 def audio_messages(chunk: bytes) -> Iterator[str]:
     """A chunk may be anything that has bytes, such as an array of 16-bit samples."""
-    audio = memoryview(chunk).tobytes()
+    view = memoryview(chunk)
+    if view.format[-1] not in "bBch":
+        raise TypeError("live audio is bytes or 16-bit samples, and not floats or wider integers")
+    audio = view.tobytes()
     for start in range(0, len(audio), _BYTES_A_MESSAGE):
         part = base64.b64encode(audio[start : start + _BYTES_A_MESSAGE]).decode()
         yield json.dumps({"type": "input_audio_buffer.append", "audio": part})

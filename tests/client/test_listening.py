@@ -56,6 +56,8 @@ def test_a_failing_source_is_raised_after_what_it_gave(connect, url):
 def test_failures_are_those_of_any_call(connect, url, synthesizer):
     with pytest.raises(TypeError, match="sample_rate"):
         connect(url).listen([])
+    with pytest.raises(TypeError, match="floats"):
+        list(connect(url).listen([np.zeros(160, np.float32)], sample_rate=RATE))
     with pytest.raises(sc.InvalidRequest, match="rate"):
         list(connect(url).listen([], sample_rate=1))
     synthesizer.recogniser.load_error = ModelError("no weights")

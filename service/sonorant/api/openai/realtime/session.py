@@ -98,7 +98,7 @@ class RealtimeSession(SocketSession):
 
     def _is_busy(self) -> bool:
         self._unanswered = {e: size for e, size in self._unanswered.items() if not e.is_set()}
-        # A shutdown waits for whoever is speaking, but not for the answers to later turns.
+        # In a shutdown, more is read only while someone is speaking. `_finish` does the rest.
         if self._peer.draining():
             return self._buffer.in_speech
         return bool(self._unanswered)
