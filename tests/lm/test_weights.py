@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from sonorant.engines.weights import SafeTensors
+from sonorant.engines.weights import Weights
 from sonorant.errors import ModelError
 from tests.lm.seeded import CPU
 
@@ -28,7 +28,7 @@ def test_shards_fill_a_module_in_float32(sharded):
     state, paths = sharded
     with torch.device("meta"):
         module = network()
-    SafeTensors(paths, module).load(CPU)
+    Weights(paths, CPU).fill(module)
     torch.testing.assert_close(module.state_dict(), {k: v.float() for k, v in state.items()})
     assert not module.training
     assert not any(each.requires_grad for each in module.parameters())
@@ -37,8 +37,8 @@ def test_shards_fill_a_module_in_float32(sharded):
 def test_a_missing_tensor_is_named_unless_it_is_unused(sharded):
     _, paths = sharded
     with pytest.raises(ModelError, match=r"it has no 1\.weight"):
-        SafeTensors(paths[0], network()).load(CPU)
-    weights = SafeTensors(paths[0], network(), unused=("1.",))
+        Weights(paths[0], CPU).fill(network())
+    weights = Weights(paths[0], CPU)
     assert "0.weight" in weights
     assert "1.weight" not in weights
-    weights.load(CPU)
+    weights.fill(network(), unused=("1.",))

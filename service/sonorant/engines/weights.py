@@ -125,29 +125,19 @@ class Weights:
             more = f", among {len(left)}" if len(left) > 1 else ""
             self._refuse(f"it has an unexpected {min(left)}{more}")
 
+    def fill(self, module: nn.Module, unused: tuple[str, ...] = ()) -> None:
+        """Give a module on the meta device its tensors in float32, and set it for inference.
+
+        Both may have more, whose names begin with one of `unused`.
+        """
+        wanted = {name: x for name, x in module.state_dict().items() if not name.startswith(unused)}
+        state = {name: self.take(name, *tensor.shape) for name, tensor in wanted.items()}
+        self.check_all_taken(unused)
+        module.load_state_dict(state, strict=False, assign=True)
+        module.eval().requires_grad_(False)
+
     def _refuse(self, cause: str) -> NoReturn:
         raise ModelError(f"{self._path} {self._complaint}: {cause}")
-
-
-class SafeTensors(Weights):
-    """The tensors of a module on the meta device. Both may have more, which begin with `unused`."""
-
-    def __init__(
-        self, paths: Path | Sequence[Path], module: nn.Module, unused: tuple[str, ...] = ()
-    ) -> None:
-        super().__init__(paths, torch.device("cpu"))
-        self._module, self._unused = module, unused
-
-    def load(self, device: torch.device) -> None:
-        """Give the module its tensors in float32, all but the unused, and set it for inference."""
-        state = {
-            name: self.take(name, *tensor.shape).to(device)
-            for name, tensor in self._module.state_dict().items()
-            if not name.startswith(self._unused)
-        }
-        self.check_all_taken(self._unused)
-        self._module.load_state_dict(state, strict=False, assign=True)
-        self._module.eval().requires_grad_(False)
 
 
 def _without_remote_code(fields: dict[str, Any]) -> dict[str, Any]:

@@ -57,8 +57,8 @@ def replace_file(path: Path, content: bytes) -> None:
 
 
 def remove_folder(folder: Path) -> None:
-    with _temporary(folder.parent) as doomed:
-        move(folder, doomed)
+    with _temporary(folder.parent) as hidden:
+        move(folder, hidden)
 
 
 def move(source: Path, target: Path) -> None:

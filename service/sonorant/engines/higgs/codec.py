@@ -21,7 +21,7 @@ from sonorant.audio.clip import Samples
 from sonorant.engines.nn.conv import StreamState, conv1d, conv_transpose1d
 from sonorant.engines.stepping import Steps
 from sonorant.engines.torchaudio_shim import import_with_torchaudio, resample
-from sonorant.engines.weights import SafeTensors, read_hf_config, reading, require
+from sonorant.engines.weights import Weights, read_hf_config, reading, require
 
 CODEBOOKS = 8
 CODES = 1024
@@ -58,7 +58,7 @@ class Codec:
         codec_class = import_codec_class()
         with reading(path.with_name("config.json"), "a usable config"), torch.device("meta"):
             network = codec_class(config)
-        SafeTensors(path, network, UNUSED).load(device)
+        Weights(path, device).fill(network, UNUSED)
         self._acoustic_encoder = _streaming(network.acoustic_encoder)
         self._acoustic_decoder = _streaming(network.acoustic_decoder)
         del network.acoustic_encoder, network.acoustic_decoder  # Their weights have been copied.

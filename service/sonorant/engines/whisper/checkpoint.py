@@ -1,6 +1,8 @@
 """Finding and reading a Whisper checkpoint in transformers' layout."""
 
 import json
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
-from sonorant.engines.weights import SafeTensors, read_hf_config
+from sonorant.engines.weights import Weights, read_hf_config
 from sonorant.errors import ModelError
 
 _SHARD_INDEX = "model.safetensors.index.json"
@@ -24,9 +26,11 @@ def find_checkpoint(source: Path | str, revision: str | None) -> Path:
     if not folder.is_dir():
         if isinstance(source, Path) or source.startswith(("/", ".", "~")):
             raise ModelError("there is no such folder")
-        folder = _cached(source, revision) or Path(
-            snapshot_download(source, revision=revision, allow_patterns=_DOWNLOADED)
-        )
+        download = partial(snapshot_download, source, revision=revision, allow_patterns=_DOWNLOADED)
+        with suppress(LocalEntryNotFoundError):
+            if not _missing_files(cached := Path(download(local_files_only=True))):
+                return cached
+        folder = Path(download())
     if missing := _missing_files(folder):
         raise ModelError(f"it lacks {', '.join(missing)}")
     return folder
@@ -41,13 +45,11 @@ def read_model(folder: Path, device: torch.device) -> WhisperForConditionalGener
     config = read_hf_config(folder / "config.json", WhisperConfig)
     with torch.device("meta"):
         model = WhisperForConditionalGeneration(config)
-    shards = [folder / name for name in _weight_files(folder)]
-    tensors = SafeTensors(shards, model, unused=(_OUTPUT_WEIGHT,))
-    tensors.load(device)
-    if _OUTPUT_WEIGHT in tensors:
-        output = tensors[_OUTPUT_WEIGHT].to(device, torch.float32)
-    else:
-        output = model.model.decoder.embed_tokens.weight
+    weights = Weights([folder / name for name in _weight_files(folder)], device)
+    weights.fill(model, unused=(_OUTPUT_WEIGHT,))
+    output = model.model.decoder.embed_tokens.weight
+    if _OUTPUT_WEIGHT in weights:
+        output = weights.take(_OUTPUT_WEIGHT, *output.shape)
     model.proj_out.load_state_dict({"weight": output}, assign=True)
     return model
 
@@ -65,16 +67,6 @@ def generation_setting(folder: Path, name: str) -> list[Any]:
         if path.is_file() and (values := json.loads(path.read_bytes()).get(name)):
             return list(values)
     return []
-
-
-def _cached(repository: str, revision: str | None) -> Path | None:
-    try:
-        found = snapshot_download(
-            repository, revision=revision, allow_patterns=_DOWNLOADED, local_files_only=True
-        )
-    except LocalEntryNotFoundError:
-        return None
-    return None if _missing_files(Path(found)) else Path(found)
 
 
 def _missing_files(folder: Path) -> list[str]:

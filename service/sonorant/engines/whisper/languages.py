@@ -72,14 +72,14 @@ class LanguageTracker:
         if len(cuts) == 1 or len(self._tokens) < 2:
             return None
         edges = [round(time / SECONDS_PER_TIMESTAMP) for time in (*cuts, window.seconds)]
-        listeners = []
+        decoders = []
         for first, last in pairwise(edges):
             bias = decoder.bias.clone()
             bias[:first] = bias[last : edges[-1]] = -inf
-            listeners.append(WindowDecoder(decoder.network, decoder.audio, bias, [self._start]))
+            decoders.append(WindowDecoder(decoder.network, decoder.audio, bias, [self._start]))
         yield []
-        decoder.network.advance(listeners)
-        scores = torch.stack([each.logits[list(self._tokens.values())] for each in listeners])
+        decoder.network.advance(decoders)
+        scores = torch.stack([each.logits[list(self._tokens.values())] for each in decoders])
         # What each pair of neighbours would lose by having to share a language.
         best = scores.amax(1)
         losses = best[:-1] + best[1:] - (scores[:-1] + scores[1:]).amax(1)

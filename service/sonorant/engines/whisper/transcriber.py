@@ -130,13 +130,13 @@ class ClipTranscriber:
         language = yield from self._languages.detect(chooser, window)
         task = vocabulary.prompt(language, translate=spec.translate)
         opening, limit = [*self._preceding, vocabulary.start, *task], decoder.network.max_tokens
-        heard = yield from generate(chooser, vocabulary, opening, limit, window.seconds)
-        unsure = heard.cut_off or heard.mean_log_probability < _LOG_PROBABILITY_THRESHOLD
+        result = yield from generate(chooser, vocabulary, opening, limit, window.seconds)
+        unsure = result.cut_off or result.mean_log_probability < _LOG_PROBABILITY_THRESHOLD
         if unsure and no_speech > _NO_SPEECH_THRESHOLD:
             return []
-        if heard.cut_off and window.seconds > _MIN_SPLIT_SECONDS:
+        if result.cut_off and window.seconds > _MIN_SPLIT_SECONDS:
             return window.middle()  # Less audio rarely loops again, and true repeats survive.
-        if not (phrases := list(heard.phrases)):
+        if not (phrases := list(result.phrases)):
             return []
         self._languages.count(language, _text_bytes(phrases))
         if phrases[0].start < (onset := window.speech[0][0]) < phrases[0].end:

@@ -39,7 +39,9 @@ class Vocabulary:
         }
         """The token of each code. An English-only model has none."""
         controls = range(self.end + 1, self.first_timestamp)
-        self.suppressed = torch.tensor([*_non_speech_tokens(folder, self.end), *controls])
+        # Brackets, music notes and the like, which the checkpoint asks not to be generated.
+        non_speech = (n for n in generation_setting(folder, "suppress_tokens") if 0 <= n < self.end)
+        self.suppressed = torch.tensor([*non_speech, *controls])
 
     def language_code(self, name: str | None) -> str | None:
         """Whisper's code for `en`, `en-US` or `English`; None if the language is to be detected."""
@@ -91,8 +93,3 @@ class Vocabulary:
         if token > self.end or "\ufffd" in text:  # A language, or part of a character.
             return f"#{token}"
         return re.sub(r"[^\w ]", "", text.lower()).rstrip()
-
-
-def _non_speech_tokens(folder: Path, end: int) -> list[int]:
-    """Brackets, music notes and the like, which the checkpoint asks not to be generated."""
-    return [token for token in generation_setting(folder, "suppress_tokens") if 0 <= token < end]

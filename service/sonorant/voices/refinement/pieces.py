@@ -18,8 +18,8 @@ MAX_SECONDS = 180.0
 """Of all the pieces together. The audio after that is left out."""
 MAX_PIECE_SECONDS = 30.0
 
-_OVERHEARD_SECONDS = 5.0
-"""Heard beyond the limit, so that a phrase that the limit cuts short is not taken for whole."""
+_MARGIN_SECONDS = 5.0
+"""Transcribed beyond the limit, so that a phrase which it cuts short is not taken for whole."""
 _TIMING_ERROR_SECONDS = 0.4
 _LONG_GAP_SECONDS = 2.0
 """A longer gap between phrases is left out: it is silence, or speech whose words were missed."""
@@ -34,26 +34,26 @@ class Piece:
 def as_pieces(recordings: Sequence[Piece], hear: Callable[[Clip], Sequence[Phrase]]) -> list[Piece]:
     """In order, until the limit. `hear` raises `ModelError` if the recogniser cannot be loaded."""
     pieces: list[Piece] = []
-    unheard: ModelError | None = None
+    failure: ModelError | None = None
     for recording in recordings:
         left = MAX_SECONDS - sum(piece.clip.seconds for piece in pieces)
         if left < 1:
             break
         phrases: Sequence[Phrase] = ()
         try:
-            if unheard is None:
-                phrases = hear(_part(recording.clip, 0.0, left + _OVERHEARD_SECONDS))
+            if failure is None:
+                phrases = hear(_part(recording.clip, 0.0, left + _MARGIN_SECONDS))
         except ModelError as error:
             logger.warning("Transcripts are used unchecked: %s", error)
-            unheard = error
+            failure = error
         if phrases:
             pieces += cut(recording.clip, repair(recording.text, phrases), left)
         elif recording.clip.seconds <= min(left, MAX_PIECE_SECONDS):
             pieces.append(recording)
-        elif unheard and recording.clip.seconds > MAX_PIECE_SECONDS:
+        elif failure and recording.clip.seconds > MAX_PIECE_SECONDS:
             # Without it the voice would be fitted to the rest alone, and kept as if it were whole.
             limit = f"{MAX_PIECE_SECONDS:g} s"
-            raise ModelError(f"a recording of over {limit} needs Whisper: {unheard}")
+            raise ModelError(f"a recording of over {limit} needs Whisper: {failure}")
     if not pieces:
         raise InvalidInput("no words were heard in the recordings")
     return pieces

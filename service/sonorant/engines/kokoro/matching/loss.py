@@ -1,7 +1,7 @@
 """How far a rendering is from the reference that it runs in step with, over a short excerpt.
 
-Nothing rewards the recording's hiss or echo, since ours is given the same before the comparison.
-Little rewards its microphone, since a constant difference in spectrum is discounted.
+The recording's noise and echo are added to the synthetic audio before the two are compared.
+A constant difference in spectrum is discounted, since it is mostly the microphone's.
 """
 
 import torch

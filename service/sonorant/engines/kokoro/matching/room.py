@@ -1,6 +1,6 @@
 """The reverberation in a reference, and giving synthetic speech the same.
 
-Ours is put in the reference's room before the two are compared, so that the voice has no reason to
+The same echo is added to ours before the two are compared, so that the voice has no reason to
 make an echo of its own.
 """
 
