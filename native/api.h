@@ -83,9 +83,9 @@ SN_API sn_status sn_bilstm(sn_context* context, const sn_conv* forward, const sn
 
 // decoder.cpp: the Llama-style language models
 
-// A linear layer with weights in bf16, or in integers of 8 or 4 bits. A 32-bit word holds one
-// output's weights for consecutive inputs. Each group of integer weights begins with one more word:
-// its bf16 scale in the low half, and its bf16 offset in the high half.
+// A linear layer with weights in bf16, or in 8-bit integers. A 32-bit word holds one output's
+// weights for consecutive inputs. Each group of integer weights begins with one more word: its bf16
+// scale in the low half, and its bf16 offset in the high half.
 typedef struct {
     const int32_t* weights;  // [panel][group of 64 inputs][word][output in the panel]
     const float* bias;       // [outputs], or null

@@ -1,4 +1,4 @@
-// A Llama-style decoder, all of its layers in one call, with weights of 16, 8 or 4 bits.
+// A Llama-style decoder, all of its layers in one call, with weights of 16 or 8 bits.
 //
 // Decoding is bound by reading the weights. They are packed in the order of use, so each thread
 // reads one stream, once, for all the rows of a batch. A row's arithmetic never depends on the
@@ -83,24 +83,18 @@ inline void add_group(const Ints* weights, const InputGroup* inputs, Floats (&su
     } else {
         // Without VNNI, unsigned 8-bit weights would saturate or be read as signed, so 128 is
         // taken off each.
-        constexpr bool CENTRED = BITS == 8 && !HAS_VNNI;
+        constexpr bool CENTRED = !HAS_VNNI;
         Ints header[2] = {load_and_prefetch(weights, 0), load_and_prefetch(weights, 1)};
         Ints totals[ROWS][2];
         EACH_SUM(r, v) totals[r][v] = broadcast(CENTRED ? inputs[r].centring : 0);
 #pragma GCC unroll 16
-        for (int word = 0; word < GROUP * BITS / 32; word++) {
+        for (int word = 0; word < GROUP / 4; word++) {
             weights += 2;
             Ints w[2] = {load_and_prefetch(weights, 0), load_and_prefetch(weights, 1)};
-            for (int nibble = 0; nibble < 8 / BITS; nibble++) {
-                Ints bytes[2];
-                for (int v = 0; v < 2; v++) {
-                    bytes[v] = BITS == 8 ? w[v] : w[v] >> 4 * nibble & 0x0f0f0f0f;
-                    if (CENTRED) bytes[v] ^= int32_t(0x80808080);
-                }
-                const int at = word * (8 / BITS) + nibble;
-                EACH_SUM(r, v)
-                    totals[r][v] = dot_word<CENTRED>(totals[r][v], bytes[v], inputs[r].words, at);
-            }
+            if (CENTRED)
+                for (Ints& bytes : w) bytes ^= int32_t(0x80808080);
+            EACH_SUM(r, v)
+                totals[r][v] = dot_word<CENTRED>(totals[r][v], w[v], inputs[r].words, word);
         }
         EACH_SUM(r, v) {
             const Floats scale = low_bf16(header[v]) * inputs[r].scale;
@@ -150,9 +144,7 @@ void multiply(const Team& team, const sn_matrix& matrix, const float* x, int row
         prepare_group(inputs[task], x + row * matrix.inputs + first, count, matrix.bits);
     }
     team.barrier();
-    const auto tile = matrix.bits == 16  ? multiply_tile<16>
-                      : matrix.bits == 8 ? multiply_tile<8>
-                                         : multiply_tile<4>;
+    const auto tile = matrix.bits == 16 ? multiply_tile<16> : multiply_tile<8>;
     const int panels = ceil_div(matrix.outputs, outputs_in_panel(epilogue));
     const size_t stride = groups * 2 * words_in_group(matrix.bits);
     for (auto [panel, end] = team.share(panels); panel < end; panel++)
