@@ -165,6 +165,7 @@ def test_a_refused_socket_is_retried_then_typed(connect, scripted):
 
 def test_live_names_its_missing_dependency(connect, scripted, monkeypatch):
     monkeypatch.delitem(sys.modules, "sonorant_client._live", raising=False)
+    monkeypatch.delitem(sys.modules, "sonorant_client._live_socket", raising=False)
     monkeypatch.setitem(sys.modules, "websockets.asyncio", None)
     with pytest.raises(ImportError, match="`live` extra"):
         connect(scripted.url).live(["Hi."])
