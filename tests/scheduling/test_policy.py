@@ -257,6 +257,14 @@ def test_a_conversations_next_turn_starts_at_once(at, sentences, cores):
     assert crowd[-1].first_audio > at, "the crowd has to be more than fits"
 
 
+@pytest.mark.parametrize("at", [4.0, 5.0, 7.0])
+def test_a_step_that_the_machine_held_up_delays_no_later_turn(at):
+    conversation = Job(kokoro(1, rtf=0.11)[:4], later=[(at, kokoro(1, rtf=0.11))])
+    crowd = chapters(26, sentences=4, rtf=0.11, apart=0.1)
+    simulate(conversation, *crowd, cores=2, slowdown=lambda now: 5 if 2.5 < now < 2.7 else 1)
+    assert next(time for time, _ in conversation.blocks if time > at) - at < 1
+
+
 def test_conversations_that_are_listening_keep_room_for_a_while():
     talks = [Job(kokoro(1), at=n, later=[(500.0, kokoro(1))]) for n in range(14)]
     chapter = Job(kokoro(20), at=15.0)
