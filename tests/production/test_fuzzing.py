@@ -18,7 +18,7 @@ from wsproto import ConnectionType, WSConnection, events
 from tests.production import mutations
 from tests.production.mutations import spoil_bytes, spoil_value
 from tests.support import raw
-from tests.support.fakes import FAKE_MODEL, FakeAgent, FakeEngine, fake_synthesizer
+from tests.support.fakes import FAKE_MODEL, FakeAgent, fake_synthesizer
 from tests.support.serving import calling
 
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
@@ -33,16 +33,12 @@ CHARSETS = (
 )
 
 
-class Versatile(FakeAgent):
-    voices = FakeEngine.voices
-
-
 @pytest.fixture(scope="module")
 def http(tmp_path_factory):
     model = replace(FAKE_MODEL, capabilities=(*FAKE_MODEL.capabilities, "codec", "chat"))
     folder = tmp_path_factory.mktemp("voices")
     with (
-        fake_synthesizer(folder, engine=Versatile(), model=model) as synthesizer,
+        fake_synthesizer(folder, engine=FakeAgent(), model=model) as synthesizer,
         calling(synthesizer) as client,
     ):
         yield client
