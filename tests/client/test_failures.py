@@ -49,7 +49,7 @@ def test_options_override_a_request_and_the_base_path_is_kept(connect, scripted)
     request = sc.ServeTTSRequest(text="Hi.", seed=1, prosody=sc.Prosody(volume=3))
     connect(f"{scripted.url}/speech").tts(request, speed=1.5, seed=2)
     sent = ormsgpack.unpackb(scripted.requests[0].body)
-    assert (sent["seed"], sent["prosody"]) == (2, {"speed": 1.5, "volume": 3})
+    assert (sent["seed"], sent["prosody"]) == (2, {"speed": 1.5, "volume": 3, "pitch": 0})
     assert scripted.requests[0].path == "/speech/v1/tts"
 
 
