@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from sonorant.engines.loading import BackgroundLoad
+from sonorant.engines.loading import load_in_background
 from sonorant.voices.store import Recording, VoiceStore
 from tests.support.fakes import DEADLINE, fake_synthesizer, reference_wav, wait_until
 
@@ -63,10 +63,9 @@ def test_both_threads_outlive_a_folder_that_cannot_be_listed(tmp_path, monkeypat
 
 
 def test_a_load_that_exits_or_gets_no_thread_fails(monkeypatch):
-    loading = BackgroundLoad(sys.exit)
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(threading.Thread, "start", lambda thread: 1 / 0)
-        loading.start()
+        load_in_background(sys.exit)
     with pytest.raises(RuntimeError, match="SystemExit"):
-        loading.start().result(DEADLINE)
-    assert BackgroundLoad(lambda: "the model").start().result(DEADLINE) == "the model"
+        load_in_background(sys.exit).result(DEADLINE)
+    assert load_in_background(lambda: "the model").result(DEADLINE) == "the model"

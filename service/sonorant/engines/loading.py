@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from threading import Thread, get_native_id
-from typing import Self, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 
@@ -14,27 +14,22 @@ _NICENESS = 6
 """A quarter of the usual share of a core. With much less, a busy machine would never finish."""
 
 
-class BackgroundLoad(Future[T]):
-    """A load on a thread of its own."""
+def load_in_background(load: Callable[[], T], *, gives_way: bool = True) -> Future[T]:
+    future: Future[T] = Future()
 
-    def __init__(self, load: Callable[[], T], *, gives_way: bool = True) -> None:
-        super().__init__()
-        self._thread = Thread(target=self._run, args=[load, gives_way], daemon=True)
-
-    def start(self) -> Self:
-        self._thread.start()
-        return self
-
-    def _run(self, load: Callable[[], T], gives_way: bool) -> None:
+    def run() -> None:
         # A core that the worker has to share stalls all of its threads. Only Linux gives each
         # thread its own priority.
         if sys.platform == "linux" and gives_way:
             with suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, get_native_id(), os.nice(0) + _NICENESS)
         try:
-            self.set_result(load())
+            future.set_result(load())
         except Exception as error:
-            self.set_exception(error)
+            future.set_exception(error)
         except BaseException as error:  # A library's `sys.exit`, or a Rust panic.
             # Raised again as it is, it would end the worker's thread.
-            self.set_exception(RuntimeError(f"loading ended with {error!r}"))
+            future.set_exception(RuntimeError(f"loading ended with {error!r}"))
+
+    Thread(target=run, daemon=True).start()
+    return future

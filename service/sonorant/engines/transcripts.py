@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 import regex
 
 from sonorant.engines.interface import Phrase, Transcript
+from sonorant.text.characters import join_words
 
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\u3000-\u303f\uff00-\uffef]")
 _SHORTEST_ECHO = 12
 """In letters. Two people may well say something shorter, such as a greeting, at the same time."""
 
@@ -19,12 +19,7 @@ def shifted(phrase: Phrase, seconds: float) -> Phrase:
 
 
 def joined(phrases: Iterable[Phrase]) -> str:
-    """With spaces between them, except beside Chinese or Japanese."""
-    pieces: list[str] = []
-    for phrase in phrases:
-        spaced = pieces and not _UNSPACED.search(pieces[-1][-1:] + phrase.text[:1])
-        pieces.append(f" {phrase.text}" if spaced else phrase.text)
-    return "".join(pieces)
+    return join_words(phrase.text for phrase in phrases)
 
 
 def merged(channels: Sequence[Transcript], start: float = 0.0) -> Transcript:

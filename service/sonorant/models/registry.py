@@ -12,7 +12,7 @@ from typing import Any
 
 from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.catalogue import RECOGNISER, Model
-from sonorant.engines.loading import BackgroundLoad
+from sonorant.engines.loading import load_in_background
 from sonorant.errors import ModelError, SonorantError, describe
 from sonorant.scheduling.caller import Caller
 from sonorant.scheduling.memory import MemoryBudget
@@ -66,15 +66,11 @@ class Registry:
         self._make_room(size, idle_seconds=0)
         # The default and the recogniser always load, since the other models' requests need them.
         busy = [name for name in self._loaded if name not in (self.served[0].name, RECOGNISER.name)]
-        if (
-            busy
-            and size > self._memory.work.capacity
-            and not is_default
-            and model is not RECOGNISER
-        ):
+        always_loads = is_default or model is RECOGNISER
+        if busy and size > self._memory.work.capacity and not always_loads:
             raise ModelError(f"there is no memory for {model.name} while {busy[0]} is in use")
         load = partial(self._load_or_forget, model, cache_bytes)
-        loading = BackgroundLoad(load, gives_way=bool(self._loaded)).start()
+        loading = load_in_background(load, gives_way=bool(self._loaded))
         loaded = self._loaded[model.name] = _Loaded(model, loading, size)
         self._update_capacity()
         return loaded

@@ -10,7 +10,7 @@ import numpy as np
 from sonorant.audio.clip import Clip
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Mixer, Prepare, Reference, VoiceData
-from sonorant.engines.reference_voices import find_reference
+from sonorant.engines.reference_voices import read_reference
 from sonorant.errors import UnknownVoice, Unsupported
 from sonorant.models.registry import Registry
 from sonorant.scheduling.caller import BACKGROUND, Caller, Priority
@@ -129,7 +129,8 @@ class VoiceResolver:
         if isinstance(source, str):
             if (style := engine.find_style(source)) is not None:
                 return self._run(model, Prepare(style=style), caller)
-            return self._run(model, Prepare((_built_in_reference(model, source),)), caller)
+            reference = read_reference(source, model.installed_languages)
+            return self._run(model, Prepare((reference,)), caller)
         if not isinstance(engine, Mixer):
             return self._pooled(model, source, engine.sample_rate, caller)
         voices = [self.resolve(model, part, caller).data for part in source.parts]
@@ -150,7 +151,8 @@ class VoiceResolver:
                 f"{model.name} mixes voices by using their recordings together, so it cannot "
                 "weight them as kokoro can: name them as in wren+heron"
             )
-        clips = [_built_in_reference(model, part) for part in mix.parts if isinstance(part, str)]
+        languages = model.installed_languages
+        clips = [read_reference(part, languages) for part in mix.parts if isinstance(part, str)]
         stored = [part for part in mix.parts if isinstance(part, StoredVoice)]
         recordings = [each for voice in stored for each in self.store.recordings(voice)]
         with self.reader.references(model, recordings, caller) as references:
@@ -183,12 +185,6 @@ def _size_in_cache(capacity: int, voice: Voice) -> int:
     """Its bytes, within bounds such that the cache holds from 1 to `CACHED_VOICES` voices."""
     size = sum(array.nbytes for array in voice.data.values())
     return min(max(size, capacity // CACHED_VOICES), capacity)
-
-
-def _built_in_reference(model: Model, name: str) -> Reference:
-    if (reference := find_reference(name, model.installed_languages)) is None:
-        raise UnknownVoice(f"there is no voice {quoted(name)}")
-    return reference
 
 
 def _joined(references: Sequence[Reference], sample_rate: int) -> Reference:

@@ -30,9 +30,6 @@ class StreamState:
         self._buffers: MutableMapping[object, Tensor] = {}
         self._trimmed: dict[object, int] = {}
 
-    def length(self, x: Tensor) -> int:
-        return x.shape[TIME]
-
     def zeros(self, like: Tensor, length: int, channels: int | None = None) -> Tensor:
         return like.new_zeros(*like.shape[:-2], length, channels or like.shape[-1])
 
@@ -48,7 +45,7 @@ class StreamState:
         if self.last:
             parts.append(self.zeros(x, padding[1]))
         joined = torch.cat(parts, TIME)
-        positions = max((self.length(joined) - span) // stride + 1, 0)
+        positions = max((joined.shape[TIME] - span) // stride + 1, 0)
         self._buffers[key] = joined[..., positions * stride :, :].clone()
         return joined if positions else joined[..., :0, :]
 
@@ -59,9 +56,9 @@ class StreamState:
         """
         held = self._buffers.pop(key, None)
         if keep and not self.last:
-            if held is not None and keep > self.length(x):
+            if held is not None and keep > x.shape[TIME]:
                 x = torch.cat([held, x], TIME)
-            keep = min(keep, self.length(x))
+            keep = min(keep, x.shape[TIME])
             self._buffers[key] = x.narrow_copy(TIME, -keep, keep)
         return held
 
@@ -75,19 +72,19 @@ class StreamState:
     def add(self, key: object, one: Tensor, other: Tensor) -> Tensor:
         """The sum of two signals, either of which may lag, as far as both are known."""
         sides = {(key, 0): one, (key, 1): other}
-        known = min(self.queued(side) + self.length(x) for side, x in sides.items())
+        known = min(self.queued(side) + x.shape[TIME] for side, x in sides.items())
         one, other = (self.delay(side, x, known) for side, x in sides.items())
         return one + other
 
     def trim(self, key: object, x: Tensor, start: int, end: int) -> Tensor:
         """Drop steps from the two ends of the whole signal. The last chunk must have `end`."""
         dropped = self._trimmed.get(key, 0)
-        self._trimmed[key] = min(dropped + self.length(x), start)
+        self._trimmed[key] = min(dropped + x.shape[TIME], start)
         return x[..., start - dropped : -end if self.last and end else None, :]
 
     def reflect(self, key: object, x: Tensor, before: int, after: int) -> Tensor:
         """Reflection-pad the whole signal. Its end chunks must be longer than their padding."""
-        if not self.length(x):
+        if not x.shape[TIME]:
             return x
         parts = [x]
         if key not in self._buffers:
@@ -99,7 +96,7 @@ class StreamState:
 
     def queued(self, key: object) -> int:
         """How many steps are held under the key."""
-        return self.length(self._buffers[key]) if key in self._buffers else 0
+        return self._buffers[key].shape[TIME] if key in self._buffers else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +121,7 @@ class StreamingConv:
         if self.dtype is not None:
             x = x.to(self.dtype)
         x = state.window(self, x, self.span, self.stride, self.padding)
-        y = self.convolve(x) if state.length(x) else state.zeros(x, 0, self.outputs)
+        y = self.convolve(x) if x.shape[TIME] else state.zeros(x, 0, self.outputs)
         return y if self.trim is None else state.trim(self, y, *self.trim)
 
 

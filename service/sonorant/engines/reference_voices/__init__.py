@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sonorant.audio.decode import decode
 from sonorant.engines.interface import NamedVoice, Reference
+from sonorant.errors import UnknownVoice
 from sonorant.text.languages import closest_language
 from sonorant.text.segment import Segment, Word
 
@@ -39,17 +40,14 @@ def read_reference(name: str, languages: Sequence[str] = ()) -> Reference:
 
     The operator's lexicon and limits are for users' references, and do not apply.
     """
-    entry = _read_index()[name]
+    if (entry := _read_index().get(name)) is None:
+        raise UnknownVoice(f"there is no voice {name!r}")
     clip = decode(clip_path(name).read_bytes(), max_seconds=LONGEST_SECONDS)
     if (language := closest_language(entry["language"], languages)) is None:
         return Reference(clip, ())
     matches = re.finditer(r"(\S+)\s*", entry["transcript"])
     words = tuple(Word(match[0], match[1], match.start()) for match in matches)
     return Reference(clip, (Segment(words, language),))
-
-
-def find_reference(name: str, languages: Sequence[str]) -> Reference | None:
-    return read_reference(name, languages) if name in _read_index() else None
 
 
 def _read_index() -> dict[str, dict[str, str]]:

@@ -22,10 +22,9 @@ from sonorant.api.openai.realtime.buffer import InputBuffer
 from sonorant.api.openai.realtime.events import NO_LANGUAGE_MODEL, ClientEvent, Recognition, Session
 from sonorant.api.openai.speech import SpeechFields, as_speech_request
 from sonorant.audio.clip import Clip
-from sonorant.engines.interface import Phrase
-from sonorant.engines.transcripts import joined
 from sonorant.errors import InvalidInput, SonorantError, Unsupported
 from sonorant.synthesis.recogniser import Transcription, TranscriptionOptions
+from sonorant.text.characters import join_words
 
 _MAX_UNANSWERED = 4
 """Nothing more is read meanwhile, so a client that sends faster than it is heard has to wait."""
@@ -235,7 +234,7 @@ class RealtimeSession(SocketSession):
         except SonorantError as error:
             turn.error = self._failed(error)
             return
-        text = joined(Phrase(each, 0, 0) for each in (turn.text, heard.text) if each)
+        text = join_words([turn.text, heard.text])
         if delta := text.removeprefix(turn.text):
             self._emit(f"{_TRANSCRIPTION}.delta", item_id=turn.id, content_index=0, delta=delta)
             turn.text = text

@@ -21,7 +21,7 @@ from sonorant.engines.kokoro.network.model import FRAME_RATE
 from sonorant.engines.kokoro.pipeline import Pipeline
 from sonorant.engines.kokoro.streaming import calibrate
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style
-from sonorant.engines.loading import BackgroundLoad
+from sonorant.engines.loading import load_in_background
 from sonorant.engines.stepping import Steps
 from sonorant.errors import NoImprovement
 from sonorant.text.segment import Segment, Word
@@ -134,7 +134,7 @@ class VoiceMatcher:
         return Example(reading.inputs, pair_by_nearest(reading.sketch, speech))
 
     def _load_wav2vec2(self) -> Steps[Wav2Vec2]:
-        loading = BackgroundLoad(load_wav2vec2).start()
+        loading = load_in_background(load_wav2vec2)
         while not wait([loading], timeout=0.02).done:
             yield []
         yield from tune_for_gradients(loading.result(), self._pipeline.network)
