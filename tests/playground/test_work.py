@@ -120,7 +120,7 @@ def test_work_outlasts_a_recording_a_refusal_the_docs_and_a_reload(ui, engine):
     assert ui.download() == audio
 
     ui.page.get_by_role("link", name="API docs").click()
-    expect(ui.page.get_by_role("heading", name="Contents")).to_be_visible()
+    expect(ui.page.get_by_role("heading", name="Stored voices")).to_be_visible()
     for come_back in (ui.page.go_back, ui.page.reload):
         come_back()
         ui.says(re.compile("^recording.webm"))

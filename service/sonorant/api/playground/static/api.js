@@ -64,18 +64,17 @@ export class Api extends EventTarget {
     return this.#descriptions.get(id);
   }
 
-  /** This and `renameVoice` resolve to a reply that may have `warnings`. */
-  addVoice(id, { file, transcript }) {
+  /** Resolves to a reply that may have `warnings`. `replace` lets it take a built-in voice's name. */
+  addVoice(id, { file, transcript }, replace) {
     const body = new FormData();
-    for (const [name, value] of Object.entries({ id, text: transcript, refine: this.server.canRefine })) {
-      body.set(name, value);
-    }
+    const fields = { id, text: transcript, refine: this.server.canRefine, replace };
+    for (const [name, value] of Object.entries(fields)) body.set(name, value);
     body.set("audio", file, "reference");
     return this.#json("v1/references/add", { method: "POST", body });
   }
 
-  renameVoice(id, newId) {
-    const body = jsonBody({ old_reference_id: id, new_reference_id: newId });
+  renameVoice(id, newId, replace) {
+    const body = jsonBody({ old_reference_id: id, new_reference_id: newId, replace });
     return this.#json("v1/references/update", { method: "POST", body });
   }
 
@@ -83,11 +82,12 @@ export class Api extends EventTarget {
     return this.#json(modelPath(id), { method: "PATCH", body: jsonBody({ title }) });
   }
 
-  /** A voice that someone else has just deleted counts as deleted. */
-  async deleteVoice(id) {
+  /** The reply may have `warnings`. A voice that someone else has just deleted counts as deleted. */
+  deleteVoice(id) {
     const body = jsonBody({ reference_id: id });
-    await this.#call("v1/references/delete", { method: "DELETE", body }).catch((error) => {
+    return this.#json("v1/references/delete", { method: "DELETE", body }).catch((error) => {
       if (error.status !== 404) throw error;
+      return {};
     });
   }
 

@@ -46,7 +46,7 @@ export class Editor {
     setEnabled("save", false);
     setText("save", "Saving…");
     try {
-      const { warnings } = await this.#api.addVoice(id, clip);
+      const { warnings } = await this.#api.addVoice(id, clip, this.#library.isBuiltIn(id));
       this.#comparison.setClip(id, clip);
       await this.#library.load();
       this.#reveal(id, clip);
@@ -88,8 +88,8 @@ export class Editor {
       question.error = name ? "" : NAMELESS;
       if (!name || !(titled || (await this.#mayTake(name)))) continue;
       try {
-        const warnings = await (titled ? this.#retitle(voice, name) : this.#changeId(voice, name));
-        return announce(`“${voice.name}” is now “${name}”.`, warnings);
+        await (titled ? this.#retitle(voice, name) : this.#changeId(voice, name));
+        return announce(`“${voice.name}” is now “${name}”.`);
       } catch (error) {
         question.error = sentence(error.message);
       }
@@ -103,13 +103,12 @@ export class Editor {
 
   async #changeId({ id }, newId) {
     const clip = this.#comparison.clipOf(id);
-    const { warnings } = await this.#api.renameVoice(id, newId);
+    await this.#api.renameVoice(id, newId, this.#library.isBuiltIn(newId));
     this.#comparison.setClip(newId, clip);
     await this.#library.load();
     this.#library.choose(newId);
     this.#library.scrollTo(newId);
     this.#library.focus();
-    return warnings;
   }
 
   async #delete({ id, name }) {
@@ -120,10 +119,10 @@ export class Editor {
     };
     while ((await ask(question)) !== null) {
       try {
-        await this.#api.deleteVoice(id);
+        const { warnings } = await this.#api.deleteVoice(id);
         await this.#library.load();
         this.#library.focus();
-        return announce(`“${name}” is deleted.`);
+        return announce(`“${name}” is deleted.`, warnings);
       } catch (error) {
         question.error = sentence(error.message);
       }
