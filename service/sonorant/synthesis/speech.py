@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from threading import Event
 
 from sonorant.audio.clip import Samples
 from sonorant.audio.encode import open_encoder
@@ -51,8 +52,8 @@ class Speech(SpeechStream):
         self._request = request
         self._text = text
         self._is_live = not text.ended
-        self._closed = False
-        self._caller = replace(caller, gone=lambda: self._closed or caller.gone())
+        self._closed = closed = Event()  # A lambda on `self` would keep its audio in a cycle.
+        self._caller = replace(caller, gone=lambda: closed.is_set() or caller.gone())
         self._models = models
         self._queue = queue
         self._resolver = resolver
@@ -134,7 +135,7 @@ class Speech(SpeechStream):
         self._wake()
 
     def close(self) -> None:
-        self._closed = True
+        self._closed.set()
         if self._handle:
             self._handle.close()
 
