@@ -1,7 +1,5 @@
 """What the queue and the routes rely on, whichever engine is loaded."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,9 @@ from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Done, Sampling, Speak, Transcribe
 from sonorant.engines.reference_voices import reference_voices
 from sonorant.errors import EngineFailure, Unsupported
+from sonorant.scheduling.caller import Priority
 from sonorant.synthesis.request import SpeechRequest
+from sonorant.synthesis.turns import Pace
 from sonorant.synthesis.utterance import SPARE_SECONDS, Utterance
 from sonorant.voices.store import Recording
 from tests.support.driving import Driven, prepared, segment
@@ -102,7 +102,7 @@ def test_max_new_tokens_caps_a_segment_and_says_so(engine, voice):
 def test_a_model_that_never_ends_a_turn_is_stopped_and_reported(endless_engine):
     """By the engine's own cap, or else by the one that the queue puts on every engine."""
     driven = Driven(endless_engine, Speak(prepared(endless_engine), seed=1), "Hi.", "Hi.")
-    utterance = Utterance(endless_engine, Speak({}), SimpleNamespace(fraction_taken=0))
+    utterance = Utterance(endless_engine, Speak({}), Priority.STREAM, None, Pace(1, (1, 1)))
     with pytest.raises(EngineFailure, match=r"ran away|stopped before the end"):
         while not driven.done:
             seen = len(driven.events)
@@ -148,7 +148,7 @@ def test_live_speech_does_not_depend_on_how_its_text_is_cut(synthesizer):
 
 
 def test_a_reading_has_phonemes_if_the_catalogue_says_so(synthesizer, model):
-    (read,) = synthesizer.read(SpeechRequest(), "Go on.")
+    (read,), _ = synthesizer.read(SpeechRequest(), "Go on.")
     assert read.segment.text == "Go on."
     if "phonemes" in model.capabilities:
         assert [bool(word.phonemes) for word in read.pronunciations] == [True, True]
