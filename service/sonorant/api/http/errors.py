@@ -27,7 +27,7 @@ _STATUSES = (  # subclasses first
     (errors.ModelError, 503),
     (errors.StorageError, 507),
 )
-OPENAI_PATHS = ("/v1/audio/", "/v1/models")
+OPENAI_PATHS = ("/v1/audio/", "/v1/models", "/v1/realtime")
 _MAX_FIELDS_NAMED = 3
 
 

@@ -4,7 +4,6 @@ import json
 import threading
 from collections.abc import Sequence
 from functools import cache
-from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
 
@@ -14,6 +13,7 @@ from kui.wsgi import HTMLResponse, HttpResponse, JSONResponse, OpenAPI, Redirect
 from sonorant.api.http.bodies import JSON, MULTIPART
 from sonorant.api.http.errors import OPENAI_PATHS
 from sonorant.api.http.routing import Route
+from sonorant_client import __version__
 from sonorant_client.schema import ErrorReply
 
 Node = dict[str, Any]
@@ -51,7 +51,7 @@ def docs_routes(documented: Sequence[Route]) -> tuple[Route, ...]:
 
 def _describe(routes: Sequence[Route]) -> Node:
     openapi = OpenAPI(
-        {"title": "Sonorant", "version": version("sonorant")},
+        {"title": "Sonorant", "version": __version__},
         {"key": {"type": "http", "scheme": "bearer"}},
     )
     document: Node = dict(openapi.create_docs(request))

@@ -20,7 +20,7 @@ LONGEST_SECONDS = 10
 
 
 def reference_voices() -> tuple[NamedVoice, ...]:
-    """The default first. An engine that has these as its `voices` is prepared from the clips."""
+    """The default first. A model that has no style for one of these clones it from its clip."""
     return tuple(
         NamedVoice(name, entry["description"], entry["language"])
         for name, entry in _read_index().items()
