@@ -5,13 +5,13 @@ import sys
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.kokoro.network.model import MAX_PHONEMES
 from sonorant.engines.kokoro.pipeline import split_into_chunks
-from sonorant.synthesis.utterance import TextBuffer, segmenter_for
+from sonorant.synthesis.text_buffer import TextBuffer, segmenter_for
 from sonorant.text.files import decode_text
 
 MODEL = find_model("kokoro")
@@ -112,14 +112,15 @@ def _scripts():
 def phonemise(case, phonemiser, vocabulary):
     """The chunks that the network would get, checked. Only `InvalidInput` may be raised."""
     text = decode_text(case.data) if case.from_file else case.data.decode(errors="surrogatepass")
-    buffer = TextBuffer(segmenter_for(MODEL, case.language, normalize=case.normalize, lexicon=None))
+    segmenter = partial(segmenter_for, language=case.language, normalize=case.normalize)
+    buffer = TextBuffer([MODEL], segmenter)
     segments = []
     for start, end in pairwise([0, *case.cuts, None]):
         buffer.feed(text[start:end])
-        segments += buffer.segments()
-    buffer.end()
+        segments += iter(buffer.take, "wait")
+    buffer.flush(final=True)
     chunks = []
-    for segment in [*segments, *buffer.segments()]:
+    for segment in [*segments, *iter(buffer.take, "end")]:
         assert all(text.startswith(word.written, word.start) for word in segment.words)
         chunks += split_into_chunks(segment.words, phonemiser.phonemise(segment))
     for chunk in chunks:

@@ -4,7 +4,7 @@ import pytest
 
 from sonorant.engines.catalogue import find_model
 from sonorant.errors import Unsupported
-from sonorant.synthesis.utterance import segmenter_for
+from sonorant.synthesis.text_buffer import segmenter_for
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.tokens import Override
 from tests.text.reading import MORE_LANGUAGES, drain, segmenter, segments_of, spoken
@@ -77,7 +77,7 @@ def test_a_long_run_of_skipped_words_is_crossed_in_steps():
 
 def refusal(*pieces, model="kokoro", language=None):
     def speak():
-        splitter = segmenter_for(find_model(model), language, normalize=True, lexicon=None)
+        splitter = segmenter_for(find_model(model), language=language)
         for piece in pieces:
             splitter.feed(piece)
         splitter.flush()
@@ -114,11 +114,11 @@ def test_kanji_count_as_japanese_beside_kana():
 
 def test_a_language_whose_extra_is_missing_is_stray_and_the_error_names_the_extra():
     bare = replace(find_model("kokoro"), language_extras={"ja": "not_installed"})
-    splitter = segmenter_for(bare, None, normalize=True, lexicon=None)
+    splitter = segmenter_for(bare)
     splitter.feed(f"{ENGLISH}ありがとう。")
     assert [word.spoken for segment in drain(splitter) for word in segment.strays] == ["arigatou。"]
     with pytest.raises(Unsupported, match=r"kokoro \(with pip install '.\[ja\]'\), fish"):
-        segmenter_for(bare, "ja", normalize=True, lexicon=None)
+        segmenter_for(bare, language="ja")
 
 
 def test_a_foreign_epigraph_does_not_refuse_a_chapter():

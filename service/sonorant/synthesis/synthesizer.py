@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from functools import cache, partial
 from threading import Thread
 from types import MappingProxyType
@@ -26,7 +25,7 @@ from sonorant.synthesis.recogniser import PLAIN, Recogniser, Transcription, Tran
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.speech import Speech, check_seconds, ignored_fields, least_seconds
 from sonorant.synthesis.stream import SpeechStream
-from sonorant.synthesis.text_buffer import TextBuffer
+from sonorant.synthesis.text_buffer import TextBuffer, segmenter_for
 from sonorant.synthesis.utterance import is_short
 from sonorant.synthesis.watchdog import Watchdog, speak_with_any_seed
 from sonorant.text.lexicon import Lexicon
@@ -231,17 +230,12 @@ class Synthesizer:
         return TextBuffer(models, partial(self._segmenter, request), request.pitch, *limits)
 
     def _segmenter(self, request: SpeechRequest, model: Model) -> Segmenter:
-        sizes = model.segment_sizes
-        if (longest := request.longest_segment) and "chunk length" in model.capabilities:
-            sizes = replace(sizes, first=min(sizes.first, longest), longest=longest)
-        return Segmenter(
-            sizes,
-            model.installed_languages,
+        return segmenter_for(
+            model,
+            request.longest_segment,
             language=request.language,
             normalize=request.normalize,
             lexicon=self._lexicon(),
-            other_models=model.alternatives(),
-            follows=model.follows,
             language_of=self._language_of(model, request),
         )
 

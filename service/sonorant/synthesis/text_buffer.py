@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from threading import Condition
-from typing import Literal
+from typing import Any, Literal
 
 from sonorant.engines.catalogue import Model
 from sonorant.errors import InvalidInput, TooLarge, Unsupported
@@ -26,6 +26,17 @@ def check_length(characters: int, limit: int) -> None:
         raise TooLarge(f"the text is too long: {characters} characters, and the limit is {limit}")
 
 
+def segmenter_for(model: Model, longest: int | None = None, **options: Any) -> Segmenter:
+    """`longest` is the segment length that a request asks for. `options` are the segmenter's."""
+    sizes = model.segment_sizes
+    if longest and "chunk length" in model.capabilities:
+        sizes = replace(sizes, first=min(sizes.first, longest), longest=longest)
+    others, follows = model.alternatives(), model.follows
+    return Segmenter(
+        sizes, model.installed_languages, other_models=others, follows=follows, **options
+    )
+
+
 class TextBuffer:
     """It is read by the first of some models that has its language.
 
@@ -36,7 +47,7 @@ class TextBuffer:
     def __init__(
         self,
         models: Sequence[Model],
-        segmenter_for: Callable[[Model], Segmenter],
+        new_segmenter: Callable[[Model], Segmenter],
         pitch: float = 0.0,
         max_length: int = 0,
         max_pending: int = 0,
@@ -57,7 +68,7 @@ class TextBuffer:
         self._peeked: deque[Segment] = deque()
         self._has_letters = False
         self._is_exhausted = False
-        self._with_each(lambda model: self._segmenters.update({model.name: segmenter_for(model)}))
+        self._with_each(lambda model: self._segmenters.update({model.name: new_segmenter(model)}))
 
     @property
     def voices(self) -> list[str]:
