@@ -88,7 +88,7 @@ def test_pitch_stops_at_an_octave_and_threads_change_nothing(engine, voice):
 
 @pytest.mark.parametrize(
     ("places", "phonemes"),
-    [([], "ˌɪt wʌz ðə kˈæt."), ([0, 1], "ˈɪt wˈʌz ðə kˈæt."), ([2, 3], "ˌɪt wʌz ðə kˈæt.")],
+    [([], "ˌɪt wʌz ðə kˈæt."), ([1, 2], "ˌɪt wˈʌz ðˈi kˈæt."), ([2, 3], "ˌɪt wʌz ðə kˈæt.")],
 )
 def test_a_weak_word_is_stressed_unless_its_phrase_has_a_stress(pipeline, places, phonemes):
     (chunk,) = pipeline.chunks(directed("It was the cat.", places, emphasis=1))

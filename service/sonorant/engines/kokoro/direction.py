@@ -24,6 +24,8 @@ DB_PER_SEMITONE_DOWN, DB_PER_SEMITONE_UP = 0.35, 0.15
 """The model speaks more softly at a lower pitch, and louder at a higher one. The gain undoes it."""
 PITCH_GLIDE, GAIN_GLIDE = 2.0, 0.8
 """In frames: how far a change reaches into the words on either side of it."""
+STRONG_FORMS = {"ðə": "ði", "ɐ": "A", "ɐn": "æn", "tə": "tu"}
+"""English `the`, `a`, `an` and `to`. With a stress on the weak vowel, they are misheard."""
 
 
 def with_stress_marks(segment: Segment, readings: Sequence[str]) -> Iterator[str]:
@@ -33,6 +35,8 @@ def with_stress_marks(segment: Segment, readings: Sequence[str]) -> Iterator[str
     for emphasised, group in groupby(pairs, key=lambda pair: pair[0].emphasis > 0):
         run = [reading for _, reading in group]
         if emphasised and has_stress and not re.search("[ˈ→↗↓↘]", "".join(run)):
+            if segment.language.startswith("en"):
+                run = [re.sub(r"\w+", lambda w: STRONG_FORMS.get(w[0], w[0]), x) for x in run]
             run = [re.sub("ˌ?([AIOQWYaeiouyæøœɐɑɒɔəɛɜɪʊʌᵻ])", r"ˈ\1", x, count=1) for x in run]
         yield from run
 

@@ -117,6 +117,8 @@ def _stretched(durations: Tensor, factor: float) -> Tensor:
     """Whole frames again. Rounding the running total spreads the change over short tokens."""
     without_pauses = durations.clamp(max=PhonemeTimes.MAX_LAST_PHONEME)
     change = (without_pauses.cumsum(0) * (factor - 1)).round()
+    if factor > 1:
+        change[-1:].clamp_(min=1)  # Even a word of one frame gets longer.
     return (durations + change.diff(prepend=change.new_zeros(1)).long()).clamp(min=1)
 
 
