@@ -78,11 +78,11 @@ def test_silent_words_keep_their_time_and_the_gain_never_jumps(engine, voice, pl
     assert np.abs(np.diff(gains) / np.diff(sounding)).max() < 0.002
 
 
-def test_pitch_stops_at_an_octave_and_threads_change_nothing(engine, voice):
+def test_threads_change_nothing(engine, voice):
     takes = []
-    for threads, pitch in ((1, 12), (3, 24)):
+    for threads in (1, 3):
         with torch_threads(threads):
-            takes.append(Take(engine, voice, FROM_ALONE, pitch=pitch, emphasis=1))
+            takes.append(Take(engine, voice, FROM_ALONE, pitch=24, emphasis=1))
     assert takes[0].samples.tobytes() == takes[1].samples.tobytes()
 
 

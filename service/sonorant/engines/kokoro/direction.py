@@ -18,7 +18,6 @@ from sonorant.engines.kokoro.network.model import FRAME_SAMPLES
 from sonorant.engines.kokoro.prosody import PhonemeTimes
 from sonorant.text.segment import Segment, Word
 
-MAX_SEMITONES = 12.0
 EMPHASIS_SEMITONES, EMPHASIS_DB, EMPHASIS_STRETCH = 2.5, 2.5, 1.25
 DB_PER_SEMITONE_DOWN, DB_PER_SEMITONE_UP = 0.35, 0.15
 """The model speaks more softly at a lower pitch, and louder at a higher one. The gain undoes it."""
@@ -71,14 +70,10 @@ class Delivery:
         return torch.from_numpy(np.interp(frames, knots, values)).float()
 
 
-def _pitch(word: Word) -> float:
-    return min(max(word.pitch, -MAX_SEMITONES), MAX_SEMITONES)
-
-
 def _semitones(word: Word) -> float:
-    return _pitch(word) + EMPHASIS_SEMITONES * word.emphasis
+    return word.pitch + EMPHASIS_SEMITONES * word.emphasis
 
 
 def _gain(word: Word) -> float:
-    from_pitch = _pitch(word) * (DB_PER_SEMITONE_UP if word.pitch > 0 else DB_PER_SEMITONE_DOWN)
+    from_pitch = word.pitch * (DB_PER_SEMITONE_UP if word.pitch > 0 else DB_PER_SEMITONE_DOWN)
     return 10 ** ((word.volume + EMPHASIS_DB * word.emphasis - from_pitch) / 20)
