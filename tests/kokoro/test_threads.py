@@ -105,7 +105,7 @@ def test_closing_ends_the_child_and_frees_the_weights_and_dictionaries(options, 
     pipeline = engine._pipeline
     (child,) = set(psutil.Process().children()) - others
     held = [*pipeline.network.parameters(), pipeline.phonemiser._english]
-    held.append(pipeline.phonemiser._loaded["zh"]._dictionary.cedict)
+    held.append(pipeline.phonemiser._g2p("zh")._dictionary.cedict)
     held, pipeline = [weakref.ref(each) for each in held], None
     gc.disable()  # A cycle would keep them until some later collection.
     try:

@@ -18,6 +18,7 @@ import soxr
 from sonorant.audio import decode
 from sonorant.errors import InvalidInput
 from sonorant.scheduling.caller import Priority
+from sonorant.synthesis.recogniser import WINDOWS_BYTES
 from tests.audio.signals import melody, soundfile_bytes, tone
 from tests.production.scraping import measured
 from tests.support import live, raw
@@ -78,7 +79,7 @@ def test_long_uploads_take_turns_and_hold_up_nothing_short(synthesizer, http, cl
     synthesizer.recogniser.load_gate.close()
     replies = [clients.submit(post, http, "/v1/asr", audio=LONG) for _ in range(3)]
     waiting(http, 2)
-    assert measured(http, "memory_held_bytes") == 4 * 202 * 16_000
+    assert measured(http, "memory_held_bytes") == 4 * 202 * 16_000 + WINDOWS_BYTES
     assert say(http, WAV).status_code == 200
     synthesizer.recogniser.load_gate.open()
     assert [reply.result(DEADLINE).json()["text"] for reply in replies] == [HEARD] * 3

@@ -152,7 +152,7 @@ hi डॉ. शर्मा => डॉक्टर शर्मा
 CASES = (DATES + TIMES + FRACTIONS + ORDINALS + MONEY + MEASURES + SHORT_FORMS).split("\n")
 
 
-@pytest.mark.parametrize("case", filter(None, CASES))
+@pytest.mark.parametrize("case", [case for case in CASES if case])
 def test_reading(case):
     language, rest = case.split(" ", 1)
     text, expected = rest.split(" => ")

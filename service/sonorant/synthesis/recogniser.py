@@ -16,7 +16,7 @@ from sonorant.scheduling.queue import JobQueue
 from sonorant.scheduling.task import clip_priority
 
 SAMPLE_RATE = 16_000
-_WINDOWS_BYTES = 350 * MIB
+WINDOWS_BYTES = 350 * MIB
 """What the windows of a long recording hold while they are decoded together."""
 _PROMPT_CHARACTERS = 4096
 """Whisper uses only the end of a prompt, and a long one would hold a worker to be tokenised."""
@@ -64,7 +64,7 @@ class Recogniser:
         with self._queue.admit(Priority.BRIEF if len(audio) <= MIB else Priority.BULK, caller):
             file = scan(audio, max_seconds=max_seconds, gone=caller.gone, bare=options.bare)
             size, priority = file.decoded_bytes(SAMPLE_RATE), clip_priority(file.seconds)
-            size += _WINDOWS_BYTES if priority is Priority.BULK else 0
+            size += WINDOWS_BYTES if priority is Priority.BULK else 0
             with self._memory.claim(size, priority, caller):
                 heard = [
                     self.hear(part.decode(SAMPLE_RATE), caller, options) for part in file.apart()
