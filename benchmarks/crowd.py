@@ -28,6 +28,8 @@ from benchmarks.throughput import throughput
 ARRIVING_SECONDS = 3.0
 BUFFER_SECONDS = 0.2
 SECONDS_BETWEEN_ASKS = 2.0
+TURN_SECONDS = 5.0
+"""For a turn to be played out. Text that comes sooner is only due when that audio ends."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ def conversation(server: RunningServer) -> Iterator[Callable[[], object]]:
     with connect(f"ws{server.url[4:]}/v1/tts/live", max_queue=None, ping_interval=None) as socket:
         socket.send(json.dumps({"event": "start", "request": {"format": "pcm"}}))
         take_turn()
+        time.sleep(TURN_SECONDS)
         yield take_turn
 
 
