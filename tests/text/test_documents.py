@@ -1,9 +1,11 @@
 """What people paste: notes, web pages, subtitles and Japanese with ruby."""
 
+import unicodedata
+
 import pytest
 
 from sonorant.errors import InvalidInput
-from tests.text.reading import MORE_LANGUAGES, segments_of, words_of
+from tests.text.reading import MORE_LANGUAGES, segments_of, spoken, words_of
 
 SRT = """1
 00:00:01,000 --> 00:00:03,500
@@ -175,3 +177,16 @@ def test_a_word_with_ruby_is_said_once(text, expected):
 def test_ruby_points_at_its_kanji():
     word = words_of("この憂鬱《ゆううつ》だ", languages=MORE_LANGUAGES)[2]
     assert (word.spoken, word.written, word.start) == ("ゆううつ", "憂鬱", 2)
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [
+        ("es", "El miércoles 3/4 pagó 21 habitaciones, según la pág. 3."),
+        ("pt", "Às 21 horas não há 2 opções."),
+        ("fr", "Le 1er août, la 2ème a payé 21 € à Noël."),
+    ],
+)
+def test_accents_stored_apart_are_read_as_the_usual_ones(language, text):
+    apart = unicodedata.normalize("NFD", text)
+    assert spoken(apart, language=language) == spoken(text, language=language)

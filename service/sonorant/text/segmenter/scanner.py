@@ -1,5 +1,6 @@
 """From characters to tokens: words, the ends of paragraphs and list items, and Markdown."""
 
+import unicodedata
 from collections import deque
 from dataclasses import replace
 from typing import Literal
@@ -43,6 +44,7 @@ _CHUNK = regex.compile(
     regex.V1 | regex.VERBOSE,
 )
 _CLOSERS = regex.compile(CLOSERS)
+_ACCENT = regex.compile(r"[\u0300-\u036f]")
 _QUOTE_MARK = regex.compile("(?r)[“「『（”」』）]")
 
 _LINE_MARKER = regex.compile(
@@ -248,7 +250,7 @@ class Scanner:
             for offset in range(start, end, _LONGEST_TOKEN):
                 text = chunk[offset : min(end, offset + _LONGEST_TOKEN)]
                 token = Token(text, self.position + offset, spaced=self._spaced)
-                tokens += _decoded(token) if has_markup and "&" in text else [token]
+                tokens += _decoded(token) if has_markup and "&" in text else [_composed(token)]
                 self._spaced = False
             # A bracket inside a chunk, as in `25[0-5]`, keeps its two sides apart.
             self._spaced |= chunk[end:resume] == "[" and chunk[end - 1 : end].isalnum()
@@ -257,8 +259,15 @@ class Scanner:
         return _join_across_emphasis(tokens, chunk, self.position)
 
 
+def _composed(token: Token) -> Token:
+    """A Mac may store an accent apart from its letter, and the rules know only the two as one."""
+    if not _ACCENT.search(token.text):
+        return token
+    return replace(token, text=unicodedata.normalize("NFC", token.text), length=len(token.text))
+
+
 def _decoded(token: Token) -> list[Token]:
-    text = _SPACE.sub(" ", decode_entities(token.text)).strip()
+    text = _SPACE.sub(" ", decode_entities(_composed(token).text)).strip()
     return [replace(token, text=text, length=len(token.text))] if text else []
 
 
