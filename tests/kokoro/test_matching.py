@@ -15,6 +15,7 @@ from sonorant.engines.kokoro.analysis import TELEPHONE
 from sonorant.engines.kokoro.matching.alignment import pair_by_dtw
 from sonorant.engines.kokoro.streaming import LEVEL_DBFS
 from sonorant_client import ServeReferenceAudio
+from tests.audio.signals import ringing
 from tests.kokoro.measures import analysed, pitch, samples, seconds, words
 from tests.kokoro.references import MAN, SAID, TEXT, WOMAN, distance, shifted, wav
 from tests.support.degrade import degrade
@@ -95,6 +96,13 @@ def test_a_noisy_telephone_after_a_long_silence_does_no_harm(client, woman):
     audio = speak_as(client, reference)
     assert analysed(audio).bandwidth != TELEPHONE
     assert words(client.transcribe(audio, language="en").text) == words(TEXT)
+
+
+def test_ringing_before_the_speech_is_not_taken_for_the_speaker(client, man):
+    call = np.concatenate([ringing(20, man.sample_rate), man.samples], dtype=np.float32)
+    plain, after_ringing = (speak_as(client, wav(x)) for x in (man, replace(man, samples=call)))
+    assert pitch(after_ringing) == pytest.approx(pitch(plain), rel=0.06)
+    assert distance(after_ringing, wav(man)) < 1.2 * distance(plain, wav(man))
 
 
 def test_a_pure_tone_as_the_reference_still_gives_clear_speech(client):

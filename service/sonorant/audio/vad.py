@@ -79,6 +79,17 @@ def find_speech(clip: Clip) -> list[tuple[float, float]]:
     return speech_spans(VoiceDetector().feed(clip.resampled(SAMPLE_RATE).samples))
 
 
+def speech_start(clip: Clip) -> float | None:
+    """When the first speech begins. What comes after it is not examined."""
+    detector, probabilities = VoiceDetector(), np.empty(0, np.float32)
+    samples, block = clip.resampled(SAMPLE_RATE).samples, _BATCH * FRAME
+    for start in range(0, len(samples), block):
+        probabilities = np.append(probabilities, detector.feed(samples[start : start + block]))
+        if spans := speech_spans(probabilities):
+            return spans[0][0]
+    return None
+
+
 def _features(frames: Samples) -> Samples:
     """Each frame gets a matrix product of its own, which is too small for BLAS to start threads."""
     weights = _weights()

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from sonorant.audio.clip import Clip
+from sonorant.audio.vad import speech_start
 from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE
 
 FFT, WINDOW_SAMPLES, BANDS = 1024, 800, 64
@@ -84,12 +85,10 @@ class SpeechAnalysis(MelAnalysis):
     @classmethod
     def of(cls, clip: Clip, seconds: float) -> "SpeechAnalysis":
         """At most that many seconds, from half a second before the speech begins."""
-        block = clip.sample_rate // 20
-        samples = torch.tensor(clip.samples) - float(clip.samples.mean())
-        rms = pad(samples, (0, -len(samples) % block)).view(-1, block).std(1)
-        loud = rms.topk(min(10, len(rms))).values[-1]
-        start = max(int((rms >= loud / 10).nonzero()[0]) - 10, 0) * block
-        part = samples[start : start + round(seconds * clip.sample_rate)].numpy()
+        if (begins := speech_start(clip)) is None:  # Then a stretch that has its loudest sound.
+            begins = min(int(abs(clip.samples).argmax()) / clip.sample_rate, clip.seconds - seconds)
+        start = round(max(begins - 0.5, 0) * clip.sample_rate)
+        part = clip.samples[start : start + round(seconds * clip.sample_rate)] - clip.samples.mean()
         return cls(torch.from_numpy(Clip(part, clip.sample_rate).resampled(SAMPLE_RATE).samples))
 
     @cached_property
