@@ -301,3 +301,11 @@ def test_a_high_rate_does_not_multiply_the_memory_that_a_limit_allows():
             flac.write(np.zeros(384_000, np.int16))
     with pytest.raises(TooLarge, match="too long for its rate"):
         decode(file.getvalue(), max_seconds=600)
+
+
+@pytest.mark.parametrize("subtype", ["G721_32", "NMS_ADPCM_32"])
+def test_the_telephone_codecs_that_ffmpeg_cannot_read(subtype):
+    data = soundfile_bytes(tone(3, 8_000), 8_000, "WAV", subtype)
+    expected, _ = soundfile.read(io.BytesIO(data), frames=24_000, dtype="float32")
+    np.testing.assert_array_equal(decode(data, max_seconds=4).samples[:24_000], expected)
+    assert file_extension(data) == ".wav"

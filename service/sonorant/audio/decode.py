@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 import av
 import numpy as np
+import soundfile
 import soxr
 from av.container import InputContainer
 from av.stream import Disposition
@@ -43,6 +44,9 @@ _NOT_AUDIO = (
     "Ogg, M4A, AAC or WebM file, not its path or URL."
 )
 _FFMPEG_ERRORS = (av.FFmpegError, OSError, ValueError, OverflowError)
+
+_LIBSNDFILE_CODECS = (b"\x40\0", b"\x38\0")
+"""WAV's tags for G.721, which FFmpeg decodes as noise, and for NMS ADPCM, which it lacks."""
 
 _TIMED = ("mov", "matroska", "asf", "avi")
 _CLOCKED = ("mpeg", "mpegts")
@@ -217,13 +221,23 @@ def _demuxer(container: InputContainer) -> str:
 def _blocks(data: bytes, bare: BareAudio | None, gone: Callable[[], bool]) -> Generator[_Block]:
     with _open(data, bare) as container:
         try:
-            frames = _with_delays(_frames(container), container)
-            for number, block in enumerate(_at_one_rate(frames), start=1):
+            if data.startswith(b"WAVEfmt ", 8) and data[20:22] in _LIBSNDFILE_CODECS:
+                blocks = _read_with_libsndfile(data)
+            else:
+                blocks = _at_one_rate(_with_delays(_frames(container), container))
+            for number, block in enumerate(blocks, start=1):
                 if number % _BLOCKS_BETWEEN_CHECKS == 0 and gone():
                     raise Unavailable("decoding was cancelled")
                 yield block
-        except _FFMPEG_ERRORS as error:
+        except (*_FFMPEG_ERRORS, soundfile.SoundFileError) as error:
             raise InvalidInput("The audio file is damaged, or its codec is not known.") from error
+
+
+def _read_with_libsndfile(data: bytes) -> Iterator[_Block]:
+    with soundfile.SoundFile(io.BytesIO(data)) as file:
+        _check_layout(file.samplerate, file.channels)
+        while len(frames := file.read(_BLOCK_FRAMES, "float32", always_2d=True)):
+            yield _Block(frames, file.samplerate, 0.0)
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
