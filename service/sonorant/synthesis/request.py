@@ -43,6 +43,8 @@ class SpeechRequest:
     timestamps: bool = False
     refine: bool = False
     """Wait for the voice to be refined before speaking."""
+    session: str = ""
+    """Names a live socket, in all of whose requests a voice must stay the same."""
     longest_segment: int | None = None
     """In characters, for a model with the capability "chunk length"."""
     aliases: Mapping[str, str] = field(default_factory=dict, hash=False)

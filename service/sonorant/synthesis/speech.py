@@ -79,6 +79,7 @@ class Speech(SpeechStream):
         with self._queue.admit(place, caller) as slot:
             own = self._own_voice(model)
             self.not_refined = own.not_refined
+            self.refinement = (own.not_refined or "refined") if request.refine else None
             # A whole text's voices are all prepared now, so that none can fail or stall it.
             first = next(text.peek(), None) if text.voices else None
             voices = {name: self._tagged_voice(name).data for name in text.voices}

@@ -25,6 +25,8 @@ class SpeechStream(ABC):
         """Known once all has been read, if the model counts tokens."""
         self.not_refined: str | None = None
         """Why the voice is not a refined one, if the request asked for that."""
+        self.refinement: str | None = None
+        """Which voice speaks, for `X-Refinement`. None if there is nothing to tell."""
         self.warnings: list[str] = []
         """What the speech leaves out or changes. Those of a whole text are known from the start."""
 
