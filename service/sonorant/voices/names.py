@@ -1,7 +1,7 @@
 """What a voice's name means: a stored voice, one of the engine's, or a mix of those."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import NamedVoice
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, UnknownVoice
+from sonorant.text.languages import closest_language
 from sonorant.voices.ids import MAX_ID_BYTES, caseless, quoted
 from sonorant.voices.store import StoredVoice, VoiceStore
 
@@ -26,6 +27,12 @@ class Mix:
     parts: tuple[Single, ...]
     shares: tuple[float, ...]
     """Each is above zero, and they sum to one."""
+
+
+def native_voice(voices: Sequence[NamedVoice], language: str) -> NamedVoice | None:
+    """The first voice of that language, or else of another dialect of it."""
+    natives = {voice.language: voice for voice in reversed(voices) if voice.language}
+    return natives.get(closest_language(language, list(natives)) or "")
 
 
 @dataclass(frozen=True)
