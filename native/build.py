@@ -6,6 +6,8 @@ That builds into the source tree whatever is out of date. `CXX` names the compil
 one for another machine:
 
     CXX=aarch64-linux-gnu-g++ python native/build.py --machine aarch64 --output build/aarch64
+
+A variant that cannot be built is left out, unless `SONORANT_REQUIRE_KERNELS` is set.
 """
 
 import argparse
@@ -32,6 +34,7 @@ TIMEOUT_SECONDS = 600
 class Variant(NamedTuple):
     name: str
     machine: str
+    """As `uname -m` prints it, so that "arm64" is a Mac and the others are Linux."""
     needs: str
     """What the processor must have, as `torch.cpu.get_capabilities()` names it."""
     flags: str
@@ -63,6 +66,7 @@ VARIANTS = (
     AVX2,
     NEON.extended("neon-dotprod", "dot", "-march=armv8.2-a+dotprod -mtune=cortex-a76"),
     NEON,
+    Variant("neon-dotprod", "arm64", "neon dot", "-mcpu=apple-m1"),
 )
 
 COMPILE_FLAGS = (
@@ -71,7 +75,9 @@ COMPILE_FLAGS = (
     *("-fno-math-errno", "-fno-trapping-math", "-ffinite-math-only", "-fno-signed-zeros"),
 )
 # torch ships a libgomp under this name, and the loader reuses a library that is already loaded.
-LINK_FLAGS = ("-shared", "-Wl,--as-needed,--no-undefined", "-l:libgomp.so.1")
+LINUX_LINK_FLAGS = ("-shared", "-Wl,--as-needed,--no-undefined", "-l:libgomp.so.1")
+# A Mac has no OpenMP to link. Its functions are found at run time, in the one that torch ships.
+MAC_LINK_FLAGS = ("-dynamiclib", "-Wl,-undefined,dynamic_lookup")
 
 
 class BuildError(Exception):
@@ -89,7 +95,8 @@ class BuildError(Exception):
 
 def variants_for(machine: str | None = None) -> list[Variant]:
     """Those for an architecture, by default this one, whether or not this processor runs them."""
-    if machine is None and sys.platform == "linux":
+    is_apple_silicon = (sys.platform, platform.machine()) == ("darwin", "arm64")
+    if machine is None and (sys.platform == "linux" or is_apple_silicon):
         machine = platform.machine()
     return [variant for variant in VARIANTS if variant.machine == machine]
 
@@ -123,6 +130,8 @@ def build(folder: Path, machine: str | None = None) -> dict[str, BuildError | No
         manifest = Path(work, MANIFEST)
         manifest.write_text(json.dumps({"digest": digest, "variants": entries}, indent=2))
         manifest.replace(folder / MANIFEST)
+    if os.environ.get("SONORANT_REQUIRE_KERNELS") and any(errors):
+        raise next(filter(None, errors))
     return {variant.name: error for variant, error in zip(variants, errors, strict=True)}
 
 
@@ -131,10 +140,11 @@ def _update(variant: Variant, work: Path, folder: Path) -> BuildError | None:
     if library.exists():
         return None
     objects = {cpp: work / f"{variant.name}-{cpp.stem}.o" for cpp in sorted(SOURCES.glob("*.cpp"))}
+    link_flags = MAC_LINK_FLAGS if variant.machine == "arm64" else LINUX_LINK_FLAGS
     try:
         for source, output in objects.items():
             _run_compiler(*COMPILE_FLAGS, *variant.flags.split(), "-c", source, "-o", output)
-        _run_compiler(*objects.values(), *LINK_FLAGS, "-o", work / variant.file)
+        _run_compiler(*objects.values(), *link_flags, "-o", work / variant.file)
     except BuildError as error:
         return error
     (work / variant.file).replace(library)

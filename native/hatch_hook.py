@@ -1,6 +1,7 @@
 """Builds the kernels when the package is built. Without them it is still a working package."""
 
 import runpy
+import sys
 import sysconfig
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +24,9 @@ class KernelsHook(BuildHookInterface):
                 self.app.display_warning(f"The {name} kernels are left out: {error.summary}")
         if not all(errors.values()):
             # The libraries link neither Python nor torch, so one wheel serves every version.
-            platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+            platform = sysconfig.get_platform().replace("-", "_")
+            if sys.platform == "darwin":  # Python may name a minor version, which no tag has.
+                platform = "macosx_14_0_arm64"
             build_data.update(pure_python=False, tag=f"py3-none-{platform}")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

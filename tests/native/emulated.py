@@ -27,10 +27,8 @@ def emulated_kernels(command, library, variant):
         with subprocess.Popen([*command, library, file.name], env=environment, **pipes) as process:
             remote = RemoteLibrary(process, mmap.mmap(file.fileno(), 0))
             with patch.object(kernels, "_address", remote.noting(kernels._address)):
-                with patch.object(ctypes, "CDLL", lambda path: remote):
-                    loaded = kernels.Kernels(library, variant)
                 try:
-                    yield loaded
+                    yield kernels.Kernels(remote, variant)
                 finally:
                     process.kill()
 

@@ -77,7 +77,32 @@ def test_another_machines_variants_can_be_built_into_another_folder(source, monk
     assert not build.IN_PLACE.exists()
 
 
-def test_another_processor_gets_an_empty_manifest(source, monkeypatch):
-    monkeypatch.setattr(build.platform, "machine", lambda: "riscv64")
+def test_a_build_that_requires_the_kernels_fails_without_one(source, monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("SONORANT_REQUIRE_KERNELS", "1")
+    with pytest.raises(build.BuildError, match="no-such-compiler"):
+        build.build(build.IN_PLACE)
+
+
+def pretend_machine(monkeypatch, system, machine):
+    monkeypatch.setattr(build.sys, "platform", system)
+    monkeypatch.setattr(build.platform, "machine", lambda: machine)
+
+
+def test_apple_silicon_is_linked_with_no_openmp_of_its_own(source, monkeypatch):
+    pretend_machine(monkeypatch, "darwin", "arm64")
+    compiler = source.with_name("echo.sh")
+    compiler.write_text('for output; do :; done; echo "$*" > "$output"')
+    monkeypatch.setenv("CXX", f"sh '{compiler}'")
+    assert build.build(build.IN_PLACE) == {"neon-dotprod": None}
+    command = (build.IN_PLACE / "libsonorant-neon-dotprod.so").read_text()
+    assert "dynamic_lookup" in command and "gomp" not in command
+
+
+@pytest.mark.parametrize(
+    ("system", "machine"), [("linux", "riscv64"), ("darwin", "x86_64"), ("win32", "AMD64")]
+)
+def test_another_platform_gets_an_empty_manifest(source, monkeypatch, system, machine):
+    pretend_machine(monkeypatch, system, machine)
     assert build.build(build.IN_PLACE) == {}
     assert json.loads((build.IN_PLACE / "manifest.json").read_text())["variants"] == []

@@ -1,15 +1,17 @@
 """Which variant is loaded, and what happens when none can be."""
 
+import ctypes
 import json
 import logging
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
 from native import build
-from sonorant.engines import devices, kernels
+from sonorant.engines import devices, kernel_variants, kernels
 from sonorant.engines.cosyvoice.flow.native import native_blocks
 from sonorant.engines.devices import pick_kernels
 from sonorant.engines.interface import LoadOptions
@@ -29,8 +31,8 @@ pytestmark = pytest.mark.skipif(
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """A copy of the built libraries, which is loaded in their place."""
-    shutil.copytree(kernels.LIBRARIES, tmp_path / "lib")
-    monkeypatch.setattr(kernels, "LIBRARIES", tmp_path / "lib")
+    shutil.copytree(kernel_variants.LIBRARIES, tmp_path / "lib")
+    monkeypatch.setattr(kernel_variants, "LIBRARIES", tmp_path / "lib")
     monkeypatch.delenv("SONORANT_KERNELS", raising=False)
     pretend_processor(monkeypatch, ZEN_3)
     return tmp_path / "lib"
@@ -84,7 +86,7 @@ def test_an_arm_processor_is_offered_its_fastest_variant_first(
     monkeypatch.setenv("CXX", "no-such-compiler")
     build.build(folder, "aarch64")
     pretend_processor(monkeypatch, capabilities)
-    assert [variant.name for variant in kernels.runnable_variants()] == variants
+    assert [variant.name for variant in kernel_variants.runnable_variants()] == variants
 
 
 def test_torch_knows_every_capability_that_a_variant_needs():
@@ -185,6 +187,26 @@ def test_where_kernels_are_ruled_out_only_an_integer_precision_complains(caplog,
 def test_int8_is_refused_without_vnni(folder):
     with pytest.raises(ModelError, match=r"needs a processor with VNNI.*; this one can do int16"):
         pick_kernels(CPU, "int8")
+
+
+def test_on_a_mac_torchs_openmp_is_made_global_first(folder, monkeypatch, tmp_path, caplog):
+    opened, dlopen = [], ctypes.CDLL
+
+    def noting(path, mode=ctypes.RTLD_LOCAL):
+        opened.append((Path(path).name, mode))
+        return dlopen(path, mode)
+
+    monkeypatch.setattr(ctypes, "CDLL", noting)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(torch, "__file__", str(tmp_path / "__init__.py"))
+    assert_falls_back(caplog, "libomp.dylib")
+    opened.clear()
+    (folder / "libomp.dylib").symlink_to("libsonorant-avx512.so")  # Any library stands in for it.
+    assert pick_kernels(CPU).variant == "avx2"
+    assert opened == [
+        ("libomp.dylib", ctypes.RTLD_GLOBAL),
+        ("libsonorant-avx2.so", ctypes.RTLD_LOCAL),
+    ]
 
 
 def test_the_kernels_share_torchs_openmp_runtime():

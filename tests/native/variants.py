@@ -7,7 +7,8 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from sonorant.engines.kernels import KernelsUnavailable, runnable_variants
+from sonorant.engines.kernel_variants import KernelsUnavailable, runnable_variants
+from sonorant.engines.kernels import Kernels
 from sonorant.engines.nn.native import IntegerConv
 
 
@@ -22,7 +23,7 @@ def each_variant():
     def kernels(request):
         if request.param.error:
             pytest.skip(request.param.error)
-        return request.param.load()
+        return Kernels(request.param.load(), request.param.name)
 
     return kernels
 

@@ -1,30 +1,25 @@
-"""The native kernels: choosing a variant of the library, and calling it safely.
+"""Calling the native kernels safely.
 
 This mirrors native/api.h, which describes each structure and function. See docs/kernels.md.
 """
 
 import ctypes
-import hashlib
-import json
-import os
 import threading
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, c_float, c_int, c_int64, c_size_t, c_void_p
-from dataclasses import dataclass
 from enum import IntEnum
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sonorant.engines.kernel_variants import KernelsUnavailable as KernelsUnavailable
+from sonorant.engines.kernel_variants import load_fastest
+from sonorant.engines.kernel_variants import runnable_variants as runnable_variants
 from sonorant.engines.parallel import allowed_threads
 
 ABI_VERSION = 2
-LIBRARIES = Path(__file__).parents[1] / "lib"
-FORCED_VARIANT = "SONORANT_KERNELS"
-REBUILD = "With a C++ compiler on PATH, run `make native` or reinstall with `pip --no-cache-dir`"
 
 FLOW_HEAD_WIDTH = 64
 FLOW_BRANCHES = 2
@@ -33,10 +28,6 @@ Pieces = tuple[Tensor, Tensor | None]
 """An `sn_signal`: a chunk, and any rows that are held from before it."""
 ActivationParams = tuple[Tensor, Tensor, Tensor | None, float]
 """The scale, shift, alpha and slope of `sn_activation`."""
-
-
-class KernelsUnavailable(Exception):
-    """No variant of the library can be used. The text says why, and how to mend it."""
 
 
 class _Status(IntEnum):
@@ -201,17 +192,13 @@ class Kernels:
     tensor that the kernel cannot take.
     """
 
-    def __init__(self, path: Path, variant: str) -> None:
-        try:
-            library = ctypes.CDLL(str(path))
-            library.sn_get_info.argtypes, library.sn_get_info.restype = (), POINTER(_Info)
-        except (OSError, AttributeError) as error:
-            raise KernelsUnavailable(str(error)) from error
-        info = library.sn_get_info().contents
+    def __init__(self, library: ctypes.CDLL, variant: str) -> None:
+        library.sn_get_info.argtypes, library.sn_get_info.restype = (), POINTER(_Info)
+        info, name = library.sn_get_info().contents, f"the {variant} variant"
         if info.abi_version != ABI_VERSION:
-            raise KernelsUnavailable(f"{path} has ABI {info.abi_version}, not {ABI_VERSION}")
+            raise KernelsUnavailable(f"{name} has ABI {info.abi_version}, not {ABI_VERSION}")
         if list(info.struct_sizes) != [ctypes.sizeof(each) for each in _STRUCTURES]:
-            raise KernelsUnavailable(f"{path} has structures of other sizes than this ABI's")
+            raise KernelsUnavailable(f"{name} has structures of other sizes than this ABI's")
         self.variant = variant
         self.lanes: int = info.lanes
         self.conv_panel: int = info.conv_panel
@@ -321,60 +308,7 @@ class Kernels:
             raise ValueError(f"{name} refused its arguments: {_Status(status).name}")
 
 
-@dataclass(frozen=True)
-class Variant:
-    """The library for one instruction set, as the build's manifest describes it."""
-
-    name: str
-    file: str
-    needs: list[str]
-    error: str | None
-    """Why the build left it out."""
-    sha256: str | None = None
-
-    def load(self) -> Kernels:
-        if self.error:
-            raise KernelsUnavailable(f"the {self.name} variant was not built: {self.error}")
-        path = LIBRARIES / self.file
-        try:
-            found = hashlib.sha256(path.read_bytes()).hexdigest()
-        except OSError as error:
-            raise KernelsUnavailable(f"{path} cannot be read: {error.strerror}") from error
-        # Loading a library that is cut short would end the process with SIGBUS.
-        if self.sha256 and found != self.sha256:
-            raise KernelsUnavailable(f"{path} is damaged: it is not the file that was built")
-        return Kernels(path, self.name)
-
-
-def runnable_variants() -> list[Variant]:
-    """Those that this processor can run, fastest first."""
-    try:
-        entries = json.loads((LIBRARIES / "manifest.json").read_text())["variants"]
-        variants = [Variant(**entry) for entry in entries]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise KernelsUnavailable(f"they were not built ({error}). {REBUILD}") from error
-    capabilities = torch.cpu.get_capabilities()
-    return [each for each in variants if all(capabilities.get(need) for need in each.needs)]
-
-
 def load_kernels(
     find_fault: Callable[[Kernels], str | None] = lambda kernels: None,
 ) -> tuple[Kernels, str | None]:
-    """The fastest variant that loads and has no fault, and what was wrong with a faster one."""
-    variants = runnable_variants()
-    if not variants:
-        raise KernelsUnavailable("they need Linux, on 64-bit Arm or an x86-64 processor with AVX2")
-    if forced := os.environ.get(FORCED_VARIANT):
-        names = ", ".join(variant.name for variant in variants)
-        variants = [variant for variant in variants if variant.name == forced]
-        if not variants:
-            raise KernelsUnavailable(f"{FORCED_VARIANT} is {forced!r}, and may be only: {names}")
-    problem = None
-    for variant in variants:
-        try:
-            if not (fault := find_fault(kernels := variant.load())):
-                return kernels, problem
-            problem = problem or f"the {variant.name} variant fails its self-test: {fault}"
-        except KernelsUnavailable as error:
-            problem = problem or f"{error}. {REBUILD}"
-    raise KernelsUnavailable(problem)
+    return load_fastest(Kernels, find_fault)
