@@ -23,7 +23,7 @@ RUN pip install --no-cache-dir --no-deps --index-url "$TORCH_INDEX" \
     --constraint /opt/sonorant/requirements.lock torch
 
 COPY --from=build /wheel /opt/sonorant/
-ARG EXTRAS=cosyvoice,ja,sopro
+ARG EXTRAS=cosyvoice,discovery,ja,sopro
 RUN wheel="$(echo /opt/sonorant/*.whl)" \
     && pip install --no-cache-dir --constraint /opt/sonorant/requirements.lock "${wheel}[${EXTRAS}]"
 

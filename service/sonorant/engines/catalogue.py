@@ -190,7 +190,7 @@ MODELS = (
         licence="Apache-2.0",
         size="120M parameters and its encoders and vocoder, about 634 MB",
         languages=("en", "de", "fr", "pt-pt"),
-        capabilities=("speech", "voice cloning", "cloning without a transcript"),
+        capabilities=("speech", "voice cloning", "cloning without a transcript", "quantisation"),
         verified="random weights only, on its maker's own code; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
         speed_range=(1.0, 1.0),
