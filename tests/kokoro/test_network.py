@@ -134,6 +134,28 @@ def test_windows_join_into_the_whole(network, inputs, whole, size):
     assert (joined - whole[0]).abs().max() < 1e-4
 
 
+def test_a_fixed_excitation_gives_what_a_streamed_one_does(network, inputs, whole):
+    part, adain = inputs.select(torch.arange(24, 36)), whole[1]
+    excite = network.generator.fixed_excitation(part.source, adain)
+    features, state = network.decode(part, adain), StreamState(last=True)
+    samples = run_to_end(network.generator.steps(features, excite, adain, state))
+    assert (samples - network.render(part, range(12), adain)).abs().max() < 1e-4
+
+
+def test_an_adapter_is_given_each_row_of_the_generators_input_once(network, inputs, whole):
+    energies = []
+
+    def adapt(features, energy):
+        assert len(features) == len(energy)
+        energies.append(energy)
+        return features.flip(1)
+
+    stream = RenderStream(network, inputs, range(20, 32), whole[1], adapt)
+    samples = torch.cat([run_to_end(stream.read(stop)) for stop in (22, 32)])
+    assert torch.equal(torch.cat(energies)[stream.margin_rows :][:24], inputs.energy[40:64])
+    assert decibels_apart(samples, whole[0].view(len(inputs), -1)[20:32]) > 3
+
+
 def test_no_row_of_a_window_is_computed_again_for_the_next(network, inputs, whole, monkeypatch):
     rows = []
     for conv in (network.decoder.encode.conv1, network.generator.first.blocks[2].convs1[0]):

@@ -5,6 +5,7 @@ second six times more. Each row is then one frame of a 20-point inverse STFT wit
 """
 
 import math
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any
 
@@ -108,18 +109,24 @@ class UpsampleStage(nn.Module):
         rows = self.up(x, activation, state=state).reshape(-1, x.shape[1] // 2)
         return state.trim(self, rows, self.rate // 2, self.rate // 2)
 
-    def steps(
-        self, x: Tensor, excitation: Tensor, adain: AdaINCache, state: StreamState
-    ) -> Steps[Tensor]:
+    def excite(self, spectra: Tensor, adain: AdaINCache, state: StreamState, *x: Tensor) -> Tensor:
+        """What the source's spectra add to the upsampled signal, plus that signal if given."""
+        with threads_for_product(len(spectra)):
+            excitation = self.source_conv(spectra)
+        excited: Tensor = self.source_block(excitation, adain, state, *x)
+        return excited
+
+    def steps(self, x: Tensor, adain: AdaINCache, state: StreamState) -> Steps[Tensor]:
         """The sum of the blocks. Each lags the one before, and so can add it to its own output."""
-        with threads_for_product(len(x)):
-            excitation = self.source_conv(state.delay(self, excitation, len(x)))
-        x = self.source_block(excitation, adain, state, x)
         total: list[Tensor] = []
         for block in self.blocks:
             yield []
             total = [block(x, adain, state, *total)]
         return total[0]
+
+
+Excite = Callable[[UpsampleStage, Tensor], Tensor]
+"""Adds the source to a stage's upsampled signal."""
 
 
 def _leaky_mean(total: Tensor, slope: float) -> Activation:
@@ -140,19 +147,36 @@ class ISTFTNet(nn.Module):
         self.second = UpsampleStage(128, SECOND_RATE, source_taps=1, source_block_taps=11)
         self.conv_post = Conv(128, 2 * BINS, 7)
 
+    def excitation(self, source: Tensor, adain: AdaINCache, state: StreamState) -> Excite:
+        """For one chunk of a stream, from its [mel frames, MEL_HOP] of the source."""
+        spectra = self._spectra(source, state)
+        return lambda stage, x: stage.excite(
+            state.delay(stage, spectra[stage], len(x)), adain, state, x
+        )
+
+    def fixed_excitation(self, source: Tensor, adain: AdaINCache) -> Excite:
+        """For a whole signal that is rendered many times. The source's blocks run only now."""
+        state = StreamState(last=True)
+        spectra = self._spectra(source, state)
+        outputs = {stage: stage.excite(each, adain, state) for stage, each in spectra.items()}
+        return lambda stage, x: x + outputs[stage]
+
+    def _spectra(self, source: Tensor, state: StreamState) -> dict[UpsampleStage, Tensor]:
+        spectra = source_stft(source, state)
+        return {self.first: _strided(spectra, state), self.second: spectra}
+
     def steps(
-        self, features: Tensor, source: Tensor, adain: AdaINCache, state: StreamState
+        self, features: Tensor, excite: Excite, adain: AdaINCache, state: StreamState
     ) -> Steps[Tensor]:
-        """A chunk of [mel frames, 512] and [mel frames, MEL_HOP] -> the samples it completes.
+        """A chunk of [mel frames, 512] -> the samples that it completes.
 
         It pauses between residual blocks, so that a cancel or a new listener need not wait for all.
         """
-        spectra = source_stft(source, state)
         x = self.first.upsample(features, Activation(slope=0.1), state)
-        x = yield from self.first.steps(x, _strided(spectra, state), adain, state)
+        x = yield from self.first.steps(excite(self.first, x), adain, state)
         # There is one more STFT frame than upsampled rows, so the model pads one by reflection.
         x = state.reflect(self, self.second.upsample(x, _leaky_mean(x, 0.1), state), 1, 0)
-        x = yield from self.second.steps(x, spectra, adain, state)
+        x = yield from self.second.steps(excite(self.second, x), adain, state)
         return _inverse_stft(self.conv_post(x, _leaky_mean(x, 0.01), state=state), state)
 
 

@@ -1,6 +1,6 @@
 """StyleTTS 2's text encoders, prosody predictor and decoder, and the network that they make up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -105,20 +105,28 @@ class RenderStream:
     """Renders a range of frames window by window, computing each row of each layer once.
 
     One job owns it. With the statistics in `adain` fixed, the windows join without a seam.
+    `adapt` takes each chunk of the decoder's features with its energy, and gives the generator's
+    input. Its first `margin_rows` rows come before `frames`.
     """
 
     def __init__(
-        self, network: Network, inputs: DecoderInput, frames: range, adain: AdaINCache
+        self,
+        network: Network,
+        inputs: DecoderInput,
+        frames: range,
+        adain: AdaINCache,
+        adapt: Callable[[Tensor, Tensor], Tensor] = lambda features, energy: features,
     ) -> None:
         def widened(margin: int) -> range:
             return range(max(frames.start - margin, 0), min(frames.stop + margin, len(inputs)))
 
-        self._network, self._inputs, self._adain = network, inputs, adain
+        self._network, self._inputs, self._adain, self._adapt = network, inputs, adain, adapt
         self._contours = network.decoder.contours(inputs.f0, inputs.energy)
         self._decoder_state, self._generator_state = StreamState(), StreamState()
         # What each part has yet to be given, and the frames that have yet to be read.
         self._undecoded = widened(GENERATOR_MARGIN + DECODER_REACH)
         self._generated = widened(GENERATOR_MARGIN)
+        self.margin_rows = 2 * (frames.start - self._generated.start)
         self._next_row = 2 * self._undecoded.start
         self._samples = inputs.source.new_zeros(0)
         self._first_sample = self._generated.start * FRAME_SAMPLES
@@ -147,11 +155,12 @@ class RenderStream:
         self.features = torch.cat([self.features, features[max(self._first_row - first, 0) :]])
         start = max(first, 2 * self._generated.start)
         stop = min(self._next_row, 2 * self._generated.stop)
-        features, source = features[start - first : stop - first], self._inputs.source[start:stop]
+        features = features[start - first : stop - first]
+        features = self._adapt(features, self._inputs.energy[start:stop])
         yield []
-        samples = yield from network.generator.steps(
-            features, source, self._adain, self._generator_state
-        )
+        generator, state = network.generator, self._generator_state
+        excite = generator.excitation(self._inputs.source[start:stop], self._adain, state)
+        samples = yield from generator.steps(features, excite, self._adain, state)
         self._samples = torch.cat([self._samples, samples])
 
 
