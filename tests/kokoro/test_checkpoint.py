@@ -1,16 +1,12 @@
 """Loading weights and stock voices from files that may be missing or damaged."""
 
 import os
-import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load, save
 
-from sonorant.engines.hub import fetch_file
 from sonorant.engines.kokoro import checkpoint
 from sonorant.engines.kokoro.stock import find_stock_style
 from sonorant.engines.kokoro.stock_names import STOCK_NAMES, stock_voices
@@ -18,87 +14,12 @@ from sonorant.engines.kokoro.voices import Style
 from sonorant.errors import ModelError, UnknownVoice
 
 
-@pytest.fixture(scope="module")
-def weights(options):
-    return checkpoint.open_weights(options)()
-
-
-@pytest.fixture
-def cache(weights, tmp_path, monkeypatch):
-    """An empty cache. Converting is slow, so here it gives a few of the real tensors at once."""
-    few = {name: each.clone() for name, each in weights.items() if "conv_post" in name}
-    monkeypatch.setattr(checkpoint, "_convert", lambda path: few)
-    monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
-    return tmp_path
-
-
-def zero_second_half(path):
-    size = path.stat().st_size
-    os.truncate(path, size // 2)
-    os.truncate(path, size)
-
-
-def test_half_zeroed_weights_are_converted_again(options, weights, tmp_path, monkeypatch, caplog):
-    sound = checkpoint._converted_path(fetch_file(options, "onnx/model.onnx"))
-    cached = Path(shutil.copy(sound, tmp_path))
-    zero_second_half(cached)
-    monkeypatch.setenv("SONORANT_CACHE_DIR", str(tmp_path))
-    loaded = checkpoint.open_weights(options)()
-    assert all(torch.equal(loaded[name], each) for name, each in weights.items())
-    assert f"{cached} is damaged" in caplog.text
-    cached.unlink()
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda path: path.write_bytes(b""),
-        lambda path: path.write_bytes(path.read_bytes()[:-1]),
-        lambda path: path.write_bytes(path.read_bytes()[:-1] + b"?"),
-        lambda path: path.write_bytes(path.read_bytes().replace(b"F32", b"I32")),
-        lambda path: path.write_bytes(save(load(path.read_bytes()))),
-    ],
-    ids=["empty", "cut", "one byte", "another type", "no checksum"],
-)
-def test_weights_are_converted_once_and_a_damaged_cache_heals(options, cache, damage):
-    checkpoint.open_weights(options)
-    (cached,) = cache.glob("*.safetensors")
-    sound, written = cached.read_bytes(), cached.stat().st_mtime_ns
-    checkpoint.open_weights(options)
-    assert cached.stat().st_mtime_ns == written
-    damage(cached)
-    cached.with_suffix(".tmp").write_text("left by a killed start")
-    checkpoint.open_weights(options)
-    assert cached.read_bytes() == sound
-    assert not cached.with_suffix(".tmp").exists()
-
-
-def test_a_damaged_cache_that_cannot_be_replaced_is_not_used(options, weights, cache, caplog):
-    checkpoint.open_weights(options)
-    (cached,) = cache.glob("*.safetensors")
-    zero_second_half(cached)
-    cached.with_suffix(".tmp").mkdir()  # Nothing can be written there.
-    opened = checkpoint.open_weights(options)()
-    assert all(torch.equal(each, weights[name]) for name, each in opened.items())
-    assert "could not be kept" in caplog.text
-
-
-def test_remapping_keeps_the_weights(options):
-    weights = checkpoint.open_weights(options)
-    network = checkpoint.assemble(weights())
-    weight = network.generator.conv_post.weight
-    before = weight.data
-    checkpoint.remap_weights(network, weights)
-    assert torch.equal(weight, before)
-    assert weight.data_ptr() != before.data_ptr()
-
-
 @pytest.mark.parametrize("content", [b"", b"not a model at all"])
 def test_a_wrong_file_is_named(options, tmp_path, content):
     (tmp_path / "onnx").mkdir()
     (tmp_path / "onnx/model.onnx").write_bytes(content)
     with pytest.raises(ModelError, match=r"model\.onnx is cut short, damaged or not Kokoro"):
-        checkpoint.open_weights(replace(options, source=tmp_path))
+        checkpoint.load_network(replace(options, source=tmp_path))
     with pytest.raises(ModelError, match=r"has no tokenizer\.json"):
         checkpoint.load_vocabulary(replace(options, source=tmp_path))
 

@@ -18,7 +18,7 @@ from sonorant.engines.kernels import load_kernels
 from sonorant.engines.kokoro import streaming
 from sonorant.engines.kokoro.analysis import decibels, mel_power
 from sonorant.engines.kokoro.arithmetic import tune
-from sonorant.engines.kokoro.checkpoint import assemble, open_weights
+from sonorant.engines.kokoro.checkpoint import load_network
 from sonorant.engines.kokoro.network import generator
 from sonorant.engines.kokoro.network.generator import source_stft
 from sonorant.engines.kokoro.network.layers import AdaINCache
@@ -34,10 +34,6 @@ from tests.support.driving import Driven, prepared
 
 PHONEMES = "ðə kwˈɪk bɹˈWn fˈɑks ʤˈʌmps."
 CPU = torch.device("cpu")
-
-
-def load_network(options):
-    return assemble(open_weights(options)())
 
 
 @pytest.fixture(scope="module")

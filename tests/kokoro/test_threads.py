@@ -13,7 +13,7 @@ import torch
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Prepare, Reference, Refine, Result, Speak
 from sonorant.engines.kokoro.arithmetic import tune
-from sonorant.engines.kokoro.checkpoint import assemble, open_weights
+from sonorant.engines.kokoro.checkpoint import load_network
 from sonorant.engines.kokoro.engine import Kokoro, load
 from sonorant.engines.kokoro.matching import adaptation, rhythm
 from sonorant.engines.nn.fft_conv import weight_spectra
@@ -92,7 +92,7 @@ def test_packed_spectra_do_not_depend_on_the_threads_that_load_them(pipeline):
 
 @pytest.mark.parametrize("precision", ["int16", "fp32", "bf16"])
 def test_each_precision_gives_one_result(pipeline, options, voice, precision):
-    network = assemble(open_weights(options)())
+    network = load_network(options)
     tune(network, network.device, replace(options, precision=precision))
     engine, job = Kokoro(replace(pipeline, network=network), options), (Speak(voice, 1), "Go on.")
     assert together(engine, [job], (2, 3)) == [alone(engine, job)]

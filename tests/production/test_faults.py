@@ -119,11 +119,12 @@ def test_the_default_model_starts_offline_after_a_killed_conversion(hub, tmp_pat
     for name in ("onnx/model.onnx", "tokenizer.json"):
         fetch_file(LoadOptions(kokoro.source, kokoro.revision, "cpu"), name)
     cache = tmp_path / "cache"
-    (cache / "tmpkilled").mkdir(parents=True)
-    (cache / "tmpkilled/kokoro.safetensors").write_bytes(os.urandom(1000))
+    cache.mkdir()
+    (cache / "kokoro.tmp").write_bytes(os.urandom(1000))
     arguments = ["-m", "sonorant", "serve"]
     with running(arguments, tmp_path, SONORANT_CACHE_DIR=cache, **hub.variables) as server:
         assert len(server.http.post("/v1/tts", json={"text": "Hi."}).content) > 10_000
     assert hub.asked == []
-    (converted,) = cache.glob("kokoro-*.safetensors")
-    converted.unlink()
+    assert not list(cache.glob("*.tmp"))
+    for entry in cache.glob("kokoro-*.pt"):
+        entry.unlink()

@@ -9,7 +9,8 @@ import re
 import torch
 
 from sonorant.engines.interface import Precision
-from sonorant.engines.kernels import Kernels, KernelsUnavailable, load_kernels
+from sonorant.engines.kernel_variants import KernelsUnavailable
+from sonorant.engines.kernels import Kernels, load_kernels
 from sonorant.engines.selftest import device_fault, kernels_fault
 from sonorant.errors import ModelError
 

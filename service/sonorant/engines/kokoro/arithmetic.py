@@ -1,17 +1,22 @@
 """Fitting Kokoro's network to the fastest arithmetic that this machine has."""
 
+from functools import partial
+from pathlib import Path
+from typing import Any
+
 import torch
 from torch import nn
 
 from sonorant.engines.devices import pick_dtype, pick_kernels
 from sonorant.engines.interface import LoadOptions, Precision
 from sonorant.engines.kernels import Kernels
+from sonorant.engines.kokoro.checkpoint import weight_sources
 from sonorant.engines.kokoro.network.generator import SnakeBlock
 from sonorant.engines.kokoro.network.layers import BiLstm
 from sonorant.engines.kokoro.network.model import Network
 from sonorant.engines.nn.fft_conv import FftConv
 from sonorant.engines.nn.fused_conv import Conv
-from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm
+from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm, use_cached_kernels
 from sonorant.engines.stepping import Steps
 
 # The fastest FFT size for each (taps, channels) of the generator, by `benchmarks.convolutions` on
@@ -36,7 +41,8 @@ def tune(network: Network, device: torch.device, options: LoadOptions) -> Precis
     precision: Precision = "bf16" if use_bf16 else "fp32"
     if kernels is not None:
         precision = "int8" if kernels.has_int8 and wanted != "int16" else "int16"
-        _use_kernels(network, kernels, 8 if precision == "int8" else 16)
+        builders = _kernel_builders(network, kernels, 8 if precision == "int8" else 16)
+        use_cached_kernels(network, "kokoro", [*weight_sources(options), Path(__file__)], builders)
     elif use_bf16:
         _use_bf16(network)
     elif device.type == "cpu":
@@ -76,18 +82,24 @@ def _snake_convs(network: Network) -> set[Conv]:
     return {conv for block in blocks for conv in block.modules() if isinstance(conv, Conv)}
 
 
-def _use_kernels(network: Network, kernels: Kernels, generator_bits: Bits) -> None:
+def _kernel_builders(
+    network: Network, kernels: Kernels, generator_bits: Bits
+) -> dict[nn.Module, partial[Any]]:
     # 8-bit rounding is inaudible in the Snake blocks. In the decoder it doubles the spectral error
     # and saves little, so that keeps 16.
     snake_convs = _snake_convs(network)
+    builders: dict[nn.Module, partial[Any]] = {}
     for module in network.modules():
         if isinstance(module, Conv):
             weight, bias, is_snake = module.weight, module.bias, module in snake_convs
             bits = generator_bits if is_snake else 16
             size = NATIVE_FFT_SIZES[weight.shape[1], weight.shape[2]] if is_snake else 0
-            module.kernel = IntegerConv(kernels, weight, bias, bits, module.dilation, size)
+            builders[module] = partial(
+                IntegerConv, kernels, weight, bias, bits, module.dilation, size
+            )
         elif isinstance(module, BiLstm):
-            module.kernel = IntegerLstm(kernels, module.lstm)
+            builders[module] = partial(IntegerLstm, kernels, module.lstm)
+    return builders
 
 
 def _use_bf16(network: Network) -> None:

@@ -1,37 +1,26 @@
-"""Loading the network: the published ONNX file is converted once, and cached as safetensors.
+"""Loading the network: the published ONNX file is converted once, and kept in the cache.
 
 The exporter kept the names of biases and norms but not of most weights, so those are found through
 the nodes that use them.
 """
 
-import hashlib
 import json
-import logging
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from filelock import FileLock
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from sonorant.engines.hub import cache_folder, fetch_file
+from sonorant.engines.cache import cached
+from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.network.model import Network
 from sonorant.engines.weights import reading
 
-LAYOUT = 1
-"""Raise this when `read_onnx` or the network's tensor names change."""
 ALBERT_LAYER = "encoder.albert_layer_groups.0.albert_layers.0"
 DECODER = "decoder.decoder"
 
 NamedTensors = Iterator[tuple[str, Tensor]]
-
-logger = logging.getLogger(__name__)
 
 
 def load_vocabulary(options: LoadOptions) -> dict[str, int]:
@@ -40,75 +29,24 @@ def load_vocabulary(options: LoadOptions) -> dict[str, int]:
         return dict(json.loads(path.read_bytes())["model"]["vocab"])
 
 
-def open_weights(options: LoadOptions) -> Callable[[], dict[str, Tensor]]:
-    """Check the cache, and rebuild it if need be. Each call of the result maps it afresh."""
-    published = fetch_file(options, "onnx/model.onnx")
-    converted = _converted_path(published)
-    if not _is_sound(converted):
-        weights = _convert(published)
-        try:
-            _save(weights, converted)
-        except (OSError, SafetensorError) as error:
-            folder = converted.parent
-            logger.warning("The converted weights could not be kept in %s: %s", folder, error)
-            return lambda: weights
-    return partial(load_file, converted)
+def load_network(options: LoadOptions) -> Network:
+    """In fp32. The weights are mapped, so one that is never read takes no memory."""
+    published, _ = sources = weight_sources(options)
+    return _assemble(cached("kokoro", sources, lambda: _convert(published)))
 
 
-def remap_weights(network: Network, weights: Callable[[], dict[str, Tensor]]) -> None:
-    """Map the cache afresh, so that weights which were read only to be packed are not resident."""
-    with suppress(OSError):  # The cache has been deleted meanwhile.
-        for old, new in zip(network.parameters(), assemble(weights()).parameters(), strict=True):
-            old.data = new.data
-
-
-def _is_sound(converted: Path) -> bool:
-    try:
-        with safe_open(converted, "pt") as file:
-            expected = (file.metadata() or {}).get("checksum")
-        if _checksum(load_file(converted)) == expected:
-            return True
-    except (FileNotFoundError, NotADirectoryError):
-        logger.info("Converting Kokoro's weights; this happens once")
-        return False
-    except (OSError, SafetensorError, RuntimeError):
-        pass
-    logger.warning("%s is damaged, so Kokoro's weights are converted again", converted)
-    return False
-
-
-def _checksum(weights: dict[str, Tensor]) -> str:
-    """A CRC, because every start reads all 325 MB, and SHA-256 takes several times as long."""
-    crc = 0
-    for name, tensor in sorted(weights.items()):
-        crc = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), crc)
-        crc = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, crc)
-    return f"{crc:08x}"
-
-
-def _converted_path(published: Path) -> Path:
-    status = published.stat()
-    identity = f"{published.resolve()} {status.st_size} {status.st_mtime_ns} {LAYOUT}"
-    digest = hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()
-    return cache_folder() / f"kokoro-{digest[:16]}.safetensors"
+def weight_sources(options: LoadOptions) -> list[Path]:
+    """The files that decide the weights: the published one, and this."""
+    return [fetch_file(options, "onnx/model.onnx"), Path(__file__)]
 
 
 def _convert(published: Path) -> dict[str, Tensor]:
     with reading(published, "Kokoro v1.0's fp32 ONNX file"):
-        assemble(weights := read_onnx(published))
+        _assemble(weights := read_onnx(published))
     return weights
 
 
-def _save(weights: dict[str, Tensor], path: Path) -> None:
-    # The name is fixed, so that the next start overwrites what a killed one left.
-    unfinished = path.with_suffix(".tmp")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        unfinished.write_bytes(save(weights, {"checksum": _checksum(weights)}))
-        unfinished.replace(path)
-
-
-def assemble(weights: dict[str, Tensor]) -> Network:
+def _assemble(weights: dict[str, Tensor]) -> Network:
     with torch.device("meta"):
         network = Network()
     network.load_state_dict(weights, assign=True)

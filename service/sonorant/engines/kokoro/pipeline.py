@@ -7,12 +7,7 @@ from dataclasses import dataclass
 from sonorant.engines.devices import pick_device
 from sonorant.engines.interface import Event, LoadOptions
 from sonorant.engines.kokoro.arithmetic import tune
-from sonorant.engines.kokoro.checkpoint import (
-    assemble,
-    load_vocabulary,
-    open_weights,
-    remap_weights,
-)
+from sonorant.engines.kokoro.checkpoint import load_network, load_vocabulary
 from sonorant.engines.kokoro.direction import EMPHASIS_STRETCH, with_stress_marks
 from sonorant.engines.kokoro.g2p import Phonemiser
 from sonorant.engines.kokoro.network.model import MAX_PHONEMES, Network
@@ -69,11 +64,8 @@ class Pipeline:
     @classmethod
     def load(cls, options: LoadOptions) -> "Pipeline":
         device = pick_device(options.device)
-        weights = open_weights(options)
-        network = assemble(weights())
+        network = load_network(options)
         precision = tune(network, device, options)
-        if device.type == "cpu" and precision != "bf16":
-            remap_weights(network, weights)
         logger.info("Kokoro runs on %s in %s", device, precision)
         phonemiser = Phonemiser()
         phonemiser.warm_up()

@@ -1,17 +1,23 @@
 """Convolutions and LSTMs on the native kernels: quantising and packing their weights."""
 
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from sonorant.engines.cache import cached
+from sonorant.engines.kernel_variants import LIBRARIES
 from sonorant.engines.kernels import ActivationParams, Kernels, PackedConv
 from sonorant.engines.nn.fft_conv import weight_planes, weight_spectra
 from sonorant.engines.nn.fused_conv import Activation, Signal, with_residuals
 
 Bits = Literal[8, 16]
+Packed = dict[str, Any]
+"""The fields of a `PackedConv`."""
 
 INPUT_LEVELS = {8: 254, 16: 4095}
 WEIGHT_LEVELS = {8: 127, 16: 32767}
@@ -20,10 +26,38 @@ SPECTRUM_LEVELS = {8: 126, 16: 4095}
 SUM_LIMIT = 2**31 - 1
 
 
+def use_cached_kernels(
+    model: nn.Module, name: str, sources: Iterable[Path], builders: Mapping[nn.Module, partial[Any]]
+) -> None:
+    """Set each layer's `kernel` from its builder, with the packed weights kept in the cache.
+
+    A builder makes an `IntegerConv`, or anything else that has `packed` and takes it back.
+    `sources` are the files that decide the weights' values: a checkpoint, and the code that reads
+    it. The key adds every builder's arguments, the packing code and the build of the kernels.
+    """
+
+    def described(value: object) -> object:
+        if isinstance(value, Kernels):
+            return value.variant
+        return value.shape if isinstance(value, Tensor) else value
+
+    code = [*sorted(Path(__file__).parent.glob("*.py")), LIBRARIES / "manifest.json"]
+    builds = {path: builders[layer] for path, layer in model.named_modules() if layer in builders}
+    choices = {path: [b.func, *map(described, b.args), b.keywords] for path, b in builds.items()}
+    packed = cached(
+        f"{name}-packed",
+        [*sources, *code, torch.__version__, choices],
+        lambda: {path: build().packed for path, build in builds.items()},
+    )
+    for path, build in builds.items():
+        model.get_submodule(path).kernel = build(packed=packed[path])
+
+
 class IntegerConv:
     """A `Kernel`: activation, convolution and residual in one call.
 
     `weight` is [outputs, taps, inputs]. With an `fft_size` it runs in the frequency domain.
+    Given `packed` from another like it, it reads the weight only for gradients.
     """
 
     def __init__(
@@ -34,10 +68,12 @@ class IntegerConv:
         bits: Bits,
         dilation: int = 1,
         fft_size: int = 0,
+        packed: Packed | None = None,
     ) -> None:
         self.kernels = kernels
         self._weight = weight
-        self._conv = _pack(kernels, weight, bias, bits, dilation, fft_size)
+        self.packed = packed or _pack(kernels, weight, bias, bits, dilation, fft_size)
+        self._conv = PackedConv(**self.packed)
         self._outputs, taps, inputs = weight.shape
         self.reach = (taps - 1) * dilation
         self._identity = torch.ones(inputs), torch.zeros(inputs)
@@ -92,20 +128,27 @@ class _Differentiable(torch.autograd.Function):
 class IntegerLstm:
     """A bidirectional LSTM in 16 bits. All of its inputs are projected before the recurrence."""
 
-    def __init__(self, kernels: Kernels, lstm: nn.LSTM) -> None:
-        def both(name: str) -> list[Tensor]:
-            return [lstm.get_parameter(f"{name}_{suffix}") for suffix in ("l0", "l0_reverse")]
-
+    def __init__(self, kernels: Kernels, lstm: nn.LSTM, packed: list[Packed] | None = None) -> None:
         self._kernels = kernels
-        bias = torch.cat(both("bias_ih")) + torch.cat(both("bias_hh"))
-        self._project = IntegerConv(kernels, torch.cat(both("weight_ih"))[:, None], bias, 16)
-        self._forward, self._backward = (
-            _pack(kernels, weight[:, None], None, 16) for weight in both("weight_hh")
-        )
+        self.packed = project, forward, backward = packed or _pack_lstm(kernels, lstm)
+        shape = torch.empty(8 * lstm.hidden_size, 1, lstm.input_size, device="meta")
+        self._project = IntegerConv(kernels, shape, None, 16, packed=project)
+        self._forward, self._backward = PackedConv(**forward), PackedConv(**backward)
 
     def __call__(self, x: Tensor) -> Tensor:
         gates = self._project(Signal(x), None, 0, [], len(x))
         return self._kernels.bilstm(self._forward, self._backward, gates.contiguous())
+
+
+def _pack_lstm(kernels: Kernels, lstm: nn.LSTM) -> list[Packed]:
+    """The projection of the inputs, then each direction's recurrent weights."""
+
+    def both(name: str) -> list[Tensor]:
+        return [lstm.get_parameter(f"{name}_{suffix}") for suffix in ("l0", "l0_reverse")]
+
+    bias = torch.cat(both("bias_ih")) + torch.cat(both("bias_hh"))
+    project = _pack(kernels, torch.cat(both("weight_ih"))[:, None], bias, 16)
+    return [project, *(_pack(kernels, weight[:, None], None, 16) for weight in both("weight_hh"))]
 
 
 def _pack(
@@ -115,7 +158,7 @@ def _pack(
     bits: Bits,
     dilation: int = 1,
     fft_size: int = 0,
-) -> PackedConv:
+) -> Packed:
     """Outputs are padded to whole panels, and inputs to whole 32-bit words."""
     outputs, taps, inputs = weight.shape
     in_word, panel = 32 // bits, kernels.conv_panel
@@ -127,19 +170,19 @@ def _pack(
     else:
         levels, scales, sums = _quantise(weight, bits)
     packed = levels.reshape(len(levels) // panel, panel, -1, in_word).transpose(1, 2).contiguous()
-    return PackedConv(
-        weights=packed.view(torch.int32),
-        scales=scales,
-        bias=torch.zeros(len(weight)) if bias is None else pad(bias, (0, len(weight) - outputs)),
-        sums=sums,
-        inputs=inputs,
-        outputs=len(weight),
-        taps=taps,
-        dilation=dilation,
-        bits=bits,
-        input_levels=(SPECTRUM_LEVELS if fft_size else INPUT_LEVELS)[bits],
-        fft_size=fft_size,
-    )
+    return {
+        "weights": packed.view(torch.int32),
+        "scales": scales,
+        "bias": torch.zeros(len(weight)) if bias is None else pad(bias, (0, len(weight) - outputs)),
+        "sums": sums,
+        "inputs": inputs,
+        "outputs": len(weight),
+        "taps": taps,
+        "dilation": dilation,
+        "bits": bits,
+        "input_levels": (SPECTRUM_LEVELS if fft_size else INPUT_LEVELS)[bits],
+        "fft_size": fft_size,
+    }
 
 
 def _quantise(weight: Tensor, bits: Bits) -> tuple[Tensor, Tensor, Tensor]:

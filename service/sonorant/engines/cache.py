@@ -1,0 +1,109 @@
+"""Keeping tensors that are slow to make in the cache folder, from where processes share them.
+
+An entry is the file NAME-KEY-CHECKSUM.pt. It is mapped, so only the parts in use take memory.
+"""
+
+import hashlib
+import logging
+import os
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from sonorant.engines.hub import cache_folder
+from sonorant.errors import first_line
+
+T = TypeVar("T")
+
+KEPT_ENTRIES, KEPT_DAYS = 8, 30
+"""For each name. There are several so that installations which share the folder keep their own."""
+SMALL_FILE = 2**20
+LOCK_WAIT_SECONDS = 30
+
+logger = logging.getLogger(__name__)
+
+
+def cached(name: str, sources: Iterable[object], make: Callable[[], T]) -> T:
+    """What `make` gives: tensors, numbers and strings, in any lists and dictionaries.
+
+    `sources` is all that the result depends on: the paths of data and of code, and other values.
+    A cache that is damaged, full or read-only costs only time.
+    """
+    key = hashlib.sha256(ascii([*map(_identity, sources)]).encode()).hexdigest()[:16]
+    stem = cache_folder() / f"{name}-{key}"
+    value: T | None = _load(stem)
+    if value is None:
+        logger.info("Preparing %s for the cache; this happens once", name)
+        made = make()
+        try:
+            value = _save(made, stem, name)
+        except (OSError, RuntimeError) as error:  # torch reports a full disk as the latter.
+            logger.warning("%s could not be kept in %s: %s", name, stem.parent, first_line(error))
+        value = made if value is None else value
+    _remove_stale(stem.parent, name)
+    return value
+
+
+def _identity(source: object) -> object:
+    """A small file counts by its content, so that every copy of the same code has the same key."""
+    if not isinstance(source, Path):
+        return source
+    if (status := source.stat()).st_size < SMALL_FILE:
+        return hashlib.sha256(source.read_bytes()).hexdigest()
+    if (path := source.resolve()).parent.name == "blobs":
+        return path.name  # The hub's cache names a file by its hash.
+    return str(path), status.st_size, int(status.st_mtime)  # An image's layers keep only seconds.
+
+
+def _load(stem: Path) -> Any:
+    with suppress(OSError, RuntimeError):
+        for path in stem.parent.glob(f"{stem.name}-*.pt"):
+            if path == _entry(stem, path):
+                with suppress(OSError):
+                    os.utime(path)  # It was last used now.
+                return torch.load(path, mmap=True, weights_only=True)
+            logger.warning("%s is damaged, so it is made again", path)
+            path.unlink()
+    return None
+
+
+def _save(value: object, stem: Path, name: str) -> Any:
+    """The entry, mapped. It is another process's if that was quicker."""
+    from filelock import FileLock  # It is slow to import, and most starts write nothing.
+
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    # The name is fixed, so that the next start overwrites what a killed one left.
+    unfinished = stem.with_name(f"{name}.tmp")
+    with FileLock(stem.with_name(f"{name}.lock"), LOCK_WAIT_SECONDS):
+        if (found := _load(stem)) is not None:
+            return found
+        try:
+            torch.save(value, unfinished)
+            unfinished.replace(_entry(stem, unfinished))
+        finally:
+            unfinished.unlink(missing_ok=True)
+    return _load(stem)
+
+
+def _entry(stem: Path, file: Path) -> Path:
+    """The name for that content. Every start checks 500 MB, so most of it is only added up."""
+    data = np.memmap(file, mode="r") if file.stat().st_size else np.zeros(0, np.uint8)
+    pages, rest = np.split(data, [len(data) // 4096 * 4096])
+    sums = pages.view(np.uint64).reshape(-1, 512).sum(1)
+    return stem.with_name(f"{stem.name}-{zlib.crc32(rest.data, zlib.crc32(sums.data)):08x}.pt")
+
+
+def _remove_stale(folder: Path, name: str) -> None:
+    """A process that has one of these mapped keeps it until it ends."""
+    with suppress(OSError):
+        entries = folder.glob(f"{name}-{'[0-9a-f]' * 16}[-.]*")
+        by_use = sorted(((path.stat().st_mtime, path) for path in entries), reverse=True)
+        for index, (used, path) in enumerate(by_use):
+            if index >= KEPT_ENTRIES or time.time() - used > KEPT_DAYS * 86_400:
+                path.unlink()
