@@ -34,8 +34,8 @@ def voice(engine):
     return prepared(engine, Reference(CLIP, ()))
 
 
-def packages_stream(folder, text, seed):
-    tts = sopro.SoproTTS.from_pretrained(folder, "cpu")
+def packages_stream(folder, text, seed, quantization=None):
+    tts = sopro.SoproTTS.from_pretrained(folder, "cpu", quantization=quantization)
     torch.manual_seed(VOICE_SEED)
     reference = tts.prepare_reference(ref_audio=torch.from_numpy(CLIP.samples), stream=True)
     torch.manual_seed(seed)
@@ -47,6 +47,13 @@ def packages_stream(folder, text, seed):
 def test_a_seed_gives_the_samples_of_the_packages_stream(folder, engine, voice):
     ours = audio_in(run(engine, Speak(voice, 5), TEXT))
     np.testing.assert_array_equal(ours, packages_stream(folder, TEXT, 5))
+
+
+def test_quantised_it_gives_the_samples_of_the_quantised_package(folder, voice):
+    engine = load(folder, quantize="int8")
+    assert engine.tts.model.ar_prior.token_head.weight.dtype == torch.int8
+    ours = audio_in(run(engine, Speak(voice, 5), TEXT))
+    np.testing.assert_array_equal(ours, packages_stream(folder, TEXT, 5, "int8"))
 
 
 def test_two_turns_differ_only_in_the_fade_between_them(folder, engine, voice):

@@ -50,9 +50,11 @@ class SoproEngine(CloningEngine):
     def __init__(self, options: LoadOptions) -> None:
         device = pick_device(options.device)
         (folder,) = {fetch_file(options, name).parent for name in ARTIFACT_FILES}
+        # The package has 8-bit products only for the CPU.
+        quantization = "int8" if options.quantize == "int8" and device.type == "cpu" else None
         # The package builds its networks on the CPU with random weights, then replaces those.
         with reading(folder, "a checkpoint of Sopro V2"), Rng(None, torch.device("cpu")):
-            self.tts = SoproTTS.from_pretrained(folder, device)
+            self.tts = SoproTTS.from_pretrained(folder, device, quantization=quantization)
         self.sample_rate: int = self.tts.sample_rate
         self.limit_caches(DEFAULT_BYTES)
 
