@@ -1,4 +1,4 @@
-"""What Kokoro-FastAPI's clients send: its fields on OpenAI's route, and `/dev/captioned_speech`."""
+"""What Kokoro-FastAPI's clients send: its fields on OpenAI's route, and its own routes."""
 
 import json
 from base64 import b64decode
@@ -7,7 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.fakes import FAKE_MODEL
+from sonorant.engines.catalogue import find_model
+from sonorant.engines.interface import NamedVoice
+from sonorant.voices.store import Recording
+from tests.support.fakes import (
+    FAKE_MODEL,
+    STOCK_VOICE,
+    FakeSynthesizer,
+    fake_synthesizer,
+    reference_wav,
+)
 from tests.support.serving import calling
 
 TEXT = "Pay $3.50 now, please."
@@ -53,10 +62,122 @@ def test_the_volume_multiplier(http, factor):
 
 
 @pytest.mark.parametrize(
-    ("fields", "status"), [({"lang_code": "q"}, 400), ({"volume_multiplier": -1}, 422)]
+    ("fields", "status"),
+    [
+        ({"lang_code": "q"}, 400),
+        ({"volume_multiplier": -1}, 422),
+        ({"voice_aliases": {"ben": "nobody"}}, 404),
+        ({"voice_aliases": {"ben": "ada][pause:1s"}}, 422),
+        ({"voice_aliases": {"ben": {"voice": "ada", "rate": 5}}}, 422),
+    ],
 )
 def test_bad_fields_are_refused(http, fields, status):
     assert speech(http, **fields).status_code == captions(http, **fields).status_code == status
+
+
+ALIASES = {"Narrator": "ada(2)+ben", "fast": {"voice": "cleo", "rate": 2}, "ben": {"voice": "ada"}}
+
+
+@pytest.mark.parametrize(
+    ("voice", "text", "meant"),
+    [
+        ("NARRATOR", "One.", "[voice:ada(2)+ben]One."),
+        ("ben", "One.", "[voice:ada]One."),
+        ("fast", "One. [rate:0.75]Two.", "[voice:cleo][rate:2]One. [rate:1.5]Two."),
+        ("ada", "[Voice: Fast ]One. [voice:cleo]Two.", "[voice:cleo][rate:2]One. [rate:1]Two."),
+        ("fast", "[voice:ada]One. [voice:]Two.", "[voice:ada]One. [voice:cleo][rate:2]Two."),
+        (
+            "fast",
+            "<speak><voice name='ben'>One.</voice> <prosody rate='75%'>Two.</prosody></speak>",
+            "[voice:ada]One. [voice:cleo][rate:1.5]Two.",
+        ),
+        ("ada", '<voice name="fast">One.</voice> Two.', "[voice:cleo][rate:2]One. [voice:ada]Two."),
+    ],
+)
+def test_an_alias_is_its_voice_at_its_rate(http, voice, text, meant):
+    fields = {"voice": voice, "input": text, "voice_aliases": ALIASES, "ssml": "<" in text}
+    expected = speech(http, input=meant).raise_for_status().content
+    assert speech(http, **fields).content == expected
+    assert b64decode(captions(http, **fields, stream=False).json()["audio"]) == expected
+
+
+def dialogue(http, **fields):
+    return http.post("/dev/dialogue", json={"response_format": "pcm"} | fields)
+
+
+@pytest.mark.parametrize(
+    ("turns", "voice", "pause"), [("turns", "voice", 0), ("inputs", "voice_id", 0.5)]
+)
+def test_a_dialogue_is_its_turns_with_pauses_between(http, turns, voice, pause):
+    lines = {"ada": "Hello there.", "narrator": "Good morning.", "fast": "And you?"}
+    fields = {turns: [{voice: name, "text": text} for name, text in lines.items()]}
+    reply = dialogue(http, **fields, pause_between_turns=pause, voice_aliases=ALIASES)
+    apart = [
+        speech(http, voice=name, input=text, voice_aliases=ALIASES, response_format="pcm").content
+        for name, text in lines.items()
+    ]
+    assert reply.content.startswith(apart[0])
+    assert reply.content.endswith(apart[-1])
+    seconds = (len(reply.content) - sum(map(len, apart))) / 48_000
+    assert seconds == pytest.approx(2 * pause, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "cause"),
+    [
+        ({"turns": []}, 422, "turns"),
+        ({"turns": [{"voice": "ada", "text": " "}]}, 422, "turns.0.text"),
+        ({"turns": [{"voice": "ada]", "text": "Hi."}]}, 422, "turns.0.voice"),
+        ({"turns": [{"voice": "nobody", "text": "Hi."}]}, 404, "nobody"),
+        ({"turns": [{"voice": "ada", "text": "Hi."}], "pause_between_turns": 11}, 422, "pause"),
+    ],
+)
+def test_a_bad_dialogue_is_explained(http, fields, status, cause):
+    reply = dialogue(http, **fields)
+    assert (reply.status_code, cause in reply.json()["detail"]) == (status, True)
+
+
+def listed(http):
+    return http.get("/v1/audio/voices", params={"legacy": "true"})
+
+
+def test_a_client_with_no_key_detects_the_server_and_lists_names_during_warm_up(tmp_path):
+    with FakeSynthesizer(tmp_path) as synthesizer, calling(synthesizer, api_key="key") as http:
+        assert http.get("/v1/test").json() == {"status": "ok"}
+        assert listed(http).json() == {"voices": ["ada", "ben", "cleo", STOCK_VOICE]}
+
+
+def test_voices_of_a_language_that_is_not_served_are_not_listed(tmp_path):
+    stock = [NamedVoice("jf_alpha", "A woman", "ja"), NamedVoice("zf_xiaoni", "A woman", "zh")]
+    without_japanese = replace(
+        find_model("kokoro"), language_extras={"ja": "missing"}, stock_voices=lambda: stock
+    )
+    for model, shown, hidden in [
+        (without_japanese, {"oriole", "zf_xiaoni"}, {"egret", "jf_alpha"}),
+        (find_model("sopro"), {"wren", "rook", "pipit", "tanager"}, {"oriole", "avocet", "myna"}),
+    ]:
+        with FakeSynthesizer(tmp_path, model=model) as synthesizer, calling(synthesizer) as http:
+            assert set(listed(http).json()["voices"]) & (shown | hidden) == shown
+
+
+def test_a_damaged_voice_is_a_warning_and_not_a_choice(tmp_path):
+    with fake_synthesizer(tmp_path) as synthesizer, calling(synthesizer) as http:
+        synthesizer.voices.add("ben", [Recording(reference_wav(), "Hi.")], shadow=True)
+        (tmp_path / "ben/voice.json").write_text("{")
+        reply = listed(http)
+    assert reply.json() == {"voices": ["ada", "cleo", STOCK_VOICE]}
+    assert "voice.json" in reply.headers["X-Warning"]
+
+
+def test_a_browser_extension_may_call_once_its_origin_is_named(http, synthesizer):
+    origin = "chrome-extension://abcdefgh"
+    with calling(synthesizer, cors_origins=origin) as allowing:
+        refused, allowed = (
+            each.post("/v1/audio/speech", json=BODY, headers={"Origin": origin})
+            for each in (http, allowing)
+        )
+    assert (refused.status_code, allowed.status_code) == (403, 200)
+    assert f"{origin} may not call: add it to SONORANT_CORS_ORIGINS" in refused.text
 
 
 def test_captions_stream_as_lines_of_json(http):

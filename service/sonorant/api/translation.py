@@ -1,4 +1,4 @@
-"""Pure translations between the wire schema and the service's types."""
+"""Translations between the wire schema and the service's types."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -13,6 +13,8 @@ from sonorant.synthesis import recogniser
 from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.synthesis.stream import SpeechStream
+from sonorant.synthesis.synthesizer import Synthesizer
+from sonorant.text.languages import closest_language
 from sonorant.text.segment import Pronunciation, Word
 from sonorant.voices.store import Recording, StoredVoice
 from sonorant_client.schema import (
@@ -123,19 +125,27 @@ def _read_word(word: Word, pronunciation: Pronunciation | None) -> ReadWord:
     return read
 
 
-def listed_voices(
-    built_in: Sequence[NamedVoice], stored: Sequence[StoredVoice], stock: Sequence[NamedVoice] = ()
-) -> list[ListedVoice]:
-    """In that order. A stored voice takes the place of another with its name, as in a request."""
-    by_id = {voice.name: _listed(voice, "built-in") for voice in built_in}
+def listed_voices(service: Synthesizer, stored: Sequence[StoredVoice]) -> list[ListedVoice]:
+    """The built-in, stored and stock voices that can speak, in that order.
+
+    A stored voice takes the place of another with its name, as in a request.
+    """
+    by_id = {voice.name: _listed(voice, "built-in") for voice in service.voices.built_in()}
     for each in stored:
-        name, about = each.details.title or each.id, each.problem or each.details.description
-        by_id[each.id] = ListedVoice(
-            id=each.id, name=name, kind="stored", description=about or None
-        )
-    for voice in stock:
+        name, about = each.details.title or each.id, each.details.description or None
+        by_id[each.id] = ListedVoice(id=each.id, name=name, kind="stored", description=about)
+    for voice in service.voices.stock():
         by_id.setdefault(voice.name, _listed(voice, "stock"))
-    return list(by_id.values())
+    damaged, spoken = {each.id for each in stored if each.problem}, spoken_languages(service)
+    return [
+        voice
+        for voice in by_id.values()
+        if voice.id not in damaged and closest_language(voice.language or spoken[0], spoken)
+    ]
+
+
+def spoken_languages(service: Synthesizer) -> list[str]:
+    return list(dict.fromkeys(tag for each in service.models for tag in each.installed_languages))
 
 
 def _listed(voice: NamedVoice, kind: Literal["built-in", "stock"]) -> ListedVoice:

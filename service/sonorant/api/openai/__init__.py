@@ -1,8 +1,7 @@
 """OpenAI's audio routes, and what Xinference, Kokoro-FastAPI and Open WebUI add to them."""
 
 from sonorant.api.http.routing import Route
-from sonorant.api.openai import discovery, realtime, voices
-from sonorant.api.openai.captions import captioned_speech
+from sonorant.api.openai import discovery, kokoro_fastapi, realtime, voices
 from sonorant.api.openai.speech import create_speech
 from sonorant.api.openai.transcriptions import create_transcription, create_translation
 
@@ -19,5 +18,7 @@ ROUTES = (
     Route("GET", "/v1/audio/voices", voices.list_voices, public=True),
     Route("POST", "/v1/audio/voices", voices.create_voice, admin=True, uploads=("audio_sample",)),
     Route("GET", "/v1/cluster/auth", discovery.cluster_auth, public=True),
-    Route("POST", "/dev/captioned_speech", captioned_speech, uploads=_RECORDINGS),
+    Route("GET", "/v1/test", kokoro_fastapi.probe, public=True),
+    Route("POST", "/dev/captioned_speech", kokoro_fastapi.captioned_speech, uploads=_RECORDINGS),
+    Route("POST", "/dev/dialogue", kokoro_fastapi.dialogue),
 )

@@ -1,17 +1,26 @@
 """The fields that the clients of Xinference and Kokoro-FastAPI add to OpenAI's speech request."""
 
 import math
-from typing import Any
+import re
+from typing import Annotated, Any
 
 from kui.wsgi import UploadFile
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from sonorant.api.http import context
 from sonorant.api.http.bodies import check_json
 from sonorant.engines.kokoro.stock_names import LANGUAGES
 from sonorant.errors import Unsupported
-from sonorant.synthesis.request import MAX_VOLUME_DB
-from sonorant_client.schema import ServeReferenceAudio
+from sonorant.synthesis.request import MAX_SPEED, MAX_VOLUME_DB, MIN_SPEED
+from sonorant.synthesis.text_buffer import check_length
+from sonorant.voices.ids import caseless
+from sonorant_client.schema import ServeReferenceAudio, _WireModel
+
+_NAME = r'[^\[\]<>"\n]{1,300}'
+_VOICE_TAG = re.compile(rf"""(?i)(\[voice:|<voice\s+name=["'])({_NAME})?(\]|["']\s*>)""")
+
+VoiceName = Annotated[str, StringConstraints(strip_whitespace=True, pattern=f"^{_NAME}$")]
+"""A voice or a mix that can be written in a tag."""
 
 
 class XinferenceKwargs(BaseModel, use_attribute_docstrings=True):
@@ -61,6 +70,12 @@ class NormalizationOptions(BaseModel):
     normalize: bool = True
 
 
+class VoiceAlias(_WireModel):
+    voice: VoiceName
+    rate: float = Field(default=1.0, ge=MIN_SPEED, le=MAX_SPEED)
+    """A factor on `speed` whenever this alias speaks."""
+
+
 class KokoroFastAPIFields(BaseModel, use_attribute_docstrings=True):
     lang_code: str | None = None
     """The same as `language`, or one of Kokoro's letters: a, b, e, f, h, i, j, p or z."""
@@ -68,6 +83,8 @@ class KokoroFastAPIFields(BaseModel, use_attribute_docstrings=True):
     """A factor on the amplitude, 0 to 100. Peaks are limited, and never clip."""
     normalization_options: NormalizationOptions = Field(default_factory=NormalizationOptions)
     """`normalize` is as in `/v1/tts`."""
+    voice_aliases: dict[str, VoiceName | VoiceAlias] = {}
+    """Names, in any case, that stand for a voice or a mix in `voice` and in the text's tags."""
 
     @field_validator("lang_code")
     @classmethod
@@ -78,3 +95,21 @@ class KokoroFastAPIFields(BaseModel, use_attribute_docstrings=True):
     def volume_db(self) -> float:
         factor = self.volume_multiplier
         return max(20 * math.log10(factor), -MAX_VOLUME_DB) if factor else -MAX_VOLUME_DB
+
+    def expand_aliases(self, voice: str, text: str) -> tuple[str, str]:
+        """The voice and the text with each alias replaced, and its rate written as a tag."""
+        aliases = {
+            caseless(name.strip()): VoiceAlias(voice=alias) if isinstance(alias, str) else alias
+            for name, alias in self.voice_aliases.items()
+        }
+
+        def expand(tag: re.Match[str]) -> str:
+            opening, name, closing = tag.groups("")
+            alias = aliases.get(caseless(name.strip() or voice))  # `[voice:]` is the request's own.
+            return f"{opening}{alias.voice}{closing}[baserate:{alias.rate}]" if alias else tag[0]
+
+        check_length(len(text), context.settings().max_text_length)  # Before it grows.
+        text = _VOICE_TAG.sub(expand, text)
+        if own := aliases.get(caseless(voice)):
+            return own.voice, text if own.rate == 1 else f"[baserate:{own.rate}]\n{text}"
+        return voice, text

@@ -3,11 +3,11 @@
 import base64
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from kui.wsgi import HttpResponse
 from kui.wsgi import request as http_request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.responses import (
@@ -84,6 +84,16 @@ class SpeechFields(XinferenceFields, KokoroFastAPIFields, _WireModel):
     ras_win_max_num_repeat: int | None = None
     """As in `/v1/tts`."""
 
+    @property
+    def voice_name(self) -> str:
+        return self.voice if isinstance(self.voice, str) else self.voice.id
+
+    @model_validator(mode="after")
+    def _without_aliases(self) -> Self:
+        if self.voice_aliases:
+            self.voice, self.input = self.expand_aliases(self.voice_name, self.input)
+        return self
+
 
 class OpenAISpeechRequest(SpeechFields):
     stream_format: Literal["audio", "sse"] | None = None
@@ -109,14 +119,13 @@ def create_speech(body: Parsed[OpenAISpeechRequest]) -> Annotated[HttpResponse, 
 
 def as_speech_request(body: SpeechFields) -> SpeechRequest:
     kwargs, references = body.kwargs, body.references()
-    voice = body.voice if isinstance(body.voice, str) else body.voice.id
     usual_rate = _TELEPHONE_RATE if body.response_format in ("mulaw", "alaw") else _SAMPLE_RATE
     tts = ServeTTSRequest(
         **body.model_dump(include={"model", "top_k", "ras_win_len", "ras_win_max_num_repeat"}),
         **kwargs.model_dump(include=_SAME_KWARGS),
         text=body.input,
         references=references,
-        reference_id=kwargs.reference_id or (None if references else voice),
+        reference_id=kwargs.reference_id or (None if references else body.voice_name),
         language=body.language or body.lang_code or kwargs.language,
         normalize=body.normalization_options.normalize and kwargs.normalize,
         instructions=body.instructions or kwargs.instruct_text,

@@ -4,7 +4,7 @@ import time
 from typing import Annotated
 from uuid import uuid4
 
-from kui.wsgi import HttpResponse, JSONResponse, UploadFile, request
+from kui.wsgi import HttpResponse, JSONResponse, Query, UploadFile, request
 from pydantic import BaseModel, Field
 
 from sonorant.api.http import access, context
@@ -16,11 +16,13 @@ from sonorant_client.schema import ListedVoice
 
 
 class VoiceList(BaseModel):
-    voices: list[ListedVoice]
+    voices: list[ListedVoice] | list[str]
 
 
-def list_voices() -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
-    """List the voices
+def list_voices(
+    legacy: Annotated[bool, Query(False, description="List only the ids, as strings.")],
+) -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
+    """List the voices that can speak
 
     The built-in ones, the default first, then the stored and the stock ones. If the server has a
     key, stored voices are listed only to those who send it.
@@ -29,12 +31,12 @@ def list_voices() -> Annotated[HttpResponse, JSONResponse[200, {}, VoiceList]]:
     anonymous = context.settings().needs_key and "authorization" not in request.headers
     if not anonymous:
         access.check()
-    library = context.service().voices
-    voices = listed_voices(
-        library.built_in(), () if anonymous else library.stored(), library.stock()
-    )
-    listed = VoiceList(voices=voices).model_dump(exclude_none=True)
-    return JSONResponse(listed, headers={"Cache-Control": "no-store"})
+    stored = [] if anonymous else context.service().voices.stored()
+    voices = listed_voices(context.service(), stored)
+    listed = VoiceList(voices=[voice.id for voice in voices] if legacy else voices)
+    headers = warning_header([voice.problem for voice in stored if voice.problem])
+    headers["Cache-Control"] = "no-store"
+    return JSONResponse(listed.model_dump(exclude_none=True), headers=headers)
 
 
 class OpenAIVoiceRequest(BaseModel, use_attribute_docstrings=True):

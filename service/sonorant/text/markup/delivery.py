@@ -62,7 +62,7 @@ def read_element(name: str, attributes: dict[str, str], start: int) -> Token:
     """The opening tag of `voice`, `prosody` or an emphasis."""
     settings: dict[str, Any]
     if name == "voice":
-        settings = {"voice": attributes.get("name") or None}
+        settings = {"voice": attributes.get("name") or None, "baserate": 1.0}
     elif name == "prosody":
         settings = {key: _parse_ssml(key, value.lower()) for key, value in attributes.items()}
     else:

@@ -1,4 +1,4 @@
-"""Kokoro-FastAPI's `/dev/captioned_speech`, by which reader apps get speech with word times."""
+"""Kokoro-FastAPI's own routes: speech with word times, dialogues, and its probe."""
 
 import json
 from base64 import b64encode
@@ -8,19 +8,28 @@ from itertools import chain
 from typing import Annotated
 
 from kui.wsgi import HttpResponse, JSONResponse, StreamResponse
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field, StringConstraints
+from pydantic.json_schema import SkipJsonSchema
 
 from sonorant.api.http.bodies import JSON, Parsed
 from sonorant.api.http.responses import (
+    AUDIO_DOCS,
     audio_with_words,
     speak,
     speech_headers,
     stream_response,
     whole_audio,
 )
-from sonorant.api.openai.speech import SpeechFields, as_speech_request
+from sonorant.api.openai.extensions import VoiceName
+from sonorant.api.openai.speech import (
+    OpenAISpeechRequest,
+    SpeechFields,
+    as_speech_request,
+    create_speech,
+)
 from sonorant.api.translation import timed_word
 from sonorant.synthesis.stream import SpeechStream
+from sonorant.text.markup.forms import LONGEST_PAUSE
 from sonorant_client.schema import TimedWord
 
 
@@ -79,3 +88,29 @@ def _line(speech: SpeechStream, audio: bytes, words: Iterable[TimedWord]) -> byt
         audio=b64encode(audio).decode(), audio_format=speech.media_type, timestamps=timestamps
     )
     return f"{json.dumps(reply.model_dump())}\n".encode()
+
+
+class Turn(BaseModel):
+    voice: VoiceName = Field(validation_alias=AliasChoices("voice", "voice_id"))
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class DialogueRequest(OpenAISpeechRequest):
+    turns: list[Turn] = Field(min_length=1, validation_alias=AliasChoices("turns", "inputs"))
+    pause_between_turns: float = Field(default=0.0, ge=0, le=LONGEST_PAUSE)
+    """In seconds."""
+    input: SkipJsonSchema[str] = ""
+    voice: SkipJsonSchema[str] = ""
+
+
+def dialogue(body: Parsed[DialogueRequest]) -> Annotated[HttpResponse, {200: AUDIO_DOCS}]:
+    """Speak turns in their own voices, for clients of Kokoro-FastAPI"""
+    gap = f" [pause:{body.pause_between_turns:.3f}s] " if body.pause_between_turns else " "
+    text = gap.join(f"[voice:{turn.voice}] {turn.text}" for turn in body.turns)
+    fields = dict(body) | {"input": text, "voice": body.turns[0].voice}
+    return create_speech(OpenAISpeechRequest.model_validate(fields))
+
+
+def probe() -> Annotated[HttpResponse, {200: {"description": "`status` is always `ok`."}}]:
+    """Answer as Kokoro-FastAPI does, for clients that list its voices only if they detect it"""
+    return JSONResponse({"status": "ok"})
