@@ -4,11 +4,16 @@ import asyncio
 import json
 import logging
 import socket
+import sys
+from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
+from unittest.mock import ANY, create_autospec
 
 import numpy as np
 import pytest
+import wyoming.zeroconf
 from prometheus_client import generate_latest
 from wyoming.asr import Transcribe, Transcript
 from wyoming.audio import AudioChunk, AudioStart, AudioStop
@@ -27,14 +32,15 @@ from wyoming.tts import (
 
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import NamedVoice
-from sonorant.errors import InvalidInput
+from sonorant.errors import InvalidInput, ModelError
 from sonorant.server.metrics import Metrics
 from sonorant.server.wyoming import WyomingServer
 from sonorant.synthesis.request import SpeechRequest
-from sonorant.voices.store import Details, Recording
+from sonorant.voices.store import Details, Recording, VoiceStore
 from tests.support.fakes import (
     DEADLINE,
     HEARD,
+    STOCK_VOICE,
     FakeEngine,
     FakeSynthesizer,
     fake_synthesizer,
@@ -129,6 +135,15 @@ def recording(pcm=PCM, **layout):
     return AudioStart(**layout), *chunks, AudioStop()
 
 
+def menus_of(info):
+    """Each language's voices by name, in the order and with the words that Home Assistant shows."""
+    menus = defaultdict(dict)
+    for voice in sorted(info.tts[0].voices, key=lambda voice: voice.description):
+        for language in voice.languages:
+            menus[language][voice.name] = voice.description.strip()
+    return dict(menus)
+
+
 @run
 async def test_describe_lists_every_voice_while_the_model_is_busy(url, synthesizer, engine):
     engine.gate.close()
@@ -137,34 +152,61 @@ async def test_describe_lists_every_voice_while_the_model_is_busy(url, synthesiz
         (event,) = await ask(url, Describe(), last="info")
     info = Info.from_event(event)
     (tts,), (asr,) = info.tts, info.asr
-    voices = {voice.name: (voice.description, voice.languages) for voice in tts.voices}
-    assert list(voices) == ["ada", "ben", "cleo", "me"]
-    assert voices["ben"] == ("ben: A man", ["en-GB"])
-    assert voices["me"][0] == "My own"
-    assert {"en", "en-GB", "zh", "es"} < set(voices["me"][1])
+    menus = menus_of(info)
+    assert menus["en"] == {"ada": "ada: A woman (default)", "me": "My own", STOCK_VOICE: ANY}
+    assert menus["en-GB"] == {"ben": "ben: A man (default)", "me/en-gb": "My own"}
+    assert list(menus["zh"]) == ["ada/zh", "me/zh"]
     assert all(each.installed for each in (tts, asr, *tts.voices, *asr.models))
     assert tts.supports_synthesize_streaming
     assert asr.models[0].name == "whisper-base"
-    assert len(set(asr.models[0].languages)) == 99
+    assert len({tag.partition("-")[0] for tag in asr.models[0].languages}) == 99
+    assert {"zh", "zh-CN", "zh-HK", "zh-TW"} < set(asr.models[0].languages)
 
 
 @run
 async def test_describe_has_a_voice_for_each_language_of_every_model_before_any_loads(tmp_path):
+    stock = [NamedVoice("ef_dora", "Spanish woman", "es")]
+    kokoro = replace(find_model("kokoro"), stock_voices=lambda: stock)
+    store = VoiceStore(tmp_path)
+    store.add("me", [Recording(reference_wav(), "Hi.")], Details(title=' "Ann"'))
+    store.add("damaged", [Recording(reference_wav(), "Hi.")], Details())
+    (tmp_path / "damaged/voice.json").write_text("{")
     others = {find_model("sopro"): pytest.fail}
     with (
-        FakeSynthesizer(tmp_path, model=find_model("kokoro"), others=others) as synthesizer,
+        FakeSynthesizer(tmp_path, model=kokoro, others=others) as synthesizer,
         make_server(synthesizer, asr_model="openai/whisper-tiny.en") as server,
     ):
         info = Info.from_event(*await ask(server.url, Describe(), last="info"))
     assert info.asr[0].models[0].languages == ["en"]
-    assert {"en", "de", "zh"} < {tag for voice in info.tts[0].voices for tag in voice.languages}
+    menus = menus_of(info)
+    assert list(menus["en"])[:3] == ["wren", "me", "finch"]
+    assert list(menus["es"]) == ["avocet", "me/es", "ef_dora", "kestrel"]
+    assert list(menus["pt-PT"]) == ["tanager/pt-pt", "me/pt-pt"]
+    assert menus["de"] == {"wren/de": "wren: American woman (default)", "me/de": '"Ann"'}
 
 
-@pytest.mark.anyio
-async def test_a_voice_reads_numbers_in_its_own_language(url, engine):
-    for voice in (SynthesizeVoice("cleo"), SynthesizeVoice(language="fr_FR"), None):
-        await ask(url, Synthesize("21", voice), last="audio-stop")
-    assert [each.segments[0].language for each in engine.utterances] == ["es", "fr", "en"]
+@pytest.mark.parametrize(
+    ("voice", "language"),
+    [
+        (None, "en"),
+        (SynthesizeVoice("cleo"), "es"),
+        (SynthesizeVoice("ada+cleo(2)"), "es"),
+        (SynthesizeVoice("me/it"), "it"),
+        (SynthesizeVoice(language="fr_FR"), "fr"),
+    ],
+)
+@run
+async def test_a_voice_reads_numbers_in_its_own_language(url, engine, voice, language):
+    await ask(url, Synthesize("21", voice), last="audio-stop")
+    assert engine.utterances[0].segments[0].language == language
+
+
+@run
+async def test_every_listed_voice_speaks_the_language_that_it_is_listed_under(url, engine):
+    info = Info.from_event(*await ask(url, Describe(), last="info"))
+    for voice in info.tts[0].voices:
+        await ask(url, Synthesize("21", SynthesizeVoice(voice.name)), last="audio-stop")
+        assert engine.utterances.pop().segments[0].language == voice.languages[0].lower()
 
 
 @run
@@ -361,3 +403,47 @@ def test_an_address_beyond_loopback_needs_its_own_flag(synthesizer, monkeypatch)
         make_server(synthesizer, **beyond)
     with make_server(synthesizer, **beyond, wyoming_allow_anyone=True):
         assert bound == [("0.0.0.0", 10200)]
+
+
+def test_a_recogniser_that_cannot_load_at_start_is_tried_again(tmp_path):
+    with fake_synthesizer(tmp_path) as synthesizer, make_server(synthesizer) as server:
+        synthesizer.recogniser.load_error = ModelError("the hub is down")
+        server.warm_up_recogniser()
+        synthesizer.recogniser.load_error = None
+        (event,) = asyncio.run(ask(server.url, *recording(), last="transcript"))
+    assert (event.data["text"], synthesizer.recogniser.loads) == (HEARD, 2)
+
+
+@pytest.fixture
+def mdns(monkeypatch):
+    """A stand-in for the responder, so that nothing is sent. Loopback passes for a network."""
+    responder = create_autospec(wyoming.zeroconf.AsyncZeroconf)
+    monkeypatch.setattr(wyoming.zeroconf, "AsyncZeroconf", responder)
+    monkeypatch.setattr("sonorant.server.wyoming.listener.is_loopback", lambda host: False)
+    return responder
+
+
+def test_a_port_beyond_loopback_is_announced(synthesizer, mdns):
+    with make_server(synthesizer, wyoming_allow_anyone=True) as server:
+        (service,) = wait_until(lambda: mdns.return_value.async_register_service.call_args).args
+    assert server.url == f"tcp://{service.parsed_addresses()[0]}:{service.port}"
+    assert service.type == "_wyoming._tcp.local."
+
+
+def test_a_port_on_loopback_is_not_announced(synthesizer, monkeypatch):
+    monkeypatch.setattr(WyomingServer, "_announce", lambda *_: pytest.fail("it was announced"))
+    with make_server(synthesizer, wyoming_allow_anyone=True):
+        pass
+
+
+@pytest.mark.parametrize("cause", ["no such device", "[discovery]"])
+def test_a_port_that_cannot_be_announced_says_why_and_serves(
+    synthesizer, mdns, monkeypatch, caplog, cause
+):
+    caplog.set_level(logging.INFO, "sonorant")
+    mdns.side_effect = OSError("no such device")
+    if cause == "[discovery]":
+        monkeypatch.setitem(sys.modules, "zeroconf", None)
+    with make_server(synthesizer, wyoming_allow_anyone=True) as server:
+        wait_until(lambda: cause in caplog.text)
+        assert asyncio.run(ask(server.url, Ping(), last="pong"))

@@ -1,14 +1,18 @@
 """The Wyoming port: a thread for each connection, up to a limit, and a graceful stop."""
 
+import asyncio
 import logging
 import socket
 import threading
 import time
 from contextlib import suppress
 from functools import partial
+from importlib.util import find_spec
 from typing import Self
 
-from sonorant.errors import InvalidInput
+from sonorant.engines.reference_voices import clip_path
+from sonorant.errors import InvalidInput, SonorantError, describe
+from sonorant.scheduling.caller import BACKGROUND
 from sonorant.server.metrics import Metrics
 from sonorant.server.server import listen_on, url_of
 from sonorant.server.sockets import POLL_SECONDS, ClientSocket, Listener
@@ -34,7 +38,11 @@ class WyomingServer:
         self._thread = threading.Thread(target=self._listen, name="sonorant-wyoming", daemon=True)
 
     def __enter__(self) -> Self:
+        host, port = self._listener.getsockname()[:2]
         self._thread.start()
+        if self._listener.family == socket.AF_INET and not is_loopback(host):
+            announcing = self._announce(host, port)
+            threading.Thread(target=asyncio.run, args=[announcing], daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -44,6 +52,29 @@ class WyomingServer:
     def begin_stop(self) -> None:
         """Take no more requests, and start the shutdown timeout of those in progress."""
         self._stopping.set()
+
+    def warm_up_recogniser(self) -> None:
+        """Once the server is ready, transcribe a clip, so that no spoken command has to wait."""
+        with suppress(SonorantError):  # A request that fails in the same way is told why.
+            self._service.wait_until_ready()
+            self._service.transcribe(clip_path("wren").read_bytes(), caller=BACKGROUND)
+            logger.info("The recogniser is ready")
+
+    async def _announce(self, host: str, port: int) -> None:
+        """Answer over multicast DNS, by which Home Assistant finds a server, until the stop."""
+        if not find_spec("zeroconf"):
+            logger.info("For Home Assistant to find this server: pip install '.[discovery]'")
+            return
+        from wyoming.zeroconf import HomeAssistantZeroconf
+
+        # Home Assistant knows a server by this name, so a restart must not change it.
+        name = f"sonorant-{socket.gethostname().partition('.')[0][:40]}-{port}"
+        try:
+            responder = HomeAssistantZeroconf(port, name, None if host == "0.0.0.0" else host)
+            await responder.register_server()
+            await asyncio.to_thread(self._stopping.wait)
+        except Exception as error:
+            logger.warning("Home Assistant cannot find this server by itself: %s", describe(error))
 
     def _listen(self) -> None:
         with self._listener:

@@ -241,8 +241,11 @@ class Session:
 
 
 def _speech_request(voice: SynthesizeVoice | None) -> SpeechRequest:
-    name, language = (voice.name, voice.language) if voice else (None, None)
-    return SpeechRequest(voice_id=name, language=language, format="pcm", sample_rate=_SAMPLE_RATE)
+    """A name may end in a language, as `describe` lists it."""
+    voice = voice or SynthesizeVoice()
+    name, _, suffix = (voice.name or "").partition("/")
+    language = voice.language or suffix or None
+    return SpeechRequest(name or None, language=language, format="pcm", sample_rate=_SAMPLE_RATE)
 
 
 def _as_wav(pcm: bytearray, layout: _PcmFormat) -> bytes:
