@@ -166,6 +166,16 @@ def test_an_idle_model_is_evicted_only_when_memory_is_short(serve, mebibytes, lo
     assert hasattr(served.sopro.engines[0], "closed") == (loads == 2)
 
 
+def test_a_model_that_cannot_load_evicts_another_only_once(serve):
+    served = serve(memory_bytes=1024 * MIB)
+    served.cosyvoice.error = OSError("it is damaged")
+    for _ in range(3):
+        assert served.say(model="sopro").status_code == 200
+        reply = served.say(model="cosyvoice2")
+        assert (reply.status_code, "it is damaged" in reply.text) == (503, True)
+    assert len(served.sopro.engines) == 2
+
+
 def test_a_model_in_use_is_never_evicted(serve):
     served = serve(memory_bytes=1024 * MIB)
     with live.connect(str(served.http.base_url)) as socket:

@@ -3,10 +3,9 @@ import re
 from dataclasses import replace
 from types import SimpleNamespace
 
-import huggingface_hub
 import pytest
 
-from sonorant.engines import catalogue
+from sonorant.engines import catalogue, hub
 from sonorant.engines.catalogue import MODELS, find_model, load_recogniser
 from sonorant.errors import ModelError, Unsupported
 from sonorant.models.choice import served_models
@@ -119,7 +118,7 @@ def test_an_option_that_the_model_cannot_take_is_refused():
 def test_the_terms_are_shown_before_a_download(monkeypatch, caplog, cached):
     module = SimpleNamespace(load=lambda options: (options, caplog.text))
     monkeypatch.setattr(catalogue, "import_module", lambda name: module)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: cached)
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: cached)
     options, shown = find_model("fish-speech-1.4").load("cpu", "auto", False, "int8")
     assert (options.model, options.quantize) == ("fish-speech-1.4", "int8")
     assert ("no commercial use" in shown) == (not cached)

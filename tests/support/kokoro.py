@@ -7,7 +7,8 @@ import torch
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.kokoro.pipeline import Pipeline
-from sonorant.engines.kokoro.stock import STOCK_NAMES, read_stock_style
+from sonorant.engines.kokoro.stock import read_stock_style
+from sonorant.engines.kokoro.stock_names import STOCK_NAMES
 from sonorant.engines.kokoro.voices import Style
 from sonorant.text.segment import Segment, Word
 

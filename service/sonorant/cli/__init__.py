@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sonorant.cli import models, say, serve, transcribe, verify, voices
+from sonorant.cli import download, models, say, serve, transcribe, verify, voices
 from sonorant.cli.terminal import ExplainingGroup
 from sonorant_client import __version__
 
@@ -22,6 +22,7 @@ app.command()(serve.cluster)
 app.command()(say.say)
 app.command()(transcribe.transcribe)
 app.command()(models.models)
+app.command()(download.download)
 app.command()(verify.verify)
 app.add_typer(voices.app)
 

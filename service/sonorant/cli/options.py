@@ -57,6 +57,12 @@ def flag(name: str) -> str:
 
 
 MODEL = setting("model", str, "NAME", "A name, a hub repository or a checkpoint folder.")
+MODELS = setting(
+    "model",
+    list[str],
+    "NAME",
+    "A name, a repository or a folder. Repeatable: the first is the default.",
+)
 ASR_MODEL = setting("asr_model", str, "NAME", "Whisper's hub name or folder.")
 PRECISION = setting("precision", str, "NAME", "auto, fp32, bf16, fp16, int16 or int8.")
 QUANTIZE = setting("quantize", str, "NAME", "none or int8, for a language model's weights.")

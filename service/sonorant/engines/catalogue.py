@@ -1,6 +1,5 @@
 """The models that can be served, and loading one by name or from a folder."""
 
-import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
+from sonorant.engines.folders import model_in
 from sonorant.engines.interface import (
     Engine,
     LoadOptions,
@@ -17,7 +17,7 @@ from sonorant.engines.interface import (
     Quantization,
     SpeechEngine,
 )
-from sonorant.engines.kokoro.stock_names import stock_voices
+from sonorant.engines.kokoro.stock_names import STOCK_FILES, stock_voices
 from sonorant.engines.reference_voices import reference_voices
 from sonorant.engines.threads import use_threads
 from sonorant.errors import ModelError, Unsupported
@@ -39,6 +39,7 @@ _ACTIONS: Mapping[Capability, str] = {
     "codec": "turn audio into codes, or codes into audio",
     "quantisation": "take --quantize",
 }
+_USUAL_SEGMENTS = SegmentSizes(first=120, longest=300, growth=4.0)
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ class Model:
     languages: tuple[str, ...]
     capabilities: tuple[Capability, ...]
     verified: str
-    segment_sizes: SegmentSizes
-    speed_range: tuple[float, float]
+    segment_sizes: SegmentSizes = _USUAL_SEGMENTS
+    speed_range: tuple[float, float] = (1.0, 1.0)
     """The speeds that the model speaks well; beyond them its audio is stretched."""
     config: Mapping[str, object] = field(default_factory=dict, hash=False)
     """What a folder's config.json must also hold, where models share a marker."""
@@ -71,8 +72,10 @@ class Model:
     """For a language that needs the extra of its own name, the module which that installs."""
     voices: Sequence[NamedVoice] = field(default_factory=reference_voices, hash=False, repr=False)
     """The built-in voices, the default first."""
-    stock_voices: Callable[[], Sequence[NamedVoice]] = tuple
-    """Lists the voice files of its publisher and of the operator, and downloads nothing."""
+    stock_voices: Callable[..., Sequence[NamedVoice]] = tuple
+    """Lists the voices of its publisher, downloaded or not, and of the operator."""
+    stock_files: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
+    """The publisher's, by name: each one's file in the checkpoint."""
     follows: tuple[str, ...] = ()
     """The markup and the stage directions that it acts on. Any other gets a warning."""
     levels_voices: bool = False
@@ -114,22 +117,37 @@ class Model:
         quantize: Quantization = "none",
         threads: int | None = None,
     ) -> SpeechEngine[Any]:
-        if self.terms and self._needs_download():
-            logger.warning("Downloading %s from %s. %s", self.name, self.source, self.terms)
+        is_new = isinstance(self.source, str) and not self._has_file(self.marker)
+        if is_new:
+            notice = f"Downloading {self.name} ({self.size}) from {self.source}. {self.terms or ''}"
+            logger.log(logging.WARNING if self.terms else logging.INFO, notice.strip())
         options = LoadOptions(
             self.source, self.revision, device, precision, compile, quantize, self.name
         )
         engine: SpeechEngine[Any] = _load(self.module, options, threads)
+        if is_new:
+            try:
+                self.fetch_stock_voices()
+            except ModelError as error:
+                logger.info("The stock voices are left until they are asked for: %s", error)
         return engine
 
-    def _needs_download(self) -> bool:
-        if isinstance(self.source, Path):
-            return False
-        # Here, because importing it would add 0.2 s to the start of every command.
-        from huggingface_hub import try_to_load_from_cache
+    def stock_voices_at_hand(self) -> Sequence[NamedVoice]:
+        """Those that can speak without a download."""
+        found = [name for name, file in self.stock_files.items() if self._has_file(file)]
+        return self.stock_voices(found) if self.stock_files else self.stock_voices()
 
-        cached = try_to_load_from_cache(self.source, self.marker, revision=self.revision)
-        return not isinstance(cached, str)
+    def fetch_stock_voices(self) -> None:
+        from sonorant.engines.hub import fetch_small_files
+
+        options = LoadOptions(self.source, self.revision)
+        fetch_small_files(options, list(self.stock_files.values()))
+
+    def _has_file(self, name: str) -> bool:
+        # Here, because importing the hub would add 0.2 s to the start of every command.
+        from sonorant.engines.hub import find_file
+
+        return find_file(LoadOptions(self.source, self.revision), name) is not None
 
 
 _LM_PRECISIONS: tuple[Precision, ...] = ("auto", "fp32", "bf16", "fp16")
@@ -146,7 +164,6 @@ _FISH = Model(
     capabilities=("speech", "voice cloning", "codec", "chunk length", "quantisation"),
     verified="random weights only, against the publisher's code; run `sonorant verify`",
     segment_sizes=SegmentSizes(first=120, longest=200, growth=4.0),
-    speed_range=(1.0, 1.0),
     precisions=_LM_PRECISIONS,
     weight_bytes=2048 * MIB,
     cache_bytes=256 * MIB,
@@ -178,6 +195,7 @@ MODELS = (
         speed_range=(0.6, 1.5),
         other_repositories=("hexgrad/Kokoro-82M",),
         stock_voices=stock_voices,
+        stock_files=STOCK_FILES,
         follows=("phonemes", "pitch", "volume", "emphasis"),
         levels_voices=True,
     ),
@@ -192,8 +210,6 @@ MODELS = (
         languages=("en", "de", "fr", "pt-pt"),
         capabilities=("speech", "voice cloning", "cloning without a transcript", "quantisation"),
         verified="random weights only, on its maker's own code; run `sonorant verify`",
-        segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
-        speed_range=(1.0, 1.0),
         precisions=("auto", "fp32"),
         cache_bytes=512 * MIB,
         job_bytes=250 * MIB,
@@ -238,7 +254,6 @@ MODELS = (
         capabilities=("speech", "voice cloning", "instructions", "quantisation"),
         verified="random weights only, against the publisher's code; run `sonorant verify`",
         segment_sizes=SegmentSizes(first=120, longest=240, growth=4.0),
-        speed_range=(1.0, 1.0),
         precisions=_LM_PRECISIONS,
         follows=(
             *("emphasis", "breath", "quick breath", "noise", "vocalized noise", "laughter"),
@@ -269,8 +284,6 @@ MODELS = (
             "quantisation",
         ),
         verified="random weights only, against transformers; run `sonorant verify`",
-        segment_sizes=SegmentSizes(first=120, longest=300, growth=4.0),
-        speed_range=(1.0, 1.0),
         precisions=_LM_PRECISIONS,
         follows=("speaker",),
         weight_bytes=12800 * MIB,
@@ -295,19 +308,9 @@ RECOGNISER = Model(
     languages=(),
     capabilities=("transcription",),
     verified="real weights on CPU",
-    segment_sizes=SegmentSizes(0, 0, 0),
-    speed_range=(1.0, 1.0),
     weight_bytes=512 * MIB,
 )
 """Every server has it, beside its speech models. `--asr-model` names other weights for it."""
-
-_RELATIVES = {
-    "codec.pth": "OpenAudio S1 or Fish Audio S2",
-    "firefly-gan-vq-fsq-4x1024-*.pth": "Fish Speech 1.2 or older",
-    "cosyvoice3.yaml": "CosyVoice3",
-    "speech_tokenizer_v1.onnx": "CosyVoice 1",
-}
-"""By a file of their folders, which would otherwise pass for a damaged copy of a model above."""
 
 
 def find_model(name_or_folder: str) -> Model:
@@ -316,7 +319,7 @@ def find_model(name_or_folder: str) -> Model:
         if model.name == name_or_folder:
             return model
     if (folder := Path(name_or_folder).expanduser()).is_dir():
-        return replace(_model_in(folder), source=folder)
+        return replace(model_in(folder, MODELS), source=folder)
     return _model_of_repository(name_or_folder)
 
 
@@ -330,38 +333,6 @@ def _model_of_repository(name: str) -> Model:
     if name.count("/") == 1 and not name.startswith(("/", ".", "~")):
         problem += ". For a fine-tuned copy of one, download its repository and name the folder"
     raise ModelError(problem)
-
-
-def _model_in(folder: Path) -> Model:
-    for file, relative in _RELATIVES.items():
-        if any(folder.glob(file)):
-            raise ModelError(f"{folder} is {relative}, which Sonorant does not run")
-    marked = [model for model in MODELS if (folder / model.marker).is_file()]
-    if not marked and any(folder.glob("kokoro*.pth")):
-        raise ModelError(
-            f"{folder} has Kokoro's PyTorch checkpoint, and Sonorant reads its ONNX export: "
-            f"use --model kokoro, or a copy of {find_model('kokoro').source}"
-        )
-    if not marked:
-        markers = ", ".join(f"{model.marker} ({model.name})" for model in MODELS)
-        raise ModelError(f"{folder} is not a checkpoint folder: it has none of {markers}")
-    if not marked[0].config:
-        return marked[0]
-    config = _read_config(folder / "config.json")
-    matching = [model for model in marked if model.config.items() <= config.items()]
-    if not matching:
-        names = " or ".join(model.name for model in marked)
-        raise ModelError(f"{folder} is not a checkpoint folder: its config.json is not of {names}")
-    return max(matching, key=lambda model: len(model.config))
-
-
-def _read_config(path: Path) -> dict[str, object]:
-    try:
-        config = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not JSON"
-        raise ModelError(f"{path} cannot be read: {cause}") from None
-    return config if isinstance(config, dict) else {}
 
 
 def load_recogniser(

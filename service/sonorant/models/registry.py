@@ -10,6 +10,8 @@ from functools import partial
 from threading import RLock
 from typing import Any
 
+from cachetools import TTLCache
+
 from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.catalogue import RECOGNISER, Model
 from sonorant.engines.loading import load_in_background
@@ -25,6 +27,8 @@ Loader = Callable[[Model], Any]
 
 _IDLE_SECONDS = 30.0
 """A request's audio evicts only a model that has been idle this long. Another model evicts any."""
+_FAILURE_SECONDS = 600.0
+"""For this long after a model has failed to load, another try at it evicts nothing."""
 
 
 @dataclass
@@ -47,6 +51,7 @@ class Registry:
         self._memory = memory
         self._lock = RLock()
         self._loaded: dict[str, _Loaded] = {}
+        self._failures: TTLCache[str, str] = TTLCache(len(served) + 1, _FAILURE_SECONDS)
         self._capacity = memory.work.capacity
         """For the models and the work together."""
         memory.work.make_room = partial(self._make_room, idle_seconds=_IDLE_SECONDS)
@@ -63,11 +68,15 @@ class Registry:
         is_default = model is self.served[0]
         cache_bytes = min(model.cache_bytes, self._memory.total // 4)
         size = cache_bytes + (0 if is_default else model.weight_bytes)
+        work, failure = self._memory.work, self._failures.get(model.name)
+        has_others = self._loaded.keys() - {self.served[0].name}
+        if failure and has_others and work.held + size > work.capacity:
+            raise ModelError(failure)
         self._make_room(size, idle_seconds=0)
         # The default and the recogniser always load, since the other models' requests need them.
         busy = [name for name in self._loaded if name not in (self.served[0].name, RECOGNISER.name)]
         always_loads = is_default or model is RECOGNISER
-        if busy and size > self._memory.work.capacity and not always_loads:
+        if busy and size > work.capacity and not always_loads:
             raise ModelError(f"there is no memory for {model.name} while {busy[0]} is in use")
         load = partial(self._load_or_forget, model, cache_bytes)
         loading = load_in_background(load, gives_way=bool(self._loaded))
@@ -80,15 +89,19 @@ class Registry:
             engine = self._load(model)
             if cache_bytes and hasattr(engine, "limit_caches"):
                 engine.limit_caches(cache_bytes)
+            with self._lock:
+                self._failures.pop(model.name, None)
             return engine
         except BaseException as error:
+            failure = str(error)
+            if not isinstance(error, SonorantError):
+                logger.exception("Loading %s failed", model.name)
+                failure = f"{model.name} could not be loaded: {describe(error)}"
             with self._lock:
                 del self._loaded[model.name]
+                self._failures[model.name] = failure
                 self._update_capacity()
-            if isinstance(error, SonorantError):
-                raise ModelError(str(error)) from error
-            logger.exception("Loading %s failed", model.name)
-            raise ModelError(f"{model.name} could not be loaded: {describe(error)}") from error
+            raise ModelError(failure) from error
         finally:
             return_freed_memory()
 

@@ -5,6 +5,7 @@ This lists them without torch or the model, and `stock.py` reads them.
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from sonorant.engines.interface import NamedVoice
@@ -21,6 +22,7 @@ _STOCK_BY_PREFIX = {
 STOCK_NAMES = tuple(
     f"{prefix}_{name}" for prefix, names in _STOCK_BY_PREFIX.items() for name in names.split()
 )
+STOCK_FILES = {name: f"voices/{name}.bin" for name in STOCK_NAMES}
 LANGUAGES = {
     "a": ("en", "American"), "b": ("en-gb", "British"), "e": ("es", "Spanish"),
     "f": ("fr", "French"), "h": ("hi", "Hindi"), "i": ("it", "Italian"), "j": ("ja", "Japanese"),
@@ -30,9 +32,9 @@ _PREFIX = re.compile(f"([{''.join(LANGUAGES)}])([fm])_")
 """Kokoro's voice names start with a letter for the language and one for the sex."""
 
 
-def stock_voices() -> list[NamedVoice]:
-    """The model's own, whether or not they have been downloaded, and those in the folder."""
-    return [describe(name) for name in sorted({*STOCK_NAMES, *local_files()})]
+def stock_voices(published: Iterable[str] = STOCK_NAMES) -> list[NamedVoice]:
+    """Those of the model's own, by default all, and those in the folder."""
+    return [describe(name) for name in sorted({*published, *local_files()})]
 
 
 def local_files() -> dict[str, Path]:
