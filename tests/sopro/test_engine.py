@@ -8,6 +8,7 @@ import sonorant_client as sc
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Reference, Speak
 from sonorant.engines.reference_voices import read_reference
+from sonorant.engines.sopro.engine import EagerDecoder
 from sonorant.engines.sopro.voice import VOICE_SEED
 from sonorant.errors import InvalidInput, ModelError
 from tests.support.driving import audio_in, load, prepared, run
@@ -34,8 +35,8 @@ def voice(engine):
     return prepared(engine, Reference(CLIP, ()))
 
 
-def packages_stream(folder, text, seed, quantization=None):
-    tts = sopro.SoproTTS.from_pretrained(folder, "cpu", quantization=quantization)
+def packages_stream(folder, text, seed):
+    tts = sopro.SoproTTS.from_pretrained(folder, "cpu")
     torch.manual_seed(VOICE_SEED)
     reference = tts.prepare_reference(ref_audio=torch.from_numpy(CLIP.samples), stream=True)
     torch.manual_seed(seed)
@@ -49,11 +50,14 @@ def test_a_seed_gives_the_samples_of_the_packages_stream(folder, engine, voice):
     np.testing.assert_array_equal(ours, packages_stream(folder, TEXT, 5))
 
 
-def test_quantised_it_gives_the_samples_of_the_quantised_package(folder, voice):
-    engine = load(folder, quantize="int8")
-    assert engine.tts.model.ar_prior.token_head.weight.dtype == torch.int8
-    ours = audio_in(run(engine, Speak(voice, 5), TEXT))
-    np.testing.assert_array_equal(ours, packages_stream(folder, TEXT, 5, "int8"))
+def test_quantised_it_predicts_nearly_the_same_and_speaks(folder, engine, voice):
+    quantised = load(folder, quantize="int8")
+    prefix = engine.tts.model.embed_semantic(torch.arange(12)[None])
+    exact, rounded = (
+        EagerDecoder(each.tts.model, 12).prefill(prefix) for each in (engine, quantised)
+    )
+    assert 0 < (rounded - exact).norm() < 0.03 * exact.norm()
+    assert audio_in(run(quantised, Speak(voice, 5), TEXT)).std() > 0.01
 
 
 def test_two_turns_differ_only_in_the_fade_between_them(folder, engine, voice):

@@ -11,7 +11,7 @@ from sopro.nn.decode import EagerDecoder
 from sopro.sampling import sample_next_token
 from sopro.streaming import PromptState, StreamSession
 from sopro.text import split_text
-from torch import Tensor
+from torch import Tensor, nn
 
 from sonorant.audio.clip import Samples
 from sonorant.engines.devices import pick_device
@@ -27,6 +27,7 @@ from sonorant.engines.interface import (
     Speak,
     Usage,
 )
+from sonorant.engines.lm.backend import Backend, choose_backend
 from sonorant.engines.lm.engine import CloningEngine, check_min_length
 from sonorant.engines.lm.prompt_cache import DEFAULT_BYTES, PromptCache
 from sonorant.engines.lm.sampling import with_defaults
@@ -50,11 +51,11 @@ class SoproEngine(CloningEngine):
     def __init__(self, options: LoadOptions) -> None:
         device = pick_device(options.device)
         (folder,) = {fetch_file(options, name).parent for name in ARTIFACT_FILES}
-        # The package has 8-bit products only for the CPU.
-        quantization = "int8" if options.quantize == "int8" and device.type == "cpu" else None
         # The package builds its networks on the CPU with random weights, then replaces those.
         with reading(folder, "a checkpoint of Sopro V2"), Rng(None, torch.device("cpu")):
-            self.tts = SoproTTS.from_pretrained(folder, device, quantization=quantization)
+            self.tts = SoproTTS.from_pretrained(folder, device)
+        if options.quantize == "int8":
+            _quantise(self.tts.model.ar_prior, choose_backend(options))
         self.sample_rate: int = self.tts.sample_rate
         self.limit_caches(DEFAULT_BYTES)
 
@@ -75,6 +76,22 @@ class SoproEngine(CloningEngine):
 
 
 load = SoproEngine
+
+
+def _quantise(language_model: nn.Module, backend: Backend) -> None:
+    """With our own 8-bit products, since the package's are slower than its float32 ones."""
+    for name, layer in list(language_model.named_modules()):
+        if isinstance(layer, nn.Linear):
+            language_model.set_submodule(name, _QuantisedLinear(layer, backend))
+
+
+class _QuantisedLinear(nn.Module):
+    def __init__(self, layer: nn.Linear, backend: Backend) -> None:
+        super().__init__()
+        self._product = backend.linear(layer.weight, layer.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self._product(x.flatten(0, -2)).view(*x.shape[:-1], -1)
 
 
 class SoproSpeaker(SpeakLoop[Line]):
