@@ -150,7 +150,7 @@ def test_a_client_with_no_key_detects_the_server_and_lists_names_during_warm_up(
 def test_voices_of_a_language_that_is_not_served_are_not_listed(tmp_path):
     stock = [NamedVoice("jf_alpha", "A woman", "ja"), NamedVoice("zf_xiaoni", "A woman", "zh")]
     without_japanese = replace(
-        find_model("kokoro"), language_extras={"ja": "missing"}, stock_voices=lambda: stock
+        find_model("kokoro"), language_extras={"ja": "missing"}, stock_voices=lambda *_: stock
     )
     for model, shown, hidden in [
         (without_japanese, {"oriole", "zf_xiaoni"}, {"egret", "jf_alpha"}),
@@ -158,6 +158,17 @@ def test_voices_of_a_language_that_is_not_served_are_not_listed(tmp_path):
     ]:
         with FakeSynthesizer(tmp_path, model=model) as synthesizer, calling(synthesizer) as http:
             assert set(listed(http).json()["voices"]) & (shown | hidden) == shown
+
+
+def test_a_stock_voice_is_listed_once_its_file_is_at_hand(tmp_path, monkeypatch):
+    monkeypatch.setenv("SONORANT_STOCK_VOICES", str(tmp_path))
+    kokoro = replace(find_model("kokoro"), source=tmp_path)
+    (tmp_path / "af_jadzia.pt").touch()
+    (tmp_path / "voices").mkdir()
+    (tmp_path / "voices/af_heart.bin").touch()
+    with FakeSynthesizer(tmp_path / "none", model=kokoro) as service, calling(service) as http:
+        stock = [name for name in listed(http).json()["voices"] if "_" in name]
+    assert stock == ["af_heart", "af_jadzia"]
 
 
 def test_a_damaged_voice_is_a_warning_and_not_a_choice(tmp_path):

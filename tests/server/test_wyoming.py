@@ -166,7 +166,7 @@ async def test_describe_lists_every_voice_while_the_model_is_busy(url, synthesiz
 @run
 async def test_describe_has_a_voice_for_each_language_of_every_model_before_any_loads(tmp_path):
     stock = [NamedVoice("ef_dora", "Spanish woman", "es")]
-    kokoro = replace(find_model("kokoro"), stock_voices=lambda: stock)
+    kokoro = replace(find_model("kokoro"), stock_voices=lambda *_: stock)
     store = VoiceStore(tmp_path)
     store.add("me", [Recording(reference_wav(), "Hi.")], Details(title=' "Ann"'))
     store.add("damaged", [Recording(reference_wav(), "Hi.")], Details())

@@ -53,6 +53,7 @@ FAKE_MODEL = replace(
     follows=("phonemes",),
     voices=VOICES,
     stock_voices=partial(list, [NamedVoice(STOCK_VOICE, "A stock voice")]),
+    stock_files={},
 )
 FAKE_AGENT_MODEL = replace(find_model("fish-agent"), name="fake agent", voices=())
 HEARD = "These are the words that were heard."

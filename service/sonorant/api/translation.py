@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Literal
 
 from sonorant.audio.decode import BareAudio
@@ -134,7 +134,7 @@ def listed_voices(service: Synthesizer, stored: Sequence[StoredVoice]) -> list[L
     for each in stored:
         name, about = each.details.title or each.id, each.details.description or None
         by_id[each.id] = ListedVoice(id=each.id, name=name, kind="stored", description=about)
-    for voice in service.voices.stock():
+    for voice in chain.from_iterable(model.stock_voices_at_hand() for model in service.models):
         by_id.setdefault(voice.name, _listed(voice, "stock"))
     damaged, spoken = {each.id for each in stored if each.problem}, spoken_languages(service)
     return [

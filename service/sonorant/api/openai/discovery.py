@@ -1,4 +1,4 @@
-"""What the clients of OpenAI, Xinference and Open WebUI ask first: models, voices and keys."""
+"""What the clients of OpenAI, Xinference and Open WebUI ask first: models and keys."""
 
 from typing import Annotated, Literal
 
@@ -62,11 +62,7 @@ def list_speech_models() -> Annotated[
     return JSONResponse({"models": [{"id": name, "name": name} for name in names]})
 
 
-class ClusterAuth(BaseModel):
-    auth: bool
-
-
-def cluster_auth() -> Annotated[HttpResponse, JSONResponse[200, {}, ClusterAuth]]:
+def cluster_auth() -> Annotated[HttpResponse, {200: {"description": "`auth`, true or false."}}]:
     """Whether the server needs a key
 
     Xinference's client asks this first, and sends its key only if `auth` is true.
