@@ -148,11 +148,17 @@ def test_threads_do_not_share_a_voice(read):
     assert ["".join(words) for words in results] == [GREETINGS[key][1] for key in languages]
 
 
-def test_warming_up_is_quiet_and_leaves_no_files(tmp_path):
-    script = (
-        "import sys; from sonorant.engines.kokoro.g2p import Phonemiser;"
-        "Phonemiser().warm_up(); assert 'torch' not in sys.modules"
-    )
+def test_mandarin_loads_at_its_first_text_quietly_and_leaves_no_files(tmp_path):
+    script = """
+import sys
+from sonorant.engines.kokoro.g2p import Phonemiser
+from sonorant.text.segment import Segment, Word
+(phonemiser := Phonemiser()).warm_up()
+for text, language in (("Zorblat", "en"), ("你好2", "zh")):
+    assert "jieba" not in sys.modules
+    phonemiser.phonemise(Segment((Word(text, text, 0),), language))
+assert "torch" not in sys.modules
+"""
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")

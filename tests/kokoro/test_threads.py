@@ -101,7 +101,7 @@ def test_each_precision_gives_one_result(pipeline, options, voice, precision):
 def test_closing_ends_the_child_and_frees_the_weights_and_dictionaries(options, voice):
     others = set(psutil.Process().children())
     engine = load(replace(options, precision="fp32"))
-    Driven(engine, Speak(voice), "Go.").finish()
+    Driven(engine, Speak(voice), "Go, Zorblat.").finish()
     pipeline = engine._pipeline
     (child,) = set(psutil.Process().children()) - others
     held = [*pipeline.network.parameters(), pipeline.phonemiser._english]

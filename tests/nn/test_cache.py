@@ -46,7 +46,7 @@ def is_made(*sources):
 )
 def test_an_entry_is_made_once_and_a_damaged_one_heals(folder, damage, caplog):
     assert [is_made(), is_made()] == [True, False]
-    (entry,) = folder.glob("*.pt")
+    (entry,) = folder.glob("*.bin")
     entry.write_bytes(damage(entry.read_bytes()))
     (folder / "test.tmp").write_text("left by a killed start")
     assert [is_made(), is_made()] == [True, False]
@@ -90,13 +90,13 @@ def test_only_the_entries_that_were_used_last_and_lately_stay(folder):
     for version in range(KEPT_ENTRIES + 3):
         is_made(version)
         assert is_made("in use") == (version == 0)
-    assert len(list(folder.glob("*.pt"))) == KEPT_ENTRIES
+    assert len(list(folder.glob("*.bin"))) == KEPT_ENTRIES
     (folder / "test-notes.txt").write_text("not ours")
     long_ago = time.time() - (KEPT_DAYS + 1) * 86_400
     for path in folder.iterdir():
         os.utime(path, (long_ago, long_ago))
     assert not is_made("in use")
-    assert len(list(folder.glob("*.pt"))) == 1
+    assert len(list(folder.glob("*.bin"))) == 1
     assert (folder / "test-notes.txt").exists()
 
 

@@ -126,5 +126,5 @@ def test_the_default_model_starts_offline_after_a_killed_conversion(hub, tmp_pat
         assert len(server.http.post("/v1/tts", json={"text": "Hi."}).content) > 10_000
     assert hub.asked == []
     assert not list(cache.glob("*.tmp"))
-    for entry in cache.glob("kokoro-*.pt"):
+    for entry in cache.glob("kokoro-*.bin"):
         entry.unlink()

@@ -1,5 +1,7 @@
 """What the commands show beside their results: errors, warnings and progress, on standard error."""
 
+import atexit
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,6 +21,7 @@ class ExplainingGroup(TyperGroup):
     """Shows each warning as one line, and a command's failure too, in place of a traceback."""
 
     def invoke(self, ctx: Any) -> Any:
+        atexit.register(gc.freeze)  # As it exits, Python would search all of torch for garbage.
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("always", sonorant_client.SonorantWarning)

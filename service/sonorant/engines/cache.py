@@ -1,7 +1,4 @@
-"""Keeping tensors that are slow to make in the cache folder, from where processes share them.
-
-An entry is the file NAME-KEY-CHECKSUM.pt. It is mapped, so only the parts in use take memory.
-"""
+"""Keeping what is slow to make in the cache folder, where each entry is NAME-KEY-CHECKSUM.bin."""
 
 import hashlib
 import logging
@@ -14,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
 from sonorant.engines.hub import cache_folder
 from sonorant.errors import first_line
@@ -29,23 +25,42 @@ LOCK_WAIT_SECONDS = 30
 logger = logging.getLogger(__name__)
 
 
-def cached(name: str, sources: Iterable[object], make: Callable[[], T]) -> T:
-    """What `make` gives: tensors, numbers and strings, in any lists and dictionaries.
+def _write_tensors(path: Path, value: object) -> None:
+    import torch  # Dictionaries are cached too, and need no torch.
 
+    torch.save(value, path)
+
+
+def _map_tensors(path: Path) -> Any:
+    import torch
+
+    return torch.load(path, mmap=True, weights_only=True)
+
+
+def cached(
+    name: str,
+    sources: Iterable[object],
+    make: Callable[[], T],
+    write: Callable[[Path, T], object] = _write_tensors,
+    read: Callable[[Path], T] = _map_tensors,
+) -> T:
+    """What `make` gives. By default that is tensors and numbers, in any lists and dictionaries.
+
+    They come back mapped, so processes share them and only the parts in use take memory.
     `sources` is all that the result depends on: the paths of data and of code, and other values.
     A cache that is damaged, full or read-only costs only time.
     """
     key = hashlib.sha256(ascii([*map(_identity, sources)]).encode()).hexdigest()[:16]
     stem = cache_folder() / f"{name}-{key}"
-    value: T | None = _load(stem)
-    if value is None:
+    if (value := _load(stem, read)) is None:
         logger.info("Preparing %s for the cache; this happens once", name)
         made = make()
         try:
-            value = _save(made, stem, name)
+            _save(stem, name, lambda path: write(path, made))
         except (OSError, RuntimeError) as error:  # torch reports a full disk as the latter.
             logger.warning("%s could not be kept in %s: %s", name, stem.parent, first_line(error))
-        value = made if value is None else value
+        if (value := _load(stem, read)) is None:
+            value = made
     _remove_stale(stem.parent, name)
     return value
 
@@ -61,34 +76,32 @@ def _identity(source: object) -> object:
     return str(path), status.st_size, int(status.st_mtime)  # An image's layers keep only seconds.
 
 
-def _load(stem: Path) -> Any:
+def _load(stem: Path, read: Callable[[Path], T]) -> T | None:
     with suppress(OSError, RuntimeError):
-        for path in stem.parent.glob(f"{stem.name}-*.pt"):
+        for path in stem.parent.glob(f"{stem.name}-*.bin"):
             if path == _entry(stem, path):
                 with suppress(OSError):
                     os.utime(path)  # It was last used now.
-                return torch.load(path, mmap=True, weights_only=True)
+                return read(path)
             logger.warning("%s is damaged, so it is made again", path)
             path.unlink()
     return None
 
 
-def _save(value: object, stem: Path, name: str) -> Any:
-    """The entry, mapped. It is another process's if that was quicker."""
+def _save(stem: Path, name: str, write: Callable[[Path], object]) -> None:
     from filelock import FileLock  # It is slow to import, and most starts write nothing.
 
     stem.parent.mkdir(parents=True, exist_ok=True)
     # The name is fixed, so that the next start overwrites what a killed one left.
     unfinished = stem.with_name(f"{name}.tmp")
     with FileLock(stem.with_name(f"{name}.lock"), LOCK_WAIT_SECONDS):
-        if (found := _load(stem)) is not None:
-            return found
+        if _load(stem, str):  # Another process was quicker, and this one can share its file.
+            return
         try:
-            torch.save(value, unfinished)
+            write(unfinished)
             unfinished.replace(_entry(stem, unfinished))
         finally:
             unfinished.unlink(missing_ok=True)
-    return _load(stem)
 
 
 def _entry(stem: Path, file: Path) -> Path:
@@ -96,7 +109,7 @@ def _entry(stem: Path, file: Path) -> Path:
     data = np.memmap(file, mode="r") if file.stat().st_size else np.zeros(0, np.uint8)
     pages, rest = np.split(data, [len(data) // 4096 * 4096])
     sums = pages.view(np.uint64).reshape(-1, 512).sum(1)
-    return stem.with_name(f"{stem.name}-{zlib.crc32(rest.data, zlib.crc32(sums.data)):08x}.pt")
+    return stem.with_name(f"{stem.name}-{zlib.crc32(rest.data, zlib.crc32(sums.data)):08x}.bin")
 
 
 def _remove_stale(folder: Path, name: str) -> None:

@@ -1,10 +1,11 @@
-"""Loading a second model while the first goes on speaking."""
+"""Loading a model on its own thread, so that any other goes on speaking."""
 
+import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from threading import Thread, get_native_id
 from typing import TypeVar
 
@@ -24,7 +25,9 @@ def load_in_background(load: Callable[[], T], *, gives_way: bool = True) -> Futu
             with suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, get_native_id(), os.nice(0) + _NICENESS)
         try:
-            future.set_result(load())
+            with nullcontext() if gives_way else _collector_paused():
+                loaded = load()
+            future.set_result(loaded)
         except Exception as error:
             future.set_exception(error)
         except BaseException as error:  # A library's `sys.exit`, or a Rust panic.
@@ -33,3 +36,18 @@ def load_in_background(load: Callable[[], T], *, gives_way: bool = True) -> Futu
 
     Thread(target=run, daemon=True).start()
     return future
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing torch makes no garbage, but a quarter of its time goes on looking for some."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # This puts all objects in the oldest generation unvisited.
+            gc.freeze()
+            gc.unfreeze()
+        if was_enabled:
+            gc.enable()

@@ -21,6 +21,7 @@ from sonorant.engines.kokoro.g2p.espeak import phonemes_by_word
 from sonorant.engines.kokoro.g2p.espeak_process import EspeakProcess
 from sonorant.engines.kokoro.g2p.japanese import JapaneseG2P
 from sonorant.engines.kokoro.g2p.mandarin import MandarinG2P
+from sonorant.engines.kokoro.g2p.mandarin_dictionary import cached_tables
 from sonorant.engines.kokoro.g2p.pieces import (
     HAN,
     KANA,
@@ -55,9 +56,8 @@ class Phonemiser:
         self._locks = {language: threading.Lock() for language in _UNSPACED}
 
     def warm_up(self) -> None:
-        """Load what would otherwise delay the first Mandarin text or number, or unknown word."""
-        for language, text in (("zh", "你好2"), ("en", "Zorblat")):
-            self.phonemise(Segment((Word(text, text, 0),), language))
+        """Put Mandarin's dictionaries in the cache, so that its first text need only read them."""
+        cached_tables()
 
     def close(self) -> None:
         self._espeak.close()

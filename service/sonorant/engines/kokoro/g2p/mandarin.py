@@ -39,7 +39,7 @@ _TONES = {"1": "→", "2": "↗", "3": "↓", "4": "↘", "5": ""}
 
 
 class MandarinG2P:
-    """Holds the dictionaries, which are slow to load."""
+    """Holds the dictionaries."""
 
     def __init__(self) -> None:
         self._dictionary = MandarinDictionary()
