@@ -11,12 +11,6 @@ from sonorant.cli.options import setting
 from sonorant.errors import Unsupported
 
 _LISTEN = setting("listen", str, "HOST:PORT", "Where to listen.")
-_MODELS = setting(
-    "model",
-    list[str],
-    "NAME",
-    "A name, a repository or a folder. Repeatable: the first is the default.",
-)
 
 
 @options.taking(
@@ -29,7 +23,7 @@ _MODELS = setting(
     setting(
         "wyoming_allow_anyone", bool, None, "Serve Wyoming, which has no keys, beyond loopback."
     ),
-    _MODELS,
+    options.MODELS,
     options.PRECISION,
     options.QUANTIZE,
     *options.HARDWARE,
@@ -52,7 +46,7 @@ def serve(context: Context) -> None:
 _THREADS = setting("threads", int, "N", "Threads for each replica.  [default: its cores]")
 
 
-@options.taking(_LISTEN, _MODELS, options.VOICES, _THREADS)
+@options.taking(_LISTEN, options.MODELS, options.VOICES, _THREADS)
 def cluster(
     context: Context,
     min_replicas: Annotated[int, Option(min=1, metavar="N", help="The fewest replicas.")] = 1,
