@@ -11,7 +11,8 @@ COPY pyproject.toml README.md LICENSE NOTICE /src/
 COPY client /src/client
 COPY native /src/native
 COPY service /src/service
-RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /src
+# pip would hide a compiler's error, and the image would be slow.
+RUN SONORANT_REQUIRE_KERNELS=1 pip wheel --no-cache-dir --no-deps --wheel-dir /wheel /src
 
 FROM python:3.12-slim
 
@@ -31,12 +32,16 @@ RUN useradd --uid 1000 --create-home sonorant \
     && install --directory --owner sonorant --group sonorant /data
 USER 1000
 WORKDIR /data
-VOLUME /data
 ENV SONORANT_LISTEN=0.0.0.0:8080 \
     SONORANT_VOICES=/data/voices \
     SONORANT_CACHE_DIR=/data/cache \
     HF_HOME=/data/huggingface \
     PYTHONUNBUFFERED=1
+
+# For an image that works offline, name its models: --build-arg DOWNLOAD=kokoro
+ARG DOWNLOAD=
+RUN [ -z "$DOWNLOAD" ] || sonorant download --model "$DOWNLOAD"
+VOLUME /data
 EXPOSE 8080
 
 # The first start downloads the model. A 503 makes `open` raise.

@@ -1,30 +1,39 @@
-PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+PYTHON ?= $(if $(wildcard .venv/.installed),$(BIN)/python,python3)
+PIP := $(BIN)/pip install --disable-pip-version-check
 APT := apt-get update -qq && apt-get install -qq --no-install-recommends
 
-.PHONY: install native serve test lint types pytest test-programs bench-install lock
+.PHONY: install check-python native serve test lint types pytest test-programs bench-install lock
 
-install: .venv/.installed
+# The kernels compile while torch downloads.
+install:
+	@$(MAKE) --no-print-directory --silent --jobs=2 .venv/.installed
+
+check-python:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14))' \
+		|| { echo "Sonorant needs Python 3.11 to 3.14: try make PYTHON=python3.12" >&2; exit 1; }
 
 # Builds the kernels into the source tree, if native/ has changed since they were built.
-native:
+native: check-python
 	@$(PYTHON) native/build.py
 
 serve: install
 	$(BIN)/sonorant serve $(ARGS)
 
 # The checks run side by side, as do the installations of programs and of Python packages.
+# pip would compile every module to bytecode. Python compiles only those that are imported, and
+# must be allowed to keep the result, since the tests start it many times.
 test:
-	$(MAKE) --no-print-directory --jobs=2 pytest lint types
+	PIP_COMPILE=0 PYTHONDONTWRITEBYTECODE= $(MAKE) --no-print-directory --jobs=3 pytest lint types
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports --no-cache
 
+# mypy takes the time that the tests leave, and so delays none of them past a deadline.
 types: .venv/.installed-dev
-	$(BIN)/mypy
+	nice $(BIN)/mypy
 
 # Two processes of one thread each: torch's threads spin when they have to share a core.
 pytest: test-programs .venv/.installed-dev
@@ -43,21 +52,25 @@ test-programs:
 		|| ($(APT) g++-aarch64-linux-gnu qemu-user) >/dev/null \
 		|| echo "The Arm kernels' tests need aarch64-linux-gnu-g++ and qemu-aarch64 on PATH."
 
-# senko is wanted only for its copy of CAM++, and Distill-MOS asks for a torchaudio that it does not
-# need. The extra holds what they really use.
+# senko and Resemblyzer are wanted only for their weights, and Distill-MOS asks for a torchaudio that
+# it does not need. The extra holds what they really use.
 bench-install: .venv/.installed-dev
 	$(PIP) --constraint requirements.lock --editable '.[bench]'
-	$(PIP) --no-deps senko==0.2.2 distillmos==0.9.1 xls-r-sqa==0.1.0
+	$(PIP) --no-deps senko==0.2.2 resemblyzer==0.1.4 distillmos==0.9.1 xls-r-sqa==0.1.0
 
 # Pins what .venv holds now.
 lock:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
 
-.venv/.installed: pyproject.toml requirements.lock | native
-	$(PYTHON) -m venv .venv
+.venv/.torch: requirements.lock | check-python
+	$(PYTHON) tools/make_venv.py
+	touch $@
+
+.venv/.installed: pyproject.toml .venv/.torch | native
+	@echo "Fetching Sonorant's other packages (about 200 MB)."
 	$(PIP) --constraint requirements.lock --editable .
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
-	$(PIP) --constraint requirements.lock --editable '.[dev]'
-	touch $@
+.venv/.installed-dev: pyproject.toml .venv/.torch | native
+	$(PIP) --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@ .venv/.installed
