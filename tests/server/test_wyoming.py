@@ -405,10 +405,11 @@ def test_an_address_beyond_loopback_needs_its_own_flag(synthesizer, monkeypatch)
         assert bound == [("0.0.0.0", 10200)]
 
 
-def test_a_recogniser_that_cannot_load_at_start_is_tried_again(tmp_path):
+def test_a_recogniser_that_cannot_load_at_start_is_tried_again(tmp_path, caplog):
     with fake_synthesizer(tmp_path) as synthesizer, make_server(synthesizer) as server:
         synthesizer.recogniser.load_error = ModelError("the hub is down")
         server.warm_up_recogniser()
+        assert "the hub is down" in caplog.text
         synthesizer.recogniser.load_error = None
         (event,) = asyncio.run(ask(server.url, *recording(), last="transcript"))
     assert (event.data["text"], synthesizer.recogniser.loads) == (HEARD, 2)

@@ -102,14 +102,14 @@ class KokoroFastAPIFields(BaseModel, use_attribute_docstrings=True):
             caseless(name.strip()): VoiceAlias(voice=alias) if isinstance(alias, str) else alias
             for name, alias in self.voice_aliases.items()
         }
+        own = aliases.get(caseless(voice))
 
         def expand(tag: re.Match[str]) -> str:
             opening, name, closing = tag.groups("")
-            alias = aliases.get(caseless(name.strip() or voice))  # `[voice:]` is the request's own.
+            alias = aliases.get(caseless(name.strip())) if name.strip() else own
             return f"{opening}{alias.voice}{closing}[baserate:{alias.rate}]" if alias else tag[0]
 
         check_length(len(text), context.settings().max_text_length)  # Before it grows.
         text = _VOICE_TAG.sub(expand, text)
-        if own := aliases.get(caseless(voice)):
-            return own.voice, text if own.rate == 1 else f"[baserate:{own.rate}]\n{text}"
-        return voice, text
+        opening = f"[baserate:{own.rate}]\n" if own and own.rate != 1 else ""
+        return own.voice if own else voice, opening + text

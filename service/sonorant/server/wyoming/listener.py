@@ -55,10 +55,13 @@ class WyomingServer:
 
     def warm_up_recogniser(self) -> None:
         """Once the server is ready, transcribe a clip, so that no spoken command has to wait."""
-        with suppress(SonorantError):  # A request that fails in the same way is told why.
+        try:
             self._service.wait_until_ready()
             self._service.transcribe(clip_path("wren").read_bytes(), caller=BACKGROUND)
             logger.info("The recogniser is ready")
+        except SonorantError as error:
+            if self._service.health() == "ok":  # Otherwise the server itself is ending.
+                logger.warning("The recogniser is not ready: %s", error)
 
     async def _announce(self, host: str, port: int) -> None:
         """Answer over multicast DNS, by which Home Assistant finds a server, until the stop."""
