@@ -1,57 +1,48 @@
-"""Where a segment may end: at the end of a sentence, or at the best gap in one that is too long."""
+"""Where a sentence ends, which a full stop after an abbreviation or a number leaves in doubt."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
-from itertools import accumulate
 from typing import NamedTuple
 
 import regex
 
-from sonorant.text.characters import (
-    CLOSERS,
-    has_clause_mark,
-    has_final_mark,
-    has_speech,
-    spoken_size,
-)
+from sonorant.text.characters import CLOSERS, has_final_mark
 from sonorant.text.normalise.tables import TABLES, spellings
-from sonorant.text.segment import Word
 from sonorant.text.tokens import Token, TokenQueue
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_NEVER_LAST = _words(
+_NEVER_LAST = word_set(
     """Mr Mrs Ms Mx Prof Rev Hon Gen Gov Sen Rep Capt Lt Col Sgt Mt Messrs Msgr Maj Cpl Pvt Adm
     Cmdr MR MRS Pres Supt Insp Fr vs cf viz incl esp e.g i.e E.g I.e approx Approx Mme Mlle
     т т.е т.к т.н ул напр проф"""
 )
-_BEFORE_NUMBERS = _words(
+_BEFORE_NUMBERS = word_set(
     """No Nos Fig Figs fig Vol Vols vol Ch ch Chap Sec Eq Eqs Art Op Pt p pp pg para ca c ext Ext
     Tel tel Apt Ste Rm Rs Est est Sat Sun Bldg Cor Rom Ps Isa Eph Heb Deut Exod Prov Thess"""
 )
-_ALSO_WORDS = _words("No Art Sat Sun fig")
+_ALSO_WORDS = word_set("No Art Sat Sun fig")
 """After these, "I" is the pronoun."""
-_BEFORE_NAMES = _words("Dr DR St ST Sr Ft v Mon Tue Tues Wed Thu Thur Thurs Fri")
-_MAY_BE_LAST = _words(
+_BEFORE_NAMES = word_set("Dr DR St ST Sr Ft v Mon Tue Tues Wed Thu Thur Thurs Fri")
+_MAY_BE_LAST = word_set(
     """etc al Inc Ltd Corp Co Bros Jr Esq Univ Assn Dept dept govt misc Ph.D avg max
     Ave Blvd Rd Hwy Pkwy Ln Ct Pl Sq Ter Cir Fl ed Jan Feb Mar Apr Jun Jul Aug Sep Sept Oct Nov Dec
     ft lb lbs oz qt pt gal doz pkg sq tsp tbsp tbs Tsp Tbsp Tbs sec min mins hr hrs wk wks mo mos
     yr yrs г гг вв д п т.д т.п др стр руб коп тыс млн млрд"""
 )
-_AFTER_TIMES = _words(
+_AFTER_TIMES = word_set(
     """Eastern Central Mountain Pacific Monday Tuesday Wednesday Thursday Friday Saturday Sunday"""
 )
-_SPEECH_VERBS = _words(
+_SPEECH_VERBS = word_set(
     """said says asked asks cried replied answered shouted whispered exclaimed demanded inquired
     called yelled muttered murmured snapped added wondered repeated gasped screamed"""
 )
-_SENTENCE_STARTERS = _words(
+_SENTENCE_STARTERS = word_set(
     """A An And As At But Do For He Her Here His How However I If In It Its Let My Next No Now On
     Our Please She So That The Their Then There These They This Those We What When Where Who Why
     Yes You Your"""
@@ -231,73 +222,3 @@ def _opens_sentence(token: Token) -> bool:
     """Whether it is a word such as "The", which has a capital only when it starts a sentence."""
     word = _FIRST_WORD.search(token.text)
     return not token.text or (word is not None and word[0] in _SENTENCE_STARTERS)
-
-
-_CONJUNCTIONS = _words(
-    """and but or nor because although though while whereas when whenever where which who whose
-    that if unless until since so y pero porque aunque cuando mientras que et mais ou parce quand
-    lorsque qui e ma perché che quando mentre mas enquanto और लेकिन कि क्योंकि या जो 但 而 并 或 却
-    и но или что чтобы потому когда если который لكن لأن أو ثم عندما 그리고 하지만 그러나 또는"""
-)
-_PREPOSITIONS = _words(
-    """about above across after against along among around as at before behind below between by
-    during for from in inside into near on over through to towards toward under with within without
-    en con para por desde hasta sin sobre dans avec pour sur sans chez per tra senza em com sem
-    在 把 被 从 对 向 给 和 与 是 в на с к у о из от по за для без في من إلى على عن مع"""
-)
-_NO_CUT_AFTER = (
-    _CONJUNCTIONS
-    | _PREPOSITIONS
-    | _words(
-        """a an the of my your his her its our their this very not mister missus doctor
-        à el la los las un una de del le les une des du il lo gli di o os um uma do da"""
-    )
-)
-_POSTPOSITIONS = _words("的 了 着 们 में से को पर ने")
-_JAPANESE_ENDING = regex.compile(r"(?![おご])\p{Hiragana}")
-"""Japanese endings and particles, which close a phrase. お and ご open one."""
-_SHORTEST_TAIL = 12
-"""A cut between words leaves at least this much for the next segment, where it can."""
-
-
-def find_cut(words: Sequence[Word], limit: int) -> int:
-    """How many words of a long sentence go in the next segment: at least one, and never all."""
-    sizes = list(accumulate(spoken_size(word.spoken) for word in words))
-    counts = [count for count in range(1, len(words)) if sizes[count - 1] <= limit]
-
-    def merit(count: int) -> tuple[bool, bool, int, int]:
-        rank = _gap_rank(words[count - 1], words[count])
-        size = sizes[count - 1]
-        long_enough = size >= min(limit, sizes[-1]) / 4
-        return long_enough, rank == 4 or sizes[-1] - size >= _SHORTEST_TAIL, rank, count
-
-    return max(counts, key=merit, default=1)
-
-
-def _gap_rank(before: Word, after: Word) -> int:
-    """How natural a pause between two words is, from 0 inside a phrase to 4 after a clause."""
-    left, right = before.spoken.strip().lower(), after.spoken.strip().lower()
-    if has_clause_mark(left):
-        return 4
-    if left in _NO_CUT_AFTER or right in _POSTPOSITIONS or _JAPANESE_ENDING.match(right):
-        return 0
-    if _JAPANESE_ENDING.match(left):
-        return 3 if left in "はがをにでともてら" else 2
-    if right in _CONJUNCTIONS or right[0] in "(（":
-        return 3
-    return 2 if right in _PREPOSITIONS or left in _POSTPOSITIONS else 1
-
-
-def split_word(word: Word, limit: int) -> list[Word]:
-    """A head that fits the limit, and the rest. They share the written text in proportion."""
-    spoken = word.spoken
-    sizes = accumulate(map(spoken_size, spoken[:limit]))
-    fits = max(1, sum(size <= limit for size in sizes))
-    cut = spoken.rfind(" ", fits // 2, fits) + 1 or fits
-    if word.phonemes or not has_speech(spoken[cut:]):
-        return [replace(word, spoken=spoken[:cut])]
-    share = len(word.written) * cut // len(spoken.rstrip())
-    rest = Word(spoken[cut:], word.written[share:], word.start + share)
-    if not has_speech(spoken[:cut]):
-        return [replace(word, spoken=rest.spoken)]
-    return [replace(word, spoken=spoken[:cut], written=word.written[:share]), rest]

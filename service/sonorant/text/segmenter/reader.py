@@ -1,6 +1,7 @@
 """From tokens to spoken words, and from those to a sentence with its spaces and punctuation."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import regex
 
@@ -24,36 +25,38 @@ _AMONG_WORDS = {
 }
 
 
-@dataclass
 class Reader:
     """Says each token as the lexicon or the normaliser would, given the text around it."""
 
-    _source: Source
-    _tokens: TokenQueue
-    _ends: SentenceEnds
-    _normalize: bool
-    _behind: str = ""
+    def __init__(
+        self, source: Source, tokens: TokenQueue, languages: Sequence[str], normalize: bool
+    ) -> None:
+        self.tokens = tokens
+        self.ends = SentenceEnds(tokens, languages)
+        self.normalize = normalize
+        self._source = source
+        self._behind = ""
 
     def forget_context(self) -> None:
         self._behind = ""
 
     def read(self, language: str) -> tuple[Word, bool]:
         """Take a word, which may be several tokens (`5 km`). True if it ends its sentence."""
-        first = self._tokens.peek()
+        first = self.tokens.peek()
         spoken, count, phonemes = first.text, 1, None
         if first.kind == "ruby":  # Its kanji have been read as they are written.
             spoken = ""
         elif language == "ja" and (kanji := self._count_under_ruby()):
-            spoken, count = self._tokens.peek(kanji).text, kanji + 1
+            spoken, count = self.tokens.peek(kanji).text, kanji + 1
         elif first.override:
             spoken, phonemes = _say(first.override, first.text, language), first.override.phonemes
         elif first.stray == "skipped":
             spoken = "".join(_FINAL_MARKS.findall(first.text))
-        elif self._normalize:
+        elif self.normalize:
             spoken, count = self._normalise(language)
-        ends = not first.override and self._ends.at(count - 1, self._behind)
-        taken = self._tokens.take(count)
-        if self._normalize and not first.override:
+        ends = not first.override and self.ends.at(count - 1, self._behind)
+        taken = self.tokens.take(count)
+        if self.normalize and not first.override:
             spoken = _fix_full_stop(spoken, taken[-1], ends, language)
         self._behind += "".join(token.with_space for token in taken)
         self._behind = self._behind[-_CHARACTERS_BEHIND:]
@@ -63,26 +66,26 @@ class Reader:
     def _count_under_ruby(self) -> int:
         """How many of the next tokens are the kanji that a ruby gives the reading of."""
         for index in range(LONGEST_BASE + 1):
-            token = self._tokens.peek(index)
-            if token.kind == "ruby" and token.start == self._tokens.peek().start:
+            token = self.tokens.peek(index)
+            if token.kind == "ruby" and token.start == self.tokens.peek().start:
                 return index
             if token.override or not count_han(token.text):
                 break
         return 0
 
     def _normalise(self, language: str) -> tuple[str, int]:
-        behind = self._behind + " " * self._tokens.peek().spaced
+        behind = self._behind + " " * self.tokens.peek().spaced
         pieces = self._window()
         return read_aloud(behind, pieces, _local_language(behind, pieces, language))
 
     def _window(self) -> list[str]:
         """The next token, any later ones that may change it, and a line end if the block ends."""
-        window = [self._tokens.peek().text]
+        window = [self.tokens.peek().text]
         if needs_context(window[0], self._behind):
             for index in range(_TOKENS_AHEAD):
-                if self._ends.at(index, self._behind):
+                if self.ends.at(index, self._behind):
                     break
-                token = self._tokens.peek(index + 1)
+                token = self.tokens.peek(index + 1)
                 if token.kind != "word" or token.override or token.stray:
                     return [*window, "\n"] if token.kind == "close" else window
                 window.append(token.with_space)
