@@ -1,4 +1,4 @@
-"""The one inference queue, and the workers that step its jobs. docs/architecture.md has the rules.
+"""The one inference queue, and its workers. docs/contributing/architecture.md has the rules.
 
 task     a job, with its priority and its state
 policy   which tasks run next, and on how many cores

@@ -171,7 +171,7 @@ class JobQueue:
 
     def cancel(self, task: Task) -> None:
         with self._lock:
-            task.discard_unread()
+            task.unread.clear()
             if task.state is not State.DONE:
                 self._end(task, Unavailable(CANCELLED))
                 self._dispatch()
@@ -191,7 +191,7 @@ class JobQueue:
                 observer.underrun()
             self._scheduler.stepped(step, task, now, audio, speech)
             if events:
-                task.put(events)
+                task.unread.extend(events)
                 task.changed.notify_all()
             if any(isinstance(event, Done) for event in events):
                 self._failures = 0 if task.audio_seconds else self._failures

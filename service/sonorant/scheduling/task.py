@@ -71,8 +71,7 @@ class Task:
         """When it last made a block of audio, or had a step if it makes none."""
         self.work = self.work_since_block = self.audio_seconds = 0.0
 
-        self._unread: deque[Event] = deque()
-        self._unread_blocks = 0
+        self.unread: deque[Event] = deque()
 
     @property
     def priority(self) -> Priority:
@@ -99,7 +98,8 @@ class Task:
         """Pause or resume, as its text and its reader allow. A pause earns no priority."""
         if self.state is State.DONE:
             return
-        if not self.has_input or self._unread_blocks >= MAX_UNREAD_BLOCKS:
+        unread_blocks = sum(isinstance(event, Audio | Part) for event in self.unread)
+        if not self.has_input or unread_blocks >= MAX_UNREAD_BLOCKS:
             self.state = State.PAUSED
         elif self.state is State.PAUSED:
             self.state = State.WAITING
@@ -108,7 +108,7 @@ class Task:
             if self.dry_at is None or self.dry_at < now:
                 self.dry_at = None
                 # Speech that was only held up by its reader is under way, and cannot be refused.
-                self.waiting_since = None if self._unread else now
+                self.waiting_since = None if self.unread else now
 
     def release_memory(self) -> None:
         if self.claim:
@@ -117,22 +117,13 @@ class Task:
 
     @property
     def readable(self) -> bool:
-        return bool(self._unread) or self.state is State.DONE
-
-    def put(self, events: list[Event]) -> None:
-        self._unread.extend(events)
-        self._unread_blocks += sum(isinstance(event, Audio | Part) for event in events)
+        return bool(self.unread) or self.state is State.DONE
 
     def pop_block(self) -> list[Event]:
         """The unread events up to and including the first block of audio or part of a reply."""
         events: list[Event] = []
-        while self._unread:
-            events.append(self._unread.popleft())
+        while self.unread:
+            events.append(self.unread.popleft())
             if isinstance(events[-1], Audio | Part):
-                self._unread_blocks -= 1
                 break
         return events
-
-    def discard_unread(self) -> None:
-        self._unread.clear()
-        self._unread_blocks = 0

@@ -3,7 +3,6 @@
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
@@ -58,19 +57,24 @@ class FramedSocket:
         self._protocol = protocol
         self._limit = limit
         self._send_lock = threading.Lock()
-        self._events: deque[events.Event] = deque()
         self._message = bytearray()
 
     def receive(self, timeout: float, count: Callable[[int], None]) -> bytes | str | None:
         deadline = time.monotonic() + timeout
         while True:
-            while self._events:
-                if isinstance(event := self._events.popleft(), events.Message):
-                    count(len(event.data))
-                if (message := self._handle(event)) is not None:
-                    return message
-            left = deadline - time.monotonic()
-            if left <= 0:
+            for event in self._protocol.events():  # It keeps those that are not taken.
+                match event:
+                    case events.Ping():
+                        self.pinged_at = time.monotonic()
+                        self._send(event.response())
+                    case events.CloseConnection():
+                        self.close(event.code, event.reason or "")
+                        raise SocketClosed
+                    case events.TextMessage() | events.BytesMessage():
+                        count(len(event.data))
+                        if (message := self._collect(event)) is not None:
+                            return message
+            if (left := deadline - time.monotonic()) <= 0:
                 return None
             self._read(left)
 
@@ -91,21 +95,8 @@ class FramedSocket:
                 raise SocketClosed
             if data:
                 self._protocol.receive_data(data)
-                self._events.extend(self._protocol.events())
         except (OSError, LocalProtocolError):
             raise SocketClosed from None
-
-    def _handle(self, event: events.Event) -> bytes | str | None:
-        match event:
-            case events.Ping():
-                self.pinged_at = time.monotonic()
-                self._send(event.response())
-            case events.CloseConnection():
-                self.close(event.code, event.reason or "")
-                raise SocketClosed
-            case events.TextMessage() | events.BytesMessage():
-                return self._collect(event)
-        return None
 
     def _collect(self, piece: events.TextMessage | events.BytesMessage) -> bytes | str | None:
         self._message += piece.data.encode() if isinstance(piece.data, str) else piece.data
