@@ -116,6 +116,7 @@ def test_a_fine_tuning_runs_wrappers_are_taken_off(folder):
 
 @pytest.fixture
 def use_hub(monkeypatch):
+    monkeypatch.setattr(hub, "require_hub", lambda: None)
     monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: None)
     return lambda download: monkeypatch.setattr(hub, "hf_hub_download", download)
 

@@ -1,7 +1,9 @@
 import pytest
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
+from sonorant.engines import hub
 from sonorant.engines.interface import LoadOptions
 from sonorant.engines.stepping import run_to_end
 from sonorant.engines.whisper import checkpoint, load
@@ -20,6 +22,17 @@ def test_a_cached_model_loads_quietly_without_the_hub(base_folder, monkeypatch, 
     monkeypatch.setattr(checkpoint, "snapshot_download", offline)
     load(LoadOptions("openai/whisper-base"))
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_hub_that_does_not_answer_is_not_asked_for_the_files(monkeypatch):
+    def not_cached(*_, local_files_only=False, **__):
+        assert local_files_only
+        raise LocalEntryNotFoundError("not cached")
+
+    monkeypatch.setattr(checkpoint, "snapshot_download", not_cached)
+    monkeypatch.setattr(hub, "_why_unreachable", lambda _: "timed out")
+    with pytest.raises(ModelError, match="the hub cannot be reached"):
+        load(LoadOptions("openai/whisper-base"))
 
 
 def test_sharded_half_precision_weights(tmp_path):

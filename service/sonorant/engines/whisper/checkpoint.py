@@ -11,6 +11,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
+from sonorant.engines.hub import require_hub
 from sonorant.engines.weights import Weights, read_hf_config
 from sonorant.errors import ModelError
 
@@ -30,6 +31,7 @@ def find_checkpoint(source: Path | str, revision: str | None) -> Path:
         with suppress(LocalEntryNotFoundError):
             if not _missing_files(cached := Path(download(local_files_only=True))):
                 return cached
+        require_hub()
         folder = Path(download())
     if missing := _missing_files(folder):
         raise ModelError(f"it lacks {', '.join(missing)}")
