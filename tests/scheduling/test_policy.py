@@ -272,12 +272,12 @@ def test_conversations_that_are_listening_keep_room_for_a_while():
     assert 10 < chapter.first_audio < 40
 
 
-@pytest.mark.parametrize("at", [0.5, 3.0, 9.0, 40.0])
 @pytest.mark.parametrize("work", [silent(1), kokoro(1, rtf=0.08)], ids=["reading", "wav"])
-def test_brief_work_has_a_reserve(work, at):
-    crowd, job = chapters(40, rtf=0.08, apart=0.07), brief(work, at=at)
-    simulate(*crowd, job, cores=2)
-    assert job.finished - at < 0.5 + job.all_work
+def test_brief_work_has_a_reserve(work):
+    crowd = chapters(40, rtf=0.08, apart=0.07)
+    jobs = [brief(work, at=at) for at in (0.5, 3.0, 9.0, 40.0)]
+    simulate(*crowd, *jobs, cores=2)
+    assert [job.at for job in jobs if job.finished - job.at >= 0.5 + job.all_work] == []
     assert not any(each.underrun for each in crowd)
 
 

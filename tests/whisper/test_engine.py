@@ -34,9 +34,7 @@ def spoken():
     return [np.pad(speak(sentence), (0, RATE * 7 // 10)) for sentence in SENTENCES]
 
 
-@pytest.mark.parametrize(("compile", "slack"), [(False, 0), (True, 0.1)])
-def test_text_and_times_are_those_of_transformers(base_folder, spoken, compile, slack):
-    base = load(LoadOptions(base_folder, device="cpu", compile=compile))
+def test_text_and_times_are_those_of_transformers(base, base_folder, spoken):
     samples = np.concatenate(spoken[:4])
     processor = WhisperProcessor.from_pretrained(base_folder)
     audio = Clip(samples, RATE).resampled(16_000).samples
@@ -45,14 +43,16 @@ def test_text_and_times_are_those_of_transformers(base_folder, spoken, compile, 
     [segments] = reference.generate(
         features, language="en", return_timestamps=True, return_segments=True
     )["segments"]
-    transcript = transcribe(base, samples, "en-US")
     assert len(segments) > 1
-    for phrase, segment in zip(transcript.phrases, segments, strict=True):
-        assert phrase.text == processor.decode(segment["tokens"], skip_special_tokens=True).strip()
-        assert phrase.start == pytest.approx(float(segment["start"]), abs=slack + 1e-6)
-        assert phrase.end == pytest.approx(
-            min(float(segment["end"]), len(samples) / RATE), abs=slack + 1e-3
-        )
+    texts = [processor.decode(s["tokens"], skip_special_tokens=True).strip() for s in segments]
+    starts = [float(segment["start"]) for segment in segments]
+    ends = [min(float(segment["end"]), len(samples) / RATE) for segment in segments]
+    exact = load(LoadOptions(base_folder, device="cpu", compile=False))
+    for model, slack in ((exact, 0), (base, 0.1)):
+        phrases = transcribe(model, samples, "en-US").phrases
+        assert [phrase.text for phrase in phrases] == texts
+        assert [phrase.start for phrase in phrases] == pytest.approx(starts, abs=slack + 1e-6)
+        assert [phrase.end for phrase in phrases] == pytest.approx(ends, abs=slack + 1e-3)
 
 
 def test_jobs_stepped_in_turn_keep_their_own_words_and_language(base, spoken, monkeypatch):
