@@ -1,6 +1,7 @@
 BIN := .venv/bin
 PYTHON ?= $(if $(wildcard .venv/.installed),$(BIN)/python,python3)
 PIP := $(BIN)/pip install --disable-pip-version-check
+BYTECODE := $(if $(filter 0,$(PIP_COMPILE)),,--compile-bytecode)
 APT := apt-get update -qq && apt-get install -qq --no-install-recommends
 
 .PHONY: install check-python native serve test lint types pytest test-programs bench-install lock
@@ -71,6 +72,9 @@ lock:
 	$(PIP) --constraint requirements.lock --editable .
 	touch $@
 
+# uv is several times as quick with these 180 packages. It reads its own settings, and not pip's.
 .venv/.installed-dev: pyproject.toml .venv/.torch | native
-	$(PIP) --quiet --constraint requirements.lock --editable '.[dev]'
+	$(PIP) --quiet --constraint requirements.lock uv
+	$(BIN)/uv pip install --quiet --python .venv $(BYTECODE) \
+		--constraint requirements.lock --editable '.[dev]'
 	touch $@ .venv/.installed
