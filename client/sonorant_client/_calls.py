@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from sonorant_client import _http
 from sonorant_client._audio import Audio, read_audio
-from sonorant_client._options import wire_fields
+from sonorant_client._options import listed, wire_fields
 from sonorant_client.errors import ServerError
 from sonorant_client.schema import (
     ListedVoice,
@@ -56,11 +56,13 @@ class Call(Generic[T]):
 
 
 def tts(request: ServeTTSRequest) -> Call[bytes]:
-    return Call("POST", "/v1/tts", _msgpack(request), bytes, request.refine)
+    return Call("POST", "/v1/tts", _msgpack(request), bytes, bool(request.refine))
 
 
 def tts_with_timestamps(request: ServeTTSRequest) -> Call[bytes]:
-    return Call("POST", "/v1/tts/stream/with-timestamp", _msgpack(request), bytes, request.refine)
+    return Call(
+        "POST", "/v1/tts/stream/with-timestamp", _msgpack(request), bytes, bool(request.refine)
+    )
 
 
 def reading(request: ServeTTSRequest) -> Call[Reading]:
@@ -91,10 +93,16 @@ def chat(request: ServeChatRequest, *, streaming: bool) -> Call[ServeResponse]:
     return Call("POST", "/v1/chat", body, _chat_reply)
 
 
-def add_voice(voice_id: str, audio: Audio, text: str, refine: bool, replace: bool) -> Call[None]:
-    form = {"id": voice_id, "text": text, "refine": refine, "replace": replace}
-    files = {"audio": read_audio(audio)}
-    return _references("POST", "add", _nothing, data=form, files=files)
+def add_voice(
+    voice_id: str, audio: Audio | Sequence[Audio], text: str | Sequence[str], **flags: bool | None
+) -> Call[list[str]]:
+    def parse(body: bytes) -> list[str]:
+        return list(json.loads(body)["transcripts"])
+
+    form = {"id": voice_id, "text": text if isinstance(text, str) else list(text)}
+    given = {name: value for name, value in flags.items() if value is not None}
+    files = [("audio", read_audio(each)) for each in listed(audio)]
+    return _references("POST", "add", parse, data=form | given, files=files)
 
 
 def list_voices() -> Call[list[str]]:

@@ -112,7 +112,7 @@ class LiveSession:
         return self._speech(utterance, texts)
 
     def _speech(self, utterance: Utterance, texts: Texts) -> Generator[TimedSpeech, None, None]:
-        timeout = _http.read_timeout(self._http, refining=utterance.request.refine)
+        timeout = _http.read_timeout(self._http, refining=bool(utterance.request.refine))
         try:
             with _explained(utterance):
                 self._begin(utterance, texts)
@@ -240,7 +240,7 @@ class AsyncLiveSession:
     async def _speech(
         self, utterance: Utterance, texts: AsyncTexts
     ) -> AsyncGenerator[TimedSpeech, None]:
-        timeout = _http.read_timeout(self._http, refining=utterance.request.refine)
+        timeout = _http.read_timeout(self._http, refining=bool(utterance.request.refine))
         with _explained(utterance):
             await self._begin(utterance)
             if not utterance.unfinished:

@@ -18,7 +18,7 @@ class SpeechOptions(TypedDict, total=False):
     model: str | None
     references: Sequence[Reference]
     reference_id: str | None
-    refine: bool
+    refine: bool | None
     language: str | None
     normalize: bool
     speed: float
@@ -51,7 +51,7 @@ def build_request(
     base = ServeTTSRequest(text=text) if isinstance(text, str) else text
     fields: dict[str, Any] = {**base.model_dump(exclude_unset=True), **options}
     if references := fields.get("references"):
-        fields["references"] = list(map(_reference, _listed(references)))
+        fields["references"] = list(map(_reference, listed(references)))
     prosody = {name: fields.pop(name) for name in Prosody.model_fields if name in fields}
     fields["prosody"] = fields.get("prosody", {}) | prosody
     return ServeTTSRequest.model_validate(fields | {"streaming": streaming})
@@ -72,9 +72,11 @@ def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
         raise TypeError(f"unknown option: {', '.join(unknown)}{hint}")
 
 
-def _listed(references: Any) -> Iterable[Any]:
+def listed(references: Any) -> Iterable[Any]:
     """A lone path or file counts as a list of one, and not as its characters or lines."""
-    is_one = isinstance(references, str | bytes | PathLike | ServeReferenceAudio)
+    is_one = isinstance(
+        references, str | bytes | bytearray | memoryview | PathLike | ServeReferenceAudio
+    )
     return [references] if is_one or hasattr(references, "read") else references
 
 

@@ -148,17 +148,20 @@ class Client:
     def add_voice(
         self,
         voice_id: str,
-        audio: Audio,
-        text: str = "",
+        audio: Audio | Sequence[Audio],
+        text: str | Sequence[str] = "",
         *,
-        refine: bool = False,
+        refine: bool | None = None,
         replace: bool = False,
-    ) -> None:
-        """Store a voice from an audio file and its transcript. It can speak at once.
+        append: bool = False,
+    ) -> list[str]:
+        """Store a voice from audio files, and return the transcripts used. It can speak at once.
 
-        Only with `replace` may it take the place of a built-in or stock voice.
+        With `append`, they are added to a stored voice. Only with `replace` may it take the place
+        of a built-in or stock voice.
         """
-        self._result(_calls.add_voice(voice_id, audio, text, refine, replace))
+        flags = {"refine": refine, "replace": replace, "append": append}
+        return self._result(_calls.add_voice(voice_id, audio, text, **flags))
 
     def list_voices(self) -> list[str]:
         """The ids of the stored voices."""

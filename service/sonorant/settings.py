@@ -88,8 +88,8 @@ class Settings(BaseSettings):
     voices: Path = Path("references")
     fallback_voice: str | None = None
     lexicon: Path | None = None
-    refine_voices: bool = False
-    """Refine every voice that is added, whether or not the request asks for it."""
+    refine_voices: bool = True
+    """Refine stored voices, and references that come again, unless a request says not to."""
     refinement_cache: Path | None = None
     """None is a folder beside the converted weights."""
     refinement_cache_bytes: NonNegativeInt = 256 * _MIB

@@ -1,8 +1,10 @@
+import io
 from dataclasses import replace
 
 import httpx
 import ormsgpack
 import pytest
+import soundfile
 
 from tests.support.fakes import FAKE_MODEL, HEARD, fake_synthesizer, reference_wav, wait_until
 from tests.support.serving import serving
@@ -101,6 +103,22 @@ def test_an_empty_transcript_is_filled_in(http, folder):
     assert [path.read_text() for path in (folder / "me").glob("*.lab")] == [HEARD]
 
 
+def test_a_voice_takes_several_recordings_and_plays_them_back(http, folder):
+    def send(*clips, **fields):
+        return http.post("/add", data={"id": "me", **fields}, files=[("audio", c) for c in clips])
+
+    assert unpacked(send(CLIP, append=True), 404)
+    assert "2 recordings and 1 texts" in unpacked(send(CLIP, CLIP, text="Hi."), 400)["message"]
+    assert unpacked(send(CLIP, CLIP, text=["Hi.", ""]))["transcripts"] == ["Hi.", HEARD]
+    assert unpacked(send(CLIP, text="Later.", append=True))["transcripts"] == ["Later."]
+    assert (folder / "me" / "sample-3.lab").read_text() == "Later."
+    assert unpacked(send(*[CLIP] * 30, append=True), 413)
+    reply = http.get("/audio", params={"reference_id": "me"})
+    assert reply.headers["Content-Type"] == "audio/wav"
+    assert soundfile.info(io.BytesIO(reply.content)).duration == pytest.approx(6, abs=0.01)
+    assert http.get("/audio", params={"reference_id": "ada"}).status_code == 404
+
+
 def test_refusals_name_their_cause_and_change_nothing(http, folder):
     add(http, "one"), add(http, "two")
     files = sorted(folder.parent.rglob("*"))
@@ -126,7 +144,7 @@ def test_refusals_name_their_cause_and_change_nothing(http, folder):
 
 def test_malformed_requests_get_the_usual_errors(http):
     no_file = http.post("/add", data={"id": "me", "audio": "me.wav"})
-    assert (no_file.status_code, no_file.json()["detail"][:6]) == (422, "audio:")
+    assert (no_file.status_code, no_file.json()["detail"][:6]) == (422, "audio.")
     assert http.get("/state").status_code == 422
     assert http.post("/refine", json={"reference_id": "nobody"}).status_code == 404
     half_a_character = http.request("DELETE", "/delete", content=rb'{"reference_id": "\ud83d"}')

@@ -86,7 +86,7 @@ def test_missing_texts_are_transcribed(voices):
 def test_errors_are_shown_as_messages(voices):
     with refused("not in a known format"):
         voices.create(title="Me", voices=[b"junk"], texts=["Hi."])
-    with refused("2 voices and 1 texts"):
+    with refused("2 recordings and 1 texts"):
         voices.create(title="Me", voices=[CLIP, CLIP], texts=["Hi."])
     # With no files, the newer SDK sends a URL-encoded form and calls it multipart.
     with refused("voices: Field required|not valid multipart"):
@@ -148,4 +148,4 @@ def test_every_route_of_ours_needs_the_key_and_is_documented(url):
         statuses = [
             http.request(method, path).status_code for path in ours for method in paths[path]
         ]
-    assert statuses == [401] * 13
+    assert statuses == [401] * 14

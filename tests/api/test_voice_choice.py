@@ -116,7 +116,7 @@ def references():
 
 def test_refine_waits_for_the_refined_voice_and_pays_once(http, engine, references):
     instant = speak(http, references=references)
-    assert (engine.refined, "X-Refinement" in instant.headers) == ([], False)
+    assert (engine.refined, instant.headers["X-Refinement"]) == ([], "instant")
 
     engine.hold_refinement = True
     with ThreadPoolExecutor() as pool:

@@ -7,8 +7,9 @@ import pytest
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode
-from sonorant.audio.speech import has_speech, require_speech, sounds_like_speech
-from sonorant.audio.vad import FRAME, SAMPLE_RATE, VoiceDetector, find_speech
+from sonorant.audio.reference import NO_SPEECH, clean_speech
+from sonorant.audio.speech import has_speech, require_speech
+from sonorant.audio.vad import FRAME, SAMPLE_RATE, VoiceDetector, speech_spans
 from sonorant.errors import InvalidInput
 from tests.audio.signals import cut, melody, ringing, tone, voice
 
@@ -76,7 +77,7 @@ def test_a_short_reference_is_told_its_length(seconds):
 )
 def test_tones_and_music_are_sound_but_not_speech(samples):
     require_speech(Clip(samples, RATE))
-    assert not sounds_like_speech(Clip(samples, RATE))
+    assert clean_speech(Clip(samples, RATE)).faults == (NO_SPEECH,)
 
 
 def reading(rate):
@@ -88,7 +89,7 @@ def test_a_reading_sounds_like_speech_even_over_noise_or_music():
     speech = reading(RATE)
     for background in (SILENCE, 0.3 * NOISE, 0.3 * melody(RATE) / melody(RATE).std()):
         mixed = speech + speech.std() * np.resize(background, len(speech))
-        assert sounds_like_speech(Clip(mixed, RATE))
+        assert NO_SPEECH not in clean_speech(Clip(mixed, RATE)).faults
 
 
 def test_the_detector_is_sileros_however_the_stream_is_cut():
@@ -110,7 +111,8 @@ def test_the_detector_is_sileros_however_the_stream_is_cut():
 
 @pytest.mark.parametrize("gain", [1, 0.01])
 def test_speech_is_found_between_ringing_and_music(gain):
-    speech = reading(RATE)
-    spans = find_speech(Clip(np.concatenate([ringing(9, RATE), gain * speech, melody(RATE)]), RATE))
+    speech, rate = reading(SAMPLE_RATE), SAMPLE_RATE
+    samples = np.concatenate([ringing(9, rate), gain * speech, melody(rate)])
+    spans = speech_spans(VoiceDetector().feed(samples))
     assert spans[0][0] == pytest.approx(9, abs=0.3)
-    assert spans[-1][1] == pytest.approx(9 + len(speech) / RATE, abs=1)  # It may take in a note.
+    assert spans[-1][1] == pytest.approx(9 + len(speech) / rate, abs=1)  # It may take in a note.

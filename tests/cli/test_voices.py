@@ -2,7 +2,7 @@ from pathlib import Path
 
 from sonorant.errors import NoImprovement
 from sonorant.voices.store import VoiceStore
-from tests.support.fakes import HEARD
+from tests.support.fakes import HEARD, reference_wav
 
 TERMINAL = {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "xterm"}
 
@@ -60,9 +60,26 @@ def test_a_stored_voice_is_refined_or_says_why_not(run, fail, place, here):
     assert stored("me").styles
 
 
-def test_the_setting_refines_a_voice_that_is_added_without_a_server(run):
-    run("voices", "add", "me", "me.wav", env={"SONORANT_REFINE_VOICES": "1"})
-    assert stored("me").styles
+def test_without_a_server_adding_leaves_the_refinement_to_one(run, here):
+    run("voices", "add", "never", "me.wav", "--no-refine")
+    result = run("voices", "add", "me", "me.wav", env={"SONORANT_MEMORY_BYTES": str(2**32)})
+    assert f"me.wav says: {HEARD}" in result.stdout
+    assert "voices refine" in result.stdout
+    assert (stored("me").wants_refinement, stored("never").wants_refinement) == (True, False)
+    run("say", "Hi.", "--voice", "me", "-o", "a.wav")
+    assert here.engine.refined == []
+
+
+def test_a_voice_takes_several_clips_at_once_or_later(run, fail, place):
+    Path("brief.wav").write_bytes(reference_wav(seconds=1.2))
+    result = run("voices", "add", "me", "me.wav", "brief.wav", *place.flags)
+    assert "reference 2 is too short" in result.stderr
+    assert "`append`" in fail("voices", "add", "me", "me.wav", *place.flags)
+    assert "each clip" in fail("voices", "add", "you", "me.wav", "me.wav", "--text", "Hi.")
+    run("voices", "add", "me", "me.wav", "--text", "Again.", "--append", "--refine", *place.flags)
+    assert [file.text for file in stored("me").files] == [HEARD, HEARD, "Again."]
+    result = run("voices", "list", *place.flags)
+    assert (result.stdout, result.stderr) == ("me\n", "Refined: 'me'\n")
 
 
 def test_mistakes_are_found_before_the_model_loads(run, fail, place, here):
@@ -95,9 +112,9 @@ def test_a_damaged_voice_is_listed_with_a_warning(run):
 
 
 def test_the_whole_list_describes_the_built_in_voices(run, place, here):
-    run("voices", "add", "me", "me.wav", "--text", "Hi.", *place.flags)
+    run("voices", "add", "me", "me.wav", "--text", "Hi.", "--no-refine", *place.flags)
     default, *_, last = run("voices", "list", "--all", *place.flags).stdout.splitlines()
     assert default.split()[1] == "built-in"
     assert "woman" in default
-    assert last.split() == ["me", "stored"]
+    assert last.split() == ["me", "stored", "instant"]
     assert here.loads == []

@@ -249,9 +249,9 @@ def test_a_reference_without_speech_is_used_with_a_warning(http, samples):
     audio = soundfile_bytes(samples, 16_000)
     for reply in (say(http, audio), say(http, audio)):  # The second finds the voice cached.
         assert reply.status_code == 200
-        assert "no speech was found in the reference" in unquote(reply.headers.get("X-Warning", ""))
-    assert "in reference 2" in unquote(say(http, WAV, audio).headers["X-Warning"])
-    assert "no speech was found" in add(http, "music", audio).json()["warnings"][0]
+        assert "the reference audio has no speech" in unquote(reply.headers.get("X-Warning", ""))
+    assert "reference 2 has no speech" in unquote(say(http, WAV, audio).headers["X-Warning"])
+    assert "has no speech" in add(http, "music", audio).json()["warnings"][0]
     assert "X-Warning" not in say(http, WAV).headers
 
 

@@ -12,13 +12,14 @@ import time
 import wave
 import zlib
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
 from threading import Event
 
 import numpy as np
 
+from sonorant.audio.decode import decode
 from sonorant.engines.catalogue import RECOGNISER, find_model
 from sonorant.engines.interface import (
     Audio,
@@ -38,6 +39,7 @@ from sonorant.engines.interface import (
     Transcript,
     WordMark,
 )
+from sonorant.engines.reference_voices import clip_path
 from sonorant.engines.stepping import GeneratorEngine
 from sonorant.synthesis.synthesizer import WARM_UP_TEXT, Synthesizer
 from tests.support.serving import IsolatedSettings
@@ -72,11 +74,19 @@ def wait_until(condition):
     return value
 
 
+@cache
+def _speech():
+    """Two seconds and a bit without a pause."""
+    clip = decode(clip_path("heron").read_bytes(), max_seconds=60, sample_rate=16_000)
+    return clip.samples[1_600:37_600]
+
+
 def reference_wav(pitch=140.0, seconds=2.0, sample_rate=16_000):
-    """A WAV file that passes for speech: a buzz in syllables. Each pitch is another speaker."""
-    t = np.arange(round(seconds * sample_rate)) / sample_rate
-    buzz = sum(np.sin(2 * np.pi * pitch * n * t) / n for n in range(1, 8))
-    samples = 0.25 * buzz * np.sin(np.pi * 3 * t) ** 2
+    """A WAV file of speech, repeated to that length. Each pitch is another speaker; 0 is silent."""
+    speech, speed = _speech(), (16_000 + 20 * (pitch - 140)) / sample_rate
+    played = np.interp(np.arange(0, len(speech), speed), np.arange(len(speech)), speech)
+    samples = np.resize(played, round(seconds * sample_rate))
+    samples *= 0.4 / np.abs(played).max() if pitch else 0
     file = io.BytesIO()
     with wave.open(file, "wb") as writer:
         writer.setparams((1, 2, sample_rate, 0, "NONE", ""))

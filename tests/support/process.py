@@ -34,6 +34,8 @@ def environment(**variables):
         for name, value in os.environ.items()
         if not name.startswith("SONORANT_") and not name.lower().endswith("_proxy")
     }
+    # Refining unasked would slow every test that uses a voice twice.
+    kept["SONORANT_REFINE_VOICES"] = "false"
     return kept | {name: str(value) for name, value in variables.items()}
 
 

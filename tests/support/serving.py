@@ -12,6 +12,9 @@ from sonorant.synthesis.synthesizer import Synthesizer
 class IsolatedSettings(Settings):
     """Deaf to the SONORANT_* variables of whoever runs the tests."""
 
+    refine_voices: bool = False
+    """A test that wants voices refined unasked says so, since the real model takes long."""
+
     @classmethod
     def settings_customise_sources(cls, settings_cls, init_settings, **other_sources):
         return (init_settings,)

@@ -6,7 +6,7 @@ import pytest
 
 from sonorant.errors import InvalidInput, UnknownVoice, Unsupported
 from sonorant.synthesis.request import SpeechRequest
-from sonorant.voices.refinement.refiner import Refinement
+from sonorant.voices.refinement.background import Refinement
 from sonorant.voices.store import Details, Recording
 from tests.support.fakes import FAKE_MODEL, HEARD, FakeSynthesizer, reference_wav, wait_until
 

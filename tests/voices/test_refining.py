@@ -24,7 +24,6 @@ from sonorant.voices.store import Recording, VoiceStore
 from tests.support.fakes import (
     FAKE_MODEL,
     STYLE_SIZE,
-    FakeSynthesizer,
     fake_synthesizer,
     reference_wav,
     timbre,
@@ -58,11 +57,14 @@ def refined(synthesizer, *references, voice_id=None, caller=FOREGROUND, refine=T
     """The voice's timbre, and why it is not a refined one."""
     request = SpeechRequest(voice_id=voice_id, references=references, refine=refine)
     (speech := synthesizer.speak(request, "Hi.", caller=caller)).whole()
-    return timbre(speech._utterance.spec.voice), speech.not_refined
+    reason = None if speech.refinement == "refined" else speech.refinement
+    return timbre(speech._utterance.spec.voice), reason
 
 
 def plain(synthesizer, *references, voice_id=None):
-    return refined(synthesizer, *references, voice_id=voice_id, refine=False)[0]
+    """The best form of a stored voice, or the instant voice of references."""
+    refine = None if voice_id else False
+    return refined(synthesizer, *references, voice_id=voice_id, refine=refine)[0]
 
 
 def status(synthesizer, voice_id):
@@ -82,7 +84,7 @@ class Waiter:
         self.future = threads.submit(refined, synthesizer, recording, caller=caller)
 
 
-def test_references_are_refined_once_across_restarts_and_plain_requests_stay_instant(serve):
+def test_references_are_refined_once_across_restarts_and_the_instant_voice_can_still_be_had(serve):
     first, progress = serve(), []
     instant = plain(first, ANNA)
     voice = refined(first, ANNA, caller=Caller(progress=progress.append))
@@ -287,16 +289,6 @@ def test_an_unwritable_cache_costs_only_time(serve, cache, caplog):
     assert refined(synthesizer, ANNA) == refined(synthesizer, ANNA) == refined(serve(), ANNA)
     assert len(synthesizer.engine.refined) == 1
     assert "not cached" in caplog.text
-
-
-def test_a_setting_refines_every_voice_that_is_added(serve, tmp_path):
-    synthesizer = serve(refine_voices=True)
-    synthesizer.voices.add("anna", [ANNA])
-    reach(synthesizer, "anna", "refined")
-    plain(synthesizer, BEN)
-    assert len(synthesizer.engine.refined) == 1
-    with pytest.raises(Unsupported, match="kokoro"):
-        FakeSynthesizer(tmp_path, model=replace(FAKE_MODEL, capabilities=()), refine_voices=True)
 
 
 def test_deleting_a_voice_leaves_no_copy_of_its_style(serve, cache):

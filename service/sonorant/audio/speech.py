@@ -1,11 +1,10 @@
-"""Checks of a recording: whether it has enough sound, and whether that is speech."""
+"""Whether a recording has enough sound to hold speech."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sonorant.audio.clip import Clip
-from sonorant.audio.vad import find_speech
 from sonorant.errors import InvalidInput
 
 _HOP_SECONDS = 0.05
@@ -18,9 +17,6 @@ _LOUD_DB = -30
 _ABOVE_BACKGROUND_DB = 5
 _SHORTEST_WORD_SECONDS = 0.15
 _SHORTEST_REFERENCE_SECONDS = 0.8
-_ENOUGH_SPEECH_SECONDS, _ENOUGH_SPEECH_SHARE = 10.0, 0.2
-"""Either will do. The detector takes a few notes of some music for speech."""
-_JUDGED_SECONDS = 180
 
 
 def has_speech(clip: Clip) -> bool:
@@ -40,13 +36,6 @@ def require_speech(clip: Clip) -> None:
     else:
         problem = f"is too short ({seconds:.1f} s of sound; the rest is silent)"
     raise InvalidInput(f"The reference audio {problem}. It needs at least a second of speech.")
-
-
-def sounds_like_speech(clip: Clip) -> bool:
-    """False for tones, instruments and noise. It is fit for a warning, and not for a refusal."""
-    opening = Clip(clip.samples[: _JUDGED_SECONDS * clip.sample_rate], clip.sample_rate)
-    speech = sum(end - start for start, end in find_speech(opening))
-    return speech > min(_ENOUGH_SPEECH_SECONDS, _ENOUGH_SPEECH_SHARE * _seconds_of_sound(opening))
 
 
 def _seconds_of_sound(clip: Clip) -> float:

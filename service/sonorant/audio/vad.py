@@ -74,11 +74,6 @@ def speech_spans(probabilities: Samples) -> list[tuple[float, float]]:
     ]
 
 
-def find_speech(clip: Clip) -> list[tuple[float, float]]:
-    """The `speech_spans` of a whole clip, at any rate."""
-    return speech_spans(VoiceDetector().feed(clip.resampled(SAMPLE_RATE).samples))
-
-
 def speech_start(clip: Clip) -> float | None:
     """When the first speech begins. What comes after it is not examined."""
     detector, probabilities = VoiceDetector(), np.empty(0, np.float32)

@@ -49,9 +49,9 @@ def say(
         Option(metavar="TEXT", help="What each clip says.  [default: its .lab, or transcribed]"),
     ] = None,
     refine: Annotated[
-        bool,
-        Option("--refine", help="Fit the voice more closely first. It is slow, but only once."),
-    ] = False,
+        bool | None,
+        Option(help="Fit the voice closely first, which is slow, or keep the instant one."),
+    ] = None,
     language: options.Language = None,
     instructions: Annotated[
         str | None, Option(metavar="TEXT", help="How to speak, for models that follow it.")
@@ -171,7 +171,7 @@ def _speak(
     # which model speaks.
     timing = {model.name for model in MODELS if "timestamps" in model.capabilities}
     pieces = _pieces(client, request, timed or (is_long and set(client.list_models()) <= timing))
-    with progress_bar("Refining", wanted=request.refine):
+    with progress_bar("Refining", wanted=bool(request.refine)):
         first = list(islice(pieces, 1))
     words: list[TimedWord] = []
     with progress_bar("Speaking", wanted=is_long) as report:

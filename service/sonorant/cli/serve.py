@@ -31,7 +31,7 @@ _LISTEN = setting("listen", str, "HOST:PORT", "Where to listen.")
     options.ASR_MODEL,
     options.VOICES,
     setting("fallback_voice", str, "ID", "Speaks in place of an unknown voice."),
-    setting("refine_voices", bool, None, "Refine every voice that is added."),
+    setting("refine_voices", bool, None, "Refine voices in the background, unasked."),
     options.LEXICON,
     setting("max_text_length", int, "N", "Characters in a request; 0 is no limit."),
 )

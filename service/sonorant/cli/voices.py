@@ -1,7 +1,7 @@
 """`sonorant voices`."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +9,22 @@ import typer
 
 from sonorant.cli import inputs, options
 from sonorant.cli.terminal import printable, progress_bar
-from sonorant.errors import EngineFailure
+from sonorant.errors import EngineFailure, InvalidInput
 from sonorant.voices.ids import quoted
-from sonorant_client import Client, ListedVoice
+from sonorant_client import APIError, Client, ListedVoice
 
 _POLL_SECONDS = 0.25
+_ON_A_SERVER = "It can speak now, and is being refined for a closer likeness."
+_WITHOUT_A_SERVER = (
+    "It can speak now. For a closer likeness, run `sonorant voices refine`, or leave that to a "
+    "server on this folder."
+)
+_STATE_TITLES = (
+    ("refined", "Refined"),
+    ("refining", "To be refined"),
+    ("failed", "Could not be refined"),
+    ("instant", "Not refined"),
+)
 
 app = typer.Typer(
     name="voices", help="Add, refine, list and remove stored voices.", no_args_is_help=True
@@ -28,27 +39,42 @@ _TO_REFINE = (options.MODEL, options.PRECISION, *options.HARDWARE)
 def add(
     context: typer.Context,
     voice_id: VoiceId,
-    clip: Annotated[Path, typer.Argument(help="A recording of the voice.", show_default=False)],
+    clips: Annotated[
+        list[Path], typer.Argument(help="Recordings of the voice.", show_default=False)
+    ],
     text: Annotated[
-        str | None,
-        typer.Option("--text", help="What the clip says.  [default: its .lab, or transcribed]"),
+        list[str] | None,
+        typer.Option("--text", help="What each clip says.  [default: its .lab, or transcribed]"),
     ] = None,
     refine: Annotated[
-        bool, typer.Option("--refine", help="Also fit the voice closely, which is slow.")
+        bool | None,
+        typer.Option(help="Fit it closely now, or never.  [default: a server does, when idle]"),
+    ] = None,
+    append: Annotated[
+        bool, typer.Option("--append", help="Add the clips to a voice that is stored.")
     ] = False,
     replace: Annotated[
         bool, typer.Option("--replace", help="Take the place of a built-in or stock voice.")
     ] = False,
 ) -> None:
-    """Store a voice from a recording. Use only voices whose owners agree."""
-    reference = inputs.reference(clip, text)
+    """Store a voice from recordings. Use only voices whose owners agree."""
+    if text and len(text) != len(clips):
+        raise InvalidInput("give one --text for each clip, or none")
+    references = inputs.references(clips, text or [])
+    audio, texts = [each.audio for each in references], [each.text for each in references]
     with options.client_for(context) as client:
-        client.add_voice(voice_id, reference.audio, reference.text, refine=refine, replace=replace)
-        # With no server, nothing would finish a refinement that a setting has asked for.
-        is_local = not context.params["url"]
-        if refine := refine or (is_local and client.voice_state(voice_id).state != "instant"):
+        used = client.add_voice(
+            voice_id, audio, texts, refine=refine, replace=replace, append=append
+        )
+        if refine:
             _follow_refinement(client, voice_id, "was added but not refined")
-    typer.echo(f"Added {'and refined ' if refine else ''}voice {quoted(voice_id)}.")
+        for clip, transcript in zip(clips, used, strict=True):
+            if transcript:
+                typer.echo(printable(f"{clip.name} says: {transcript}"))
+        done = ("Added to" if append else "Added") + (" and refined" if refine else "")
+        typer.echo(f"{done} voice {quoted(voice_id)}.")
+        if client.voice_state(voice_id).state == "refining":
+            typer.echo(_ON_A_SERVER if context.params["url"] else _WITHOUT_A_SERVER)
 
 
 @app.command("refine")
@@ -69,10 +95,15 @@ def list_ids(
         bool, typer.Option("--all", help="Also the built-in voices, each with its description.")
     ] = False,
 ) -> None:
-    """Print the id of each stored voice."""
+    """Print the id of each stored voice, and say which are refined."""
     with options.client_for(context) as client:
-        for line in _table(client.describe_voices()) if everything else client.list_voices():
+        states = {voice_id: _state(client, voice_id) for voice_id in client.list_voices()}
+        for line in _table(client.describe_voices(), states) if everything else states:
             typer.echo(line)
+    # Apart from the ids, which scripts read.
+    for state, title in () if everything else _STATE_TITLES:
+        if ids := [quoted(voice_id) for voice_id in states if states[voice_id] == state]:
+            typer.echo(f"{title}: {', '.join(ids)}", err=True)
 
 
 @app.command()
@@ -84,13 +115,20 @@ def remove(context: typer.Context, voice_id: VoiceId) -> None:
     typer.echo(f"Removed voice {quoted(voice_id)}.")
 
 
-def _table(voices: Sequence[ListedVoice]) -> list[str]:
+def _state(client: Client, voice_id: str) -> str:
+    """Empty for a voice that cannot be read, which the listing has warned of."""
+    try:
+        return client.voice_state(voice_id).state
+    except APIError:
+        return ""
+
+
+def _table(voices: Sequence[ListedVoice], states: Mapping[str, str]) -> list[str]:
+    """A stored voice has its state where a built-in one has its language."""
     voices = [voice for voice in voices if voice.kind != "stock"]
     width = max((len(voice.id) for voice in voices), default=0)
-    return [
-        f"{voice.id:{width}}  {voice.kind:8}  {voice.language or '':5}  {_about(voice)}".rstrip()
-        for voice in voices
-    ]
+    rows = ((v.id, v.kind, states.get(v.id) or v.language or "", _about(v)) for v in voices)
+    return [f"{id:{width}}  {kind:8}  {note:8}  {about}".rstrip() for id, kind, note, about in rows]
 
 
 def _about(voice: ListedVoice) -> str:

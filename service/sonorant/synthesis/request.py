@@ -41,8 +41,8 @@ class SpeechRequest:
     streamed: bool = True
     """Whether the audio is sent as it is made. If not, the work yields to those who listen."""
     timestamps: bool = False
-    refine: bool = False
-    """Wait for the voice to be refined before speaking."""
+    refine: bool | None = None
+    """True waits for the refined voice, False keeps the instant one, and None takes the best."""
     session: str = ""
     """Names a live socket, in all of whose requests a voice must stay the same."""
     longest_segment: int | None = None
@@ -57,7 +57,7 @@ class SpeechRequest:
     @property
     def needs(self) -> list[Capability]:
         """What its model must be able to do."""
-        asked: dict[Capability, bool] = {"refinement": self.refine, "timestamps": self.timestamps}
+        asked: dict[Capability, object] = {"refinement": self.refine, "timestamps": self.timestamps}
         return [capability for capability, wanted in asked.items() if wanted]
 
     @property

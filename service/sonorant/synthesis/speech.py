@@ -9,20 +9,18 @@ from sonorant.audio.clip import Samples
 from sonorant.audio.encode import open_encoder
 from sonorant.audio.shaping import Shaper
 from sonorant.engines.catalogue import Model
-from sonorant.engines.interface import Audio, Done, Speak, WordMark
+from sonorant.engines.interface import Audio, Done, Speak, VoiceData, WordMark
 from sonorant.errors import TooLarge
 from sonorant.models.registry import Registry
 from sonorant.scheduling.caller import BACKGROUND, Caller, Priority
 from sonorant.scheduling.queue import Handle, JobQueue
+from sonorant.synthesis.casting import Casting
 from sonorant.synthesis.request import SEEDS, SpeechRequest
 from sonorant.synthesis.stream import SpeechStream
 from sonorant.synthesis.text_buffer import TextBuffer
 from sonorant.synthesis.turns import NewTurn, Pace
 from sonorant.synthesis.utterance import Utterance, is_short
-from sonorant.text.languages import closest_language
 from sonorant.text.source import measure
-from sonorant.voices.names import VoiceNames
-from sonorant.voices.resolver import Source, Voice, VoiceResolver
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +32,6 @@ class Speech(SpeechStream):
     """Stretches, resamples and encodes an utterance as it is read, so the workers need not."""
 
     _utterance: Utterance
-    _names: VoiceNames
     _shaper: Shaper
 
     def __init__(
@@ -44,7 +41,8 @@ class Speech(SpeechStream):
         caller: Caller,
         models: Registry,
         queue: JobQueue,
-        resolver: VoiceResolver,
+        casting: Casting,
+        max_seconds: float,
     ) -> None:
         # The encoder comes first, so that a bad format is refused before a voice is prepared.
         self._encoder = open_encoder(request.format, request.sample_rate, request.bitrate)
@@ -56,11 +54,10 @@ class Speech(SpeechStream):
         self._caller = replace(caller, gone=lambda: closed.is_set() or caller.gone())
         self._models = models
         self._queue = queue
-        self._resolver = resolver
+        self._casting = casting
         self._handle: Handle | None = None
         # The warm-up and the watchdog's probe must pass whatever the operator's limit is.
-        limit = resolver.reader.settings.max_output_seconds
-        self._max_seconds = 0 if caller is BACKGROUND else limit
+        self._max_seconds = 0 if caller is BACKGROUND else max_seconds
 
     def start(self) -> None:
         if self._handle:
@@ -69,7 +66,6 @@ class Speech(SpeechStream):
         if len(text.models) > 1 or not request.has_voice:
             caller.wait(text.wait_for_opening)
         model = text.models[0]
-        self._names = VoiceNames(model, self._resolver.store, request.aliases)
         self.warn(*ignored_fields(request, model))
         brief = is_short(text.size_left / request.speed)
         priority = (
@@ -77,12 +73,13 @@ class Speech(SpeechStream):
         )
         place = Priority.BACKGROUND if request.refine else Priority.BRIEF if brief else priority
         with self._queue.admit(place, caller) as slot:
-            own = self._own_voice(model)
-            self.not_refined = own.not_refined
-            self.refinement = (own.not_refined or "refined") if request.refine else None
+            language = None if request.has_voice else text.opening_language(whole=not self._is_live)
+            own = self._casting.own(model, request.references, language or "", caller)
+            self.refinement = own.refinement
             # A whole text's voices are all prepared now, so that none can fail or stall it.
             first = next(text.peek(), None) if text.voices else None
-            voices = {name: self._tagged_voice(name).data for name in text.voices}
+            voices = {request.voice_id: own.data} if request.voice_id else {}
+            voices |= {name: self._tagged_voice(name) for name in text.voices if name not in voices}
             engine = self._models.engine(model, caller)
             seed = None if request.seed is None else request.seed % SEEDS
             pace = Pace(request.speed, model.speed_range)
@@ -115,7 +112,7 @@ class Speech(SpeechStream):
                         if chunk := self._encode(self._shaper.restart(tempo)):
                             yield chunk
                         if name and name not in self._utterance.voices:
-                            self._utterance.voices[name] = self._tagged_voice(name).data
+                            self._utterance.voices[name] = self._tagged_voice(name)
                             self._wake()
                     case Done(usage=usage):
                         self.usage = usage
@@ -140,27 +137,10 @@ class Speech(SpeechStream):
         if self._handle:
             self._handle.close()
 
-    def _own_voice(self, model: Model) -> Voice:
-        """The named voice, else that of the references, else a built-in one of the language."""
-        request, caller = self._request, self._caller
-        if request.voice_id:
-            return self._resolver.by_name(
-                self._names, request.voice_id, caller, refine=request.refine
-            )
-        source: Source = request.references
-        is_designed = "voice design" in model.capabilities and request.instructions.strip()
-        if not source and not is_designed and model.voices:
-            language = self._text.opening_language(whole=not self._is_live) or ""
-            natives = {v.language: v.name for v in reversed(model.voices) if v.language}
-            source = natives.get(
-                closest_language(language, list(natives)) or "", model.voices[0].name
-            )
-        return self._resolver.resolve(model, source, caller, refine=request.refine)
-
-    def _tagged_voice(self, name: str) -> Voice:
-        voice = self._resolver.by_name(self._names, name, self._caller)
+    def _tagged_voice(self, name: str) -> VoiceData:
+        voice = self._casting.tagged(self._text.models[0], name, self._caller)
         self.warn(*voice.warnings)
-        return voice
+        return voice.data
 
     def _wake(self) -> None:
         if self._handle:

@@ -24,7 +24,6 @@ class SpeechStream(ABC):
         self.usage = Usage()
         """Known once all has been read, if the model counts tokens."""
         self.not_refined: str | None = None
-        """Why the voice is not a refined one, if the request asked for that."""
         self.refinement: str | None = None
         """Which voice speaks, for `X-Refinement`. None if there is nothing to tell."""
         self.warnings: list[str] = []

@@ -8,11 +8,11 @@ from types import MappingProxyType
 from typing import Any, Literal, Self
 
 from sonorant.audio.clip import Clip, Samples
-from sonorant.engines import catalogue
 from sonorant.engines.catalogue import Capability, Model
 from sonorant.engines.interface import Chat, Codes, Part, Prepare
 from sonorant.errors import InvalidInput, Unavailable, UnknownVoice
 from sonorant.models import choice
+from sonorant.models.loading import load_model
 from sonorant.models.registry import Loader, Registry
 from sonorant.scheduling.caller import BACKGROUND, FOREGROUND, Caller, Priority
 from sonorant.scheduling.memory import MemoryBudget
@@ -20,6 +20,7 @@ from sonorant.scheduling.observer import Observer
 from sonorant.scheduling.queue import STOPPING, JobQueue
 from sonorant.settings import Settings
 from sonorant.synthesis import tokens
+from sonorant.synthesis.casting import Casting
 from sonorant.synthesis.dry_run import DryRun, PronouncedSegment
 from sonorant.synthesis.recogniser import PLAIN, Recogniser, Transcription, TranscriptionOptions
 from sonorant.synthesis.request import SpeechRequest
@@ -31,7 +32,6 @@ from sonorant.synthesis.watchdog import Watchdog, speak_with_any_seed
 from sonorant.text.lexicon import Lexicon
 from sonorant.text.segmenter import Segmenter
 from sonorant.voices.library import VoiceLibrary
-from sonorant.voices.names import VoiceNames
 from sonorant.voices.references import ReferenceReader
 from sonorant.voices.resolver import VoiceResolver
 from sonorant.voices.store import VoiceStore
@@ -78,7 +78,7 @@ class Synthesizer:
         self._lexicon: Callable[[], Lexicon | None] = watched.current if watched else lambda: None
         self._registry = Registry(models, load, self.queue, self.memory)
         self._recogniser = Recogniser(self._registry, self.queue, self.memory.work)
-        reader = ReferenceReader(settings, self._lexicon, self._recogniser.hear, self.memory)
+        reader = ReferenceReader(settings, self._segmenter, self._recogniser.hear, self.memory)
         store = VoiceStore(settings.voices)
         self._resolver = VoiceResolver(self._registry, self.queue, store, reader)
         self.voices = VoiceLibrary(models, self.queue, self._resolver)
@@ -88,16 +88,9 @@ class Synthesizer:
 
     @classmethod
     def from_settings(cls, settings: Settings, observer: Observer | None = None) -> Self:
-        def load(model: Model) -> Any:
-            device, compile, threads = settings.device, settings.compile, settings.threads
-            if model is catalogue.RECOGNISER:
-                return catalogue.load_recogniser(settings.asr_model, device, compile, threads)
-            # A flag applies to those of the models that take it.
-            precision = settings.precision if settings.precision in model.precisions else "auto"
-            quantize = settings.quantize if "quantisation" in model.capabilities else "none"
-            return model.load(device, precision, compile, quantize, threads)
-
-        return cls(choice.served_models(settings), load, settings, observer)
+        return cls(
+            choice.served_models(settings), partial(load_model, settings), settings, observer
+        )
 
     def start(self, *, background_work: bool = True) -> None:
         """Begin loading the default model, and return at once."""
@@ -135,7 +128,8 @@ class Synthesizer:
     ) -> SpeechStream:
         """Queue a whole text. This returns once the voice is prepared."""
         self._check_health()
-        speech = self._speech(request, self._whole(request, text), caller)
+        casting = Casting(request, self._resolver)
+        speech = self._speech(request, self._whole(request, casting, text), casting, caller)
         speech.start()
         return speech
 
@@ -143,17 +137,19 @@ class Synthesizer:
         """Speech whose text comes later, through `feed`, `flush` and `end`. This never waits."""
         self._check_health()
         limits = self.settings.max_text_length, self.settings.live_max_pending_text
-        return self._speech(request, self._buffer(request, *limits), caller)
+        casting = Casting(request, self._resolver)
+        return self._speech(request, self._buffer(request, casting, *limits), casting, caller)
 
     def read(
         self, request: SpeechRequest, text: str, *, caller: Caller = FOREGROUND
     ) -> tuple[list[PronouncedSegment], list[str]]:
         """What `speak` would say, and its warnings. No voice is prepared."""
         self._check_health()
-        buffer = self._whole(request, text)
+        casting = Casting(request, self._resolver)
+        buffer = self._whole(request, casting, text)
         model = buffer.models[0]
         warnings = [*ignored_fields(request, model), *buffer.warnings]
-        names = VoiceNames(model, self._resolver.store, request.aliases)
+        names = casting.names(model)
         for name in filter(None, (request.voice_id, *buffer.voices)):
             try:
                 names.find(name)
@@ -164,7 +160,7 @@ class Synthesizer:
             # A model that reads text has nothing to add, and may be gigabytes.
             has_phonemes = "phonemes" in model.capabilities
             pronouncer = self._registry.engine(model, caller) if has_phonemes else None
-            dry_run = DryRun(buffer, pronouncer, self._language_of(model, request))
+            dry_run = DryRun(buffer, pronouncer, cache(partial(casting.language, model)))
             return self.queue.run(dry_run, Prepare(), priority, caller), warnings
 
     def transcribe(
@@ -213,11 +209,14 @@ class Synthesizer:
         self._check_health()
         return self._registry.engine(model, caller)
 
-    def _speech(self, request: SpeechRequest, text: TextBuffer, caller: Caller) -> Speech:
-        return Speech(request, text, caller, self._registry, self.queue, self._resolver)
+    def _speech(
+        self, request: SpeechRequest, text: TextBuffer, casting: Casting, caller: Caller
+    ) -> Speech:
+        limit = self.settings.max_output_seconds
+        return Speech(request, text, caller, self._registry, self.queue, casting, limit)
 
-    def _whole(self, request: SpeechRequest, text: str) -> TextBuffer:
-        buffer = self._buffer(request, self.settings.max_text_length)
+    def _whole(self, request: SpeechRequest, casting: Casting, text: str) -> TextBuffer:
+        buffer = self._buffer(request, casting, self.settings.max_text_length)
         buffer.feed(text)
         buffer.flush(final=True)
         if not buffer.has_segment():
@@ -225,26 +224,21 @@ class Synthesizer:
         check_seconds(least_seconds(text, request.speed), self.settings.max_output_seconds)
         return buffer
 
-    def _buffer(self, request: SpeechRequest, *limits: int) -> TextBuffer:
+    def _buffer(self, request: SpeechRequest, casting: Casting, *limits: int) -> TextBuffer:
+        def segmenter(model: Model) -> Segmenter:
+            return self._segmenter(
+                model,
+                request.longest_segment,
+                language=request.language,
+                normalize=request.normalize,
+                language_of=cache(partial(casting.language, model)),
+            )
+
         models = choice.candidates(self.models, request.model, request.needs, request.wants)
-        return TextBuffer(models, partial(self._segmenter, request), request.pitch, *limits)
+        return TextBuffer(casting.those_with_the_voice(models), segmenter, request.pitch, *limits)
 
-    def _segmenter(self, request: SpeechRequest, model: Model) -> Segmenter:
-        return segmenter_for(
-            model,
-            request.longest_segment,
-            language=request.language,
-            normalize=request.normalize,
-            lexicon=self._lexicon(),
-            language_of=self._language_of(model, request),
-        )
-
-    def _language_of(
-        self, model: Model, request: SpeechRequest
-    ) -> Callable[[str | None], str | None]:
-        """The language of a voice that a tag names, or for None of the request's own."""
-        names = VoiceNames(model, self._resolver.store, request.aliases)
-        return cache(lambda name: names.language(name or request.voice_id))
+    def _segmenter(self, model: Model, longest: int | None = None, **options: Any) -> Segmenter:
+        return segmenter_for(model, longest, lexicon=self._lexicon(), **options)
 
     def _start_up(self, background_work: bool) -> None:
         """Speak through the whole pipeline, so that the first request finds nothing cold."""
@@ -263,7 +257,8 @@ class Synthesizer:
 
     def _say_warm_up_text(self, seed: int) -> None:
         request = SpeechRequest(model=self.models[0].name, seed=seed)
-        text = self._buffer(request)
+        casting = Casting(request, self._resolver)
+        text = self._buffer(request, casting)
         text.feed(WARM_UP_TEXT)
         text.flush(final=True)
-        self._speech(request, text, BACKGROUND).whole()
+        self._speech(request, text, casting, BACKGROUND).whole()

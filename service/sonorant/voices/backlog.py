@@ -24,6 +24,10 @@ class Backlog:
         """`what` names the work in the log, if it fails."""
         self._waiting.put((what, work))
 
+    @property
+    def waiting(self) -> int:
+        return self._waiting.qsize()
+
     def close(self) -> None:
         self._closed = True
         self._waiting.put(None)

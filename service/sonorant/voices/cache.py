@@ -52,6 +52,10 @@ class SharedCache(Generic[T]):
         values = self._values
         return values.currsize + values.currsize / max(1, len(values)) > values.maxsize
 
+    def __contains__(self, key: Hashable) -> bool:
+        with self._lock:
+            return key in self._values or key in self._working
+
     def get(self, key: Hashable, make: Callable[[Caller], T], caller: Caller) -> tuple[T, bool]:
         """The value, and whether it was a hit, which it is unless this call ran `make`.
 

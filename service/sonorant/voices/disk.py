@@ -50,6 +50,16 @@ def create_folder(folder: Path, files: Mapping[str, bytes]) -> None:
         move(staged, folder)
 
 
+def add_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """In order, and only once all are written, so that a full disk adds none."""
+    with _temporary(folder) as staged:
+        staged.mkdir()
+        for name, content in files.items():
+            _write(staged / name, content)
+        for name in files:
+            move(staged / name, folder / name)
+
+
 def replace_file(path: Path, content: bytes) -> None:
     with _temporary(path.parent) as staged:
         _write(staged, content)

@@ -20,7 +20,6 @@ import soundfile
 from pydantic import BaseModel, JsonValue, ValidationError, field_validator
 from pydantic_core import from_json
 
-from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode, file_extension
 from sonorant.engines.interface import VoiceData
 from sonorant.errors import InvalidInput, naming
@@ -74,12 +73,9 @@ def content_digest(files: Sequence[RecordingFile]) -> str:
     return _digest((file.path.read_bytes(), file.text) for file in files)
 
 
-def digest_as_stored(recordings: Sequence[Recording], clips: Sequence[Clip]) -> str:
+def digest_as_stored(recordings: Sequence[Recording]) -> str:
     """The `content_digest` that recordings have, or would have once they were stored."""
-    return _digest(
-        (portable(each.audio, clip), _one_line(each.text))
-        for each, clip in zip(recordings, clips, strict=True)
-    )
+    return _digest((portable(each.audio), _one_line(each.text)) for each in recordings)
 
 
 def _digest(recordings: Iterable[tuple[bytes, str]]) -> str:
@@ -109,27 +105,32 @@ def split_files(folder: Path) -> tuple[list[Path], list[Path]]:
     return own, sorted(path for path in set(files) - set(own) if not _LITTER.fullmatch(path.name))
 
 
-def as_files(recordings: Sequence[Recording]) -> dict[str, bytes]:
-    """The files of a new voice, by name. Checking the audio and its length is up to the caller."""
+def as_files(recordings: Sequence[Recording], beside: Iterable[Path] = ()) -> dict[str, bytes]:
+    """The files of new recordings, each transcript before its audio, under names not yet taken.
+
+    Checking the audio and its length is up to the caller.
+    """
     if not recordings:
         raise InvalidInput("a voice needs at least one recording")
+    numbers = (re.fullmatch("sample-([0-9]{1,9})", caseless(path.stem)) for path in beside)
+    first = 1 + max((int(match[1]) for match in numbers if match), default=0)
     files = {}
-    for number, recording in enumerate(recordings, start=1):
+    for number, recording in enumerate(recordings, start=first):
         stem = f"sample-{number:0{len(str(len(recordings)))}}"
-        audio = portable(recording.audio)
-        files[stem + file_extension(audio)] = audio
         try:
             files[f"{stem}.lab"] = recording.text.encode()
         except UnicodeEncodeError:
             raise InvalidInput("the transcript is not valid Unicode") from None
+        audio = portable(recording.audio)
+        files[stem + file_extension(audio)] = audio
     return files
 
 
-def portable(audio: bytes, decoded: Clip | None = None) -> bytes:
+def portable(audio: bytes) -> bytes:
     """A file that Fish's server can read too: the same one, or else a FLAC of it."""
     if file_extension(audio) in _KEPT_AS_UPLOADED:
         return audio
-    clip = decoded or decode(audio, max_seconds=math.inf)
+    clip = decode(audio, max_seconds=math.inf)
     flac = io.BytesIO()
     soundfile.write(flac, clip.samples, clip.sample_rate, format="FLAC", subtype="PCM_24")
     return flac.getvalue()
@@ -214,6 +215,7 @@ class Metadata(BaseModel, extra="allow"):
     tags: tuple[str, ...] = ()
     visibility: Visibility = "private"
     wants_refinement: bool = False
+    keep_instant: bool = False
     styles: dict[str, Style] = {}
 
     @property
@@ -223,6 +225,8 @@ class Metadata(BaseModel, extra="allow"):
     def encode(self, **changes: object) -> bytes:
         try:
             fields = Metadata.model_validate(self.model_dump() | changes).model_dump()
+            if not fields["keep_instant"]:
+                del fields["keep_instant"]
             return json.dumps(fields, ensure_ascii=False, indent=2).encode() + b"\n"
         except (ValidationError, UnicodeEncodeError):
             raise InvalidInput("the voice's details are malformed, or not valid Unicode") from None

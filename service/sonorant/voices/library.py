@@ -1,10 +1,15 @@
 """The voices that have names, for the routes that list and change them."""
 
+import io
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from threading import Lock
+from typing import Literal
+
+import numpy as np
+import soundfile
 
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import NamedVoice
@@ -15,10 +20,12 @@ from sonorant.scheduling.queue import JobQueue
 from sonorant.voices.backlog import Backlog
 from sonorant.voices.folder import portable
 from sonorant.voices.ids import new_id, quoted
-from sonorant.voices.references import warnings_about
-from sonorant.voices.refinement.refiner import Refinement
+from sonorant.voices.references import REFINEMENT_BYTES
+from sonorant.voices.refinement.background import Refinement
 from sonorant.voices.resolver import VoiceResolver
 from sonorant.voices.store import Details, Recording, StoredVoice
+
+_PLAYBACK_RATE = 24_000
 
 
 class VoiceLibrary:
@@ -29,12 +36,14 @@ class VoiceLibrary:
         self._queue = queue
         self._resolver = resolver
         self._store, self._reader, self._refiner = resolver.store, resolver.reader, resolver.refiner
+        self._background = resolver.background
         self._settings = resolver.reader.settings
         self._adding = Lock()
         self._ahead = Backlog()
         """Voices to prepare for the default model, before a request has to wait for that."""
-        if self._settings.refine_voices:
-            able(models, ["refinement"])
+        has_memory = self._reader.memory.work.capacity >= REFINEMENT_BYTES
+        self._refines_unasked = self._settings.refine_voices and has_memory
+        self._is_serving = False
 
     def built_in(self) -> Sequence[NamedVoice]:
         """The default first."""
@@ -50,13 +59,23 @@ class VoiceLibrary:
     def get(self, voice_id: str) -> StoredVoice:
         return self._store.get(voice_id)
 
+    def as_wav(self, voice_id: str, *, caller: Caller = FOREGROUND) -> bytes:
+        """All of a voice's recordings, one after another."""
+        with self._queue.admit(Priority.BRIEF, caller):
+            files = self._reader.scan(self._store.recordings(self.get(voice_id)), caller)
+            size = 2 * sum(file.decoded_bytes(_PLAYBACK_RATE) for file in files)
+            with self._reader.memory.work.claim(size, Priority.BRIEF, caller):
+                samples = np.concatenate([file.decode(_PLAYBACK_RATE).samples for file in files])
+                soundfile.write(wav := io.BytesIO(), samples, _PLAYBACK_RATE, format="WAV")
+        return wav.getvalue()
+
     def add(
         self,
         voice_id: str,
         recordings: Sequence[Recording],
         details: Details | None = None,
         *,
-        refine: bool = False,
+        refine: bool | None = None,
         shadow: bool = False,
         caller: Caller = FOREGROUND,
     ) -> StoredVoice:
@@ -65,30 +84,39 @@ class VoiceLibrary:
         With `shadow`, it may take the name of a built-in or stock voice.
         """
         self._check_name(new_id(voice_id), shadow)
-        self._reader.check_sizes(recordings)
         self._check_room()
         with suppress(UnknownVoice, StorageError):  # The store checks too, but after the work.
-            raise VoiceExists(f"voice {quoted(self.get(voice_id).id)} already exists")
-        if refine:
-            able(self._models, ["refinement"])
-        model = max(self._models, key=lambda model: model.needs_transcripts)
-        with (
-            self._queue.admit(Priority.BRIEF, caller),
-            self._reader.clips(recordings, caller) as clips,
-        ):
-            warnings = warnings_about(clips)
-            transcribed = self._reader.with_transcripts(model, recordings, clips, caller)
-            checked = [
-                Recording(portable(each.audio, clip), each.text)
-                for each, clip in zip(transcribed, clips, strict=True)
-            ]
+            raise VoiceExists(
+                f"voice {quoted(self.get(voice_id).id)} already exists: choose another id, "
+                "or ask with `append` to add a recording to it"
+            )
+        checked, transcripts, warnings = self._read([], recordings, refine, caller)
+        mark = self._by_default() if refine is None else refine
         with self._adding:
             self._check_room()
-            voice = self._store.add(voice_id, checked, details or Details())
-        self._prepare_ahead(voice.id)
-        if refine or self._settings.refine_voices:
-            voice = self.refine(voice.id)
-        return replace(voice, warnings=warnings)
+            voice = self._store.add(voice_id, checked, details or Details(), mark)
+        self._follow_up(voice, refine)
+        return replace(voice, transcripts=transcripts, warnings=warnings)
+
+    def append(
+        self,
+        voice_id: str,
+        recordings: Sequence[Recording],
+        *,
+        refine: bool | None = None,
+        caller: Caller = FOREGROUND,
+    ) -> StoredVoice:
+        """Give a voice more recordings. One that was refined is refined again."""
+        before = self.get(voice_id)
+        stored = self._store.recordings(before)
+        checked, transcripts, warnings = self._read(stored, recordings, refine, caller)
+        if (mark := refine) is None and before.styles and self._refining_model():
+            mark = True
+        elif refine is None and not before.keep_instant:
+            mark = self._by_default()
+        voice = self._store.append(voice_id, checked, mark)
+        self._follow_up(voice, refine)
+        return replace(voice, transcripts=transcripts, warnings=warnings)
 
     def rename(self, old: str, new: str, *, shadow: bool = False) -> None:
         self._check_name(new_id(new), shadow)
@@ -111,22 +139,55 @@ class VoiceLibrary:
         """Return at once. The request is saved with the voice, so a restart resumes it."""
         model = able(self._models, ["refinement"])[0]
         voice = self._store.request_refinement(voice_id)
-        self._refiner.refine_later(model, voice)
+        self._background.request(model, voice)
         return voice
 
     def refinement(self, voice: StoredVoice) -> Refinement:
-        return self._refiner.state(self._refining_model() or self._models[0], voice)
+        model = self._refining_model() or self._models[0]
+        return self._background.state(model, self._refiner.with_outcome(model, voice))
 
     def start(self, *, background_work: bool) -> None:
-        """Background work, which is for servers, prepares voices and resumes refinements."""
-        self._refiner.backlog.start()
+        """Background work, which is for servers, prepares voices and refines them unasked."""
+        self._is_serving = background_work
+        self._background.takes_offers = background_work and self._refines_unasked
+        self._background.backlog.start()
         if background_work:
             self._ahead.add("Reading the stored voices", self._catch_up)
             self._ahead.start()
 
     def close(self) -> None:
         self._ahead.close()
-        self._refiner.backlog.close()
+        self._background.backlog.close()
+
+    def _read(
+        self,
+        stored: Sequence[Recording],
+        new: Sequence[Recording],
+        refine: bool | None,
+        caller: Caller,
+    ) -> tuple[list[Recording], list[str], Sequence[str]]:
+        """The new recordings as they are to be stored, the words used with each, and warnings."""
+        if refine:
+            able(self._models, ["refinement"])
+        self._reader.check_sizes([*stored, *new])
+        model = max(self._models, key=lambda model: model.needs_transcripts)
+        with self._queue.admit(Priority.BRIEF, caller):
+            if stored:
+                self._reader.scan([*new, *stored], caller)
+            with self._reader.read(model, new, caller) as takes:
+                checked = [Recording(portable(each.audio), each.text) for each in takes.recordings]
+        return checked, takes.transcripts, takes.warnings
+
+    def _by_default(self) -> Literal[True] | None:
+        """Whether to refine a new voice unasked. No model is loaded for that but the default."""
+        return (self._refines_unasked and "refinement" in self._models[0].capabilities) or None
+
+    def _follow_up(self, voice: StoredVoice, refine: bool | None) -> None:
+        """A command that ends at once leaves an unasked refinement to the next server."""
+        self._prepare_ahead(voice.id)
+        is_due = voice.wants_refinement and (refine or self._is_serving)
+        if is_due and (model := self._refining_model()):
+            self._background.request(model, voice)
 
     def _catch_up(self) -> None:
         for built_in in self.built_in():
@@ -134,7 +195,7 @@ class VoiceLibrary:
         for voice in self.stored():
             self._prepare_ahead(voice.id, evict=False)
             if voice.wants_refinement and (model := self._refining_model()):
-                self._refiner.refine_later(model, voice)
+                self._background.request(model, voice)
 
     def _prepare_ahead(self, name: str, *, evict: bool = True) -> None:
         work = partial(self._resolver.prepare_ahead, self._models[0], name, evict=evict)

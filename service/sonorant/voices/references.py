@@ -1,30 +1,59 @@
 """From uploaded or stored recordings to the references that an engine takes."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import AudioFile, scan
 from sonorant.audio.loudness import level_in_place
-from sonorant.audio.speech import require_speech, sounds_like_speech
+from sonorant.audio.reference import CleanSpeech, clean_speech
+from sonorant.audio.speech import require_speech
 from sonorant.engines.catalogue import MIB, Model
-from sonorant.engines.interface import Reference, Transcript
-from sonorant.errors import InvalidInput, TooLarge, naming
+from sonorant.engines.interface import Reference, Transcript, VoiceData
+from sonorant.errors import InvalidInput, ModelError, TooLarge, naming
 from sonorant.scheduling.caller import Caller, Priority
 from sonorant.scheduling.memory import MemoryBudget
 from sonorant.settings import Settings
-from sonorant.text.lexicon import Lexicon
+from sonorant.text.characters import join_words
 from sonorant.text.segment import Segment
 from sonorant.text.segmenter import Segmenter
 from sonorant.voices.refinement.pieces import Piece, as_pieces
+from sonorant.voices.refinement.repair import repair
 from sonorant.voices.store import Recording
+
+logger = logging.getLogger(__name__)
 
 MAX_TRANSCRIPT_LENGTH = 50_000
 
-_PREPARATION_BYTES, _REFINEMENT_BYTES = 32 * MIB, 896 * MIB
+_PREPARATION_BYTES, REFINEMENT_BYTES = 32 * MIB, 896 * MIB
 """What each job holds between its steps, beside the audio."""
 _RECOGNISER_RATE = 16_000
+
+
+@dataclass(frozen=True)
+class Upload:
+    """The references of a request. The other fields mean what those of `StoredVoice` do."""
+
+    recordings: tuple[Recording, ...]
+    stamp: bytes
+    styles: Mapping[str, VoiceData | None] = field(default_factory=dict)
+    not_refined: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Takes:
+    """Recordings that have been read. Each list has an item for each of them, but the last."""
+
+    clips: list[Clip]
+    """The main speaker's speech."""
+    transcripts: list[str]
+    """The words of `clips`."""
+    recordings: list[Recording]
+    """As they were given, but with a transcript where they had none."""
+    warnings: tuple[str, ...]
 
 
 def content_key(recordings: Sequence[Recording]) -> bytes:
@@ -37,18 +66,8 @@ def content_key(recordings: Sequence[Recording]) -> bytes:
     return digest.digest()
 
 
-def warnings_about(clips: Sequence[Clip]) -> tuple[str, ...]:
-    """What is wrong with recordings that are used all the same."""
-    return tuple(
-        f"no speech was found in {f'reference {number}' if clips[1:] else 'the reference audio'}, "
-        "so the voice may not be a likeness"
-        for number, clip in enumerate(clips, start=1)
-        if not sounds_like_speech(clip)
-    )
-
-
 class ReferenceReader:
-    """Decodes and checks recordings on the caller's thread, and fills in missing transcripts.
+    """Decodes, checks and cleans recordings on the caller's thread, and finds their words.
 
     Decoded audio is lent for a `with` block, which waits for room in the memory budget. Such blocks
     must not be nested, or two requests could wait for each other.
@@ -57,13 +76,13 @@ class ReferenceReader:
     def __init__(
         self,
         settings: Settings,
-        lexicon: Callable[[], Lexicon | None],
+        segmenter: Callable[[Model], Segmenter],
         transcribe: Callable[[Clip, Caller], Transcript],
         memory: MemoryBudget,
     ) -> None:
         self.settings = settings
         self.memory = memory
-        self._lexicon = lexicon
+        self._segmenter = segmenter
         self._transcribe = transcribe
 
     def check_sizes(self, recordings: Sequence[Recording]) -> None:
@@ -74,61 +93,69 @@ class ReferenceReader:
             raise TooLarge(f"a reference's text is over {MAX_TRANSCRIPT_LENGTH} characters")
 
     @contextmanager
-    def clips(
-        self, recordings: Sequence[Recording], caller: Caller, job_bytes: int = _PREPARATION_BYTES
-    ) -> Iterator[list[Clip]]:
-        files = self._scan(recordings, caller)
+    def read(
+        self,
+        model: Model,
+        recordings: Sequence[Recording],
+        caller: Caller,
+        job_bytes: int = _PREPARATION_BYTES,
+    ) -> Iterator[Takes]:
+        files = self.scan(recordings, caller)
         # A recording that is transcribed is also held at the recogniser's rate.
         size = sum(file.decoded_bytes() + file.decoded_bytes(_RECOGNISER_RATE) for file in files)
         with self.memory.work.claim(size + job_bytes if files else 0, Priority.BRIEF, caller):
-            clips = [file.decode() for file in files]
+            takes = self._takes(model, recordings, files, caller)
             try:
-                for number in range(len(clips)):
-                    with _naming_one_of(recordings, number + 1):
-                        require_speech(clips[number])
-                yield clips
+                yield takes
             finally:
-                clips.clear()  # The borrower's name for the list outlives its `with` block.
+                takes.clips.clear()  # The borrower's name for them outlives its `with` block.
 
-    @contextmanager
-    def references(
-        self, model: Model, recordings: Sequence[Recording], caller: Caller
-    ) -> Iterator[tuple[Reference, ...]]:
-        with self.clips(recordings, caller) as clips:
-            # A clone is as loud as its reference, so this sets its level from the first sample.
-            for clip in () if model.levels_voices else clips:
-                level_in_place(clip)
-            transcribed = self.with_transcripts(model, recordings, clips, caller)
-            yield tuple(
-                Reference(clip, self._segments(model, each.text))
-                for each, clip in zip(transcribed, clips, strict=True)
+    def references(self, model: Model, takes: Takes) -> tuple[Reference, ...]:
+        # A clone is as loud as its reference, so this sets its level from the first sample.
+        for clip in () if model.levels_voices else takes.clips:
+            level_in_place(clip)
+        pairs = zip(takes.clips, takes.transcripts, strict=True)
+        return tuple(Reference(clip, self._segments(model, text)) for clip, text in pairs)
+
+    def pieces(self, model: Model, takes: Takes, caller: Caller) -> tuple[Reference, ...]:
+        """Short references to refine on, whose transcripts have been checked against the audio."""
+        whole = list(map(Piece, takes.clips, takes.transcripts))
+        pieces = as_pieces(whole, lambda clip: self._transcribe(clip, caller).phrases)
+        return tuple(Reference(each.clip, self._segments(model, each.text)) for each in pieces)
+
+    def _takes(
+        self, model: Model, recordings: Sequence[Recording], files: list[AudioFile], caller: Caller
+    ) -> Takes:
+        cleaned, warnings = [], []
+        for number, file in enumerate(files, start=1):
+            with _naming_one_of(recordings, number):
+                require_speech(clip := file.decode())
+            cleaned.append(clean_speech(clip))
+            subject = f"reference {number}" if files[1:] else "the reference audio"
+            warnings += [f"{subject} {fault}" for fault in cleaned[-1].faults]
+        transcripts, filled = [], []
+        for each, speech in zip(recordings, cleaned, strict=True):
+            text = each.text.strip()
+            transcripts.append(
+                self._words(speech, text, caller) if model.needs_transcripts else text
             )
+            filled.append(Recording(each.audio, text or transcripts[-1]))
+        return Takes([speech.clip for speech in cleaned], transcripts, filled, tuple(warnings))
 
-    @contextmanager
-    def references_to_refine(
-        self, model: Model, recordings: Sequence[Recording], caller: Caller
-    ) -> Iterator[tuple[Reference, ...]]:
-        """Short references, whose transcripts have been checked against the audio."""
-        with self.clips(recordings, caller, _REFINEMENT_BYTES) as clips:
-            transcribed = self.with_transcripts(model, recordings, clips, caller)
-            whole = [Piece(clip, each.text) for each, clip in zip(transcribed, clips, strict=True)]
-            pieces = as_pieces(whole, lambda clip: self._transcribe(clip, caller).phrases)
-            yield tuple(Reference(each.clip, self._segments(model, each.text)) for each in pieces)
+    def _words(self, speech: CleanSpeech, given: str, caller: Caller) -> str:
+        if not given:
+            return self._transcribe(speech.clip, caller).text.strip()
+        if speech.has_all_words:
+            return given
+        try:
+            heard = self._transcribe(speech.clip, caller).phrases
+        except ModelError as error:
+            logger.warning("A transcript is used unchecked: %s", error)
+            return given
+        return join_words(phrase.text for phrase in repair(given, heard)) or given
 
-    def with_transcripts(
-        self, model: Model, recordings: Sequence[Recording], clips: Sequence[Clip], caller: Caller
-    ) -> list[Recording]:
-        """Those that came without words are transcribed, unless the model has no use for any."""
-
-        def words(clip: Clip) -> str:
-            return self._transcribe(clip, caller).text.strip() if model.needs_transcripts else ""
-
-        return [
-            Recording(each.audio, each.text.strip() or words(clip))
-            for each, clip in zip(recordings, clips, strict=True)
-        ]
-
-    def _scan(self, recordings: Sequence[Recording], caller: Caller) -> list[AudioFile]:
+    def scan(self, recordings: Sequence[Recording], caller: Caller) -> list[AudioFile]:
+        """This refuses recordings that are too long, without keeping their audio."""
         limit = self.settings.max_reference_seconds
         files: list[AudioFile] = []
         for number, recording in enumerate(recordings, start=1):
@@ -139,8 +166,7 @@ class ReferenceReader:
         return files
 
     def _segments(self, model: Model, text: str) -> tuple[Segment, ...]:
-        sizes, languages = model.segment_sizes, model.installed_languages
-        segmenter = Segmenter(sizes, languages, lexicon=self._lexicon())
+        segmenter = self._segmenter(model)
         try:
             segmenter.feed(text)
             segmenter.flush()

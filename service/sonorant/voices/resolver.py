@@ -1,11 +1,13 @@
 """Which voice a request means, prepared for a model and cached."""
 
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Lock
 
 import numpy as np
+from cachetools import LRUCache
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.catalogue import Model
@@ -18,26 +20,39 @@ from sonorant.scheduling.queue import JobQueue
 from sonorant.voices.cache import SharedCache
 from sonorant.voices.ids import quoted
 from sonorant.voices.names import Mix, Single, VoiceNames
-from sonorant.voices.references import ReferenceReader, content_key, warnings_about
-from sonorant.voices.refinement.refiner import Refiner
+from sonorant.voices.references import ReferenceReader, Upload, content_key
+from sonorant.voices.refinement.background import BackgroundRefiner
+from sonorant.voices.refinement.refiner import Clone, CloneT, Refiner, has_outcome
 from sonorant.voices.store import Recording, StoredVoice, VoiceStore
+from sonorant_client.schema import INSTANT, REFINED
 
 logger = logging.getLogger(__name__)
 
 CACHED_VOICES = 128
 NO_RECORDINGS = "a built-in voice has no recordings to refine it with"
 NOT_FOR_MIXES = "a mix is not refined: refine the voices in it"
+_REMEMBERED_SESSIONS = 16_384
 
-Source = Single | Mix | tuple[Recording, ...]
-"""What a voice is made from. With no recordings, the model makes one up."""
+Source = Single | Mix | Upload
+
+
+@dataclass(frozen=True)
+class Choice:
+    """How a request chooses between a voice's instant form and its refined one."""
+
+    refine: bool | None = None
+    """True waits for the refined voice, False keeps the instant one, and None takes the best."""
+    seeded: bool = False
+    """Its audio has to be repeatable, so it neither starts nor gets an unasked refinement."""
+    session: str = ""
 
 
 @dataclass(frozen=True)
 class Voice:
     data: VoiceData
     warnings: tuple[str, ...] = ()
-    not_refined: str | None = None
-    """Why it is not a refined voice, if one was asked for."""
+    refinement: str | None = None
+    """Which form of a clone it is, or why it is not refined if that was asked for."""
 
 
 class VoiceResolver:
@@ -49,25 +64,32 @@ class VoiceResolver:
         self.store = store
         self.reader = reader
         self.refiner = Refiner(models, queue, store, reader)
+        self.background = BackgroundRefiner(self._refine_ahead, queue, store)
         self._models = models
         self._queue = queue
         capacity = reader.memory.voice_cache_bytes
         self._cache = SharedCache[Voice](capacity, partial(_size_in_cache, capacity))
+        self._lock = Lock()
+        self._began_instant = LRUCache[Hashable, bool](_REMEMBERED_SESSIONS)
+        """By session and voice."""
 
-    def by_name(
-        self, names: VoiceNames, name: str, caller: Caller, *, refine: bool = False
-    ) -> Voice:
+    def by_name(self, names: VoiceNames, name: str, caller: Caller, choice: Choice) -> Voice:
         """Preparing is covered by the fallback too, as a stock voice may not be downloadable."""
         try:
-            return self.resolve(names.model, names.find(name), caller, refine=refine)
+            return self.resolve(names.model, names.find(name), caller, choice)
         except UnknownVoice as unknown:
             source, warning = self.fall_back(names, unknown)
         fallback = self.reader.settings.fallback_voice
         logger.warning("The fallback voice %r speaks in place of %s", fallback, quoted(name))
         self._queue.observer.voice_substituted()
-        return replace(
-            self.resolve(names.model, source, caller, refine=refine), warnings=(warning,)
-        )
+        return replace(self.resolve(names.model, source, caller, choice), warnings=(warning,))
+
+    def by_references(
+        self, model: Model, recordings: tuple[Recording, ...], caller: Caller, choice: Choice
+    ) -> Voice:
+        """With no recordings, the model makes a voice up."""
+        self.reader.check_sizes(recordings)
+        return self.resolve(model, Upload(recordings, content_key(recordings)), caller, choice)
 
     def fall_back(self, names: VoiceNames, unknown: UnknownVoice) -> tuple[Single | Mix, str]:
         """The fallback voice, and the warning that goes with it."""
@@ -78,23 +100,23 @@ class VoiceResolver:
         except UnknownVoice:
             raise UnknownVoice(f"{unknown}, nor its fallback {quoted(fallback)}") from None
 
-    def resolve(
-        self, model: Model, source: Source, caller: Caller, *, refine: bool = False
-    ) -> Voice:
-        """With `refine`, this waits for refinement."""
-        if isinstance(source, tuple):
-            self.reader.check_sizes(source)
-        if not refine:
-            return self._cached(model, source, self._prepare, caller)
-        if isinstance(source, str | Mix):
-            reason = NOT_FOR_MIXES if isinstance(source, Mix) else NO_RECORDINGS
-        elif isinstance(source, StoredVoice) and model.name in source.styles:
-            reason = None
-        elif isinstance(source, StoredVoice) and model.name in source.not_refined:
-            reason = source.not_refined[model.name]
-        else:
-            return self._cached(model, source, self._refine, caller)
-        return replace(self.resolve(model, source, caller), not_refined=reason)
+    def resolve(self, model: Model, source: Source, caller: Caller, choice: Choice) -> Voice:
+        refinement = None
+        if isinstance(source, Mix):
+            refinement = NOT_FOR_MIXES if choice.refine else None
+            choice = replace(choice, refine=None) if choice.refine else choice
+            parts = tuple(
+                part if isinstance(part, str) else self._chosen(model, part, caller, choice)
+                for part in source.parts
+            )
+            source = replace(source, parts=parts)
+        elif isinstance(source, str):
+            refinement = NO_RECORDINGS if choice.refine else None
+        elif "refinement" in model.capabilities:
+            source = self._chosen(model, source, caller, choice)
+            reason = source.not_refined.get(model.name, INSTANT) if choice.refine else INSTANT
+            refinement = REFINED if model.name in source.styles else reason
+        return replace(self._cached(model, source, caller), refinement=refinement)
 
     def prepare_ahead(self, model: Model, name: str, *, evict: bool) -> None:
         """Prepare a voice in the background, unless that would load the recogniser.
@@ -108,23 +130,54 @@ class VoiceResolver:
         else:
             wanted = self._models.engine(model, BACKGROUND).find_style(name) is not None
         if wanted and (evict or not self._cache.full):
-            self.resolve(model, source, BACKGROUND)
+            self._cached(model, source, BACKGROUND)
 
-    def _cached(
-        self, model: Model, source: Source, make: Callable[..., Voice], caller: Caller
-    ) -> Voice:
-        key = model.name, make.__name__, _key(source)
-        voice, hit = self._cache.get(key, partial(make, model, source), caller)
+    def _chosen(self, model: Model, voice: CloneT, caller: Caller, choice: Choice) -> CloneT:
+        """The voice with its refined style or without. This may start its refinement."""
+        if "refinement" not in model.capabilities:
+            return voice
+        best = self.refiner.with_outcome(model, voice)
+        is_new = not has_outcome(model, best)
+        if choice.refine:
+            best = self.refiner.refine(model, voice, caller) if is_new else best
+        elif choice.refine is False or (choice.seeded and isinstance(voice, Upload)):
+            return replace(voice, styles={})
+        elif is_new and not choice.seeded and self._is_worth_refining(model, voice):
+            self.background.offer(model, voice)
+        if choice.session:
+            key = choice.session, voice.id if isinstance(voice, StoredVoice) else voice.stamp
+            is_instant = model.name not in best.styles
+            with self._lock:
+                if choice.refine:
+                    self._began_instant[key] = is_instant
+                if self._began_instant.setdefault(key, is_instant):
+                    return replace(best, styles={})
+        return best
+
+    def _is_worth_refining(self, model: Model, voice: Clone) -> bool:
+        """References are, once they have come a second time."""
+        if isinstance(voice, StoredVoice):
+            return not voice.keep_instant
+        return _key(model, voice) in self._cache
+
+    def _refine_ahead(self, model: Model, voice: Clone, caller: Caller) -> None:
+        refined = self.refiner.refine(model, voice, caller)
+        if self.background.takes_offers:  # If not, the process may be about to end.
+            self._cached(model, refined, BACKGROUND)
+
+    def _cached(self, model: Model, source: Source, caller: Caller) -> Voice:
+        prepare = partial(self._prepare, model, source)
+        voice, hit = self._cache.get(_key(model, source), prepare, caller)
         if not caller.background():
             self._queue.observer.voice_wanted(cached=hit)
         return voice
 
     def _prepare(self, model: Model, source: Source, caller: Caller) -> Voice:
-        if isinstance(source, tuple):
-            return self._from_recordings(model, source, None, caller)
+        if isinstance(source, Upload):
+            return self._cloned(model, source.recordings, source.styles.get(model.name), caller)
         if isinstance(source, StoredVoice):
             style = self.store.style(source, model.name)
-            return self._from_recordings(model, self.store.recordings(source), style, caller)
+            return self._cloned(model, self.store.recordings(source), style, caller)
         engine = self._models.engine(model, caller)
         if isinstance(source, str):
             if (style := engine.find_style(source)) is not None:
@@ -133,16 +186,8 @@ class VoiceResolver:
             return self._run(model, Prepare((reference,)), caller)
         if not isinstance(engine, Mixer):
             return self._pooled(model, source, engine.sample_rate, caller)
-        voices = [self.resolve(model, part, caller).data for part in source.parts]
+        voices = [self._cached(model, part, caller).data for part in source.parts]
         return self._run(model, Prepare(style=engine.mix(voices, source.shares)), caller)
-
-    def _refine(
-        self, model: Model, source: StoredVoice | tuple[Recording, ...], caller: Caller
-    ) -> Voice:
-        recordings = self.store.recordings(source) if isinstance(source, StoredVoice) else source
-        outcome = self.refiner.refine(model, source, caller)
-        voice = self._from_recordings(model, recordings, outcome.style, caller)
-        return replace(voice, not_refined=outcome.reason)
 
     def _pooled(self, model: Model, mix: Mix, sample_rate: int, caller: Caller) -> Voice:
         """A model that only clones gets the recordings of all the parts as those of one voice."""
@@ -155,30 +200,32 @@ class VoiceResolver:
         clips = [read_reference(part, languages) for part in mix.parts if isinstance(part, str)]
         stored = [part for part in mix.parts if isinstance(part, StoredVoice)]
         recordings = [each for voice in stored for each in self.store.recordings(voice)]
-        with self.reader.references(model, recordings, caller) as references:
-            pooled = (*clips, *references)
+        with self.reader.read(model, recordings, caller) as takes:
+            pooled = (*clips, *self.reader.references(model, takes))
             if "dialogue" in model.capabilities:  # Each would be another speaker.
                 pooled = (_joined(pooled, sample_rate),)
             return self._run(model, Prepare(pooled), caller)
 
-    def _from_recordings(
+    def _cloned(
         self, model: Model, recordings: Sequence[Recording], style: VoiceData | None, caller: Caller
     ) -> Voice:
-        with self.reader.references(model, recordings, caller) as references:
-            warnings = warnings_about([each.clip for each in references])
-            return replace(self._run(model, Prepare(references, style), caller), warnings=warnings)
+        with self.reader.read(model, recordings, caller) as takes:
+            spec = Prepare(self.reader.references(model, takes), style)
+            return replace(self._run(model, spec, caller), warnings=takes.warnings)
 
     def _run(self, model: Model, spec: Prepare, caller: Caller) -> Voice:
         engine = self._models.engine(model, caller)
         return Voice(self._queue.run(engine, spec, Priority.BRIEF, caller))
 
 
-def _key(source: Source) -> Hashable:
-    if isinstance(source, StoredVoice):
-        return source.id, source.fingerprint
+def _key(model: Model, source: Source) -> Hashable:
+    if isinstance(source, str):
+        return model.name, source
     if isinstance(source, Mix):
-        return tuple(map(_key, source.parts)), source.shares
-    return source if isinstance(source, str) else content_key(source)
+        return tuple(_key(model, part) for part in source.parts), source.shares
+    is_refined = model.name in source.styles
+    version = source.fingerprint if is_refined and isinstance(source, StoredVoice) else is_refined
+    return model.name, source.stamp, version
 
 
 def _size_in_cache(capacity: int, voice: Voice) -> int:

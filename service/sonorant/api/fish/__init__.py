@@ -14,6 +14,7 @@ ROUTES = (
     Route("POST", "/v1/references/update", references.update, admin=True),
     Route("POST", "/v1/references/refine", references.refine, admin=True),
     Route("GET", "/v1/references/state", references.state),
+    Route("GET", "/v1/references/audio", references.audio, admin=True),
     Route("GET", "/model", sdk_voices.search),
     Route("POST", "/model", sdk_voices.create, admin=True, uploads=("voices",)),
     Route("GET", "/model/{voice_id}", sdk_voices.read),

@@ -1,16 +1,19 @@
-"""Fish Speech's `/v1/references` routes, and two of our own for refinement."""
+"""Fish Speech's `/v1/references` routes, and our own for refinement and recordings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
+from itertools import chain, repeat
 from typing import Annotated, Any
 
-from kui.wsgi import HttpResponse, JSONResponse, Query, UploadFile, request
+from kui.wsgi import HttpResponse, JSONResponse, PlainTextResponse, Query, UploadFile, request
 from pydantic import BaseModel
 
 from sonorant.api.http import context
 from sonorant.api.http.bodies import JSON, Parsed
 from sonorant.api.http.errors import error_body, explain
-from sonorant.api.http.responses import MsgpackResponse, warning_header
+from sonorant.api.http.forms import Repeated
+from sonorant.api.http.responses import AUDIO_DOCS, MsgpackResponse, warning_header
 from sonorant.errors import InvalidInput, UnknownVoice, VoiceExists
 from sonorant.voices.ids import quoted
 from sonorant.voices.store import Recording, StoredVoice
@@ -20,11 +23,14 @@ from sonorant_client.schema import VoiceState
 class NewReference(BaseModel, use_attribute_docstrings=True):
     id: str
     """In any script."""
-    audio: UploadFile
-    text: str = ""
-    """What the recording says. If empty, the server transcribes it."""
-    refine: bool = False
-    """Also start fitting the voice more closely, in the background."""
+    audio: Annotated[list[UploadFile], Repeated]
+    """One recording of the speaker, or several."""
+    text: Annotated[list[str], Repeated] = []
+    """What each recording says. If empty, the server transcribes it."""
+    refine: bool | None = None
+    """Fit the voice more closely in the background, as is usual. `false` keeps it instant."""
+    append: bool = False
+    """Add the recordings to the stored voice with this id."""
     replace: bool = False
     """Take the place of the built-in or stock voice with this id, for every client."""
 
@@ -44,20 +50,42 @@ def _docs(*own: str) -> dict[int, Any]:
     return {200: {"description": f"In msgpack, or JSON on request: {fields}."}}
 
 
-def add(body: Parsed[NewReference]) -> Annotated[HttpResponse, _docs("reference_id", "warnings")]:
-    """Store a voice
+def add(
+    body: Parsed[NewReference],
+) -> Annotated[HttpResponse, _docs("reference_id", "transcripts", "warnings")]:
+    """Store a voice, or add recordings to one
 
     It can speak at once, as a `reference_id`.
     """
 
     def store() -> dict[str, Any]:
-        recordings = [Recording(body.audio.read(), body.text)]
-        voice = context.service().voices.add(
-            body.id, recordings, refine=body.refine, shadow=body.replace, caller=context.caller()
-        )
-        return _with_warnings(f"added voice {quoted(voice.id)}", voice.warnings)
+        voices, recordings = context.service().voices, paired(body.audio, body.text)
+        add = voices.append if body.append else partial(voices.add, shadow=body.replace)
+        added = add(body.id, recordings, refine=body.refine, caller=context.caller())
+        message = f"added {'to ' if body.append else ''}voice {quoted(added.id)}"
+        return _with_warnings(message, added.warnings) | {"transcripts": added.transcripts}
 
     return _apply(store, reference_id=body.id)
+
+
+def paired(files: Sequence[UploadFile], texts: Sequence[str]) -> list[Recording]:
+    if any(texts) and len(texts) != len(files):
+        raise InvalidInput(
+            f"there are {len(files)} recordings and {len(texts)} texts: "
+            "give one text for each recording, or none"
+        )
+    return list(map(Recording, (file.read() for file in files), chain(texts, repeat(""))))
+
+
+def audio(reference_id: Annotated[str, Query()]) -> Annotated[HttpResponse, {200: AUDIO_DOCS}]:
+    """Hear a stored voice's recordings
+
+    They come one after another in one WAV file, without the tags of the files that were stored.
+    """
+    wav = context.service().voices.as_wav(reference_id, caller=context.caller())
+    # Without the last, a stranger's page could play it from a server that has no key.
+    headers = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin"}
+    return PlainTextResponse(wav, 200, headers, "audio/wav")
 
 
 def list_ids() -> Annotated[HttpResponse, _docs("reference_ids")]:

@@ -8,14 +8,15 @@ from uuid import uuid4
 from kui.wsgi import HttpResponse, JSONResponse, Path, Query, UploadFile
 from pydantic import BaseModel, Field
 
+from sonorant.api.fish.references import paired
 from sonorant.api.http import context
 from sonorant.api.http.bodies import Parsed
 from sonorant.api.http.forms import Repeated
 from sonorant.api.http.responses import warning_header
-from sonorant.errors import InvalidInput, UnknownVoice
+from sonorant.errors import UnknownVoice
 from sonorant.voices.folder import Visibility
 from sonorant.voices.ids import caseless
-from sonorant.voices.store import Details, Recording, StoredVoice
+from sonorant.voices.store import Details, StoredVoice
 
 _Title = Annotated[str, Field(max_length=1_000)]
 _Description = Annotated[str, Field(max_length=10_000)]
@@ -34,7 +35,7 @@ class NewVoice(BaseModel, use_attribute_docstrings=True):
     visibility: Visibility = "private"
     """Kept as a label: every client of the server sees every voice."""
     train_mode: Literal["fast", "full"] = "fast"
-    """`full` also starts refinement."""
+    """`full` starts refinement even on a server that does not refine voices unasked."""
 
 
 class Changes(BaseModel):
@@ -75,17 +76,11 @@ def search(
 
 def create(body: Parsed[NewVoice]) -> Annotated[HttpResponse, {201: _VOICE}]:
     """Store a voice under a new id"""
-    texts = body.texts or [""] * len(body.voices)
-    if len(texts) != len(body.voices):
-        raise InvalidInput(
-            f"there are {len(body.voices)} voices and {len(texts)} texts: "
-            "give one text for each recording, or none"
-        )
     voice = context.service().voices.add(
         uuid4().hex,
-        [Recording(file.read(), text) for file, text in zip(body.voices, texts, strict=True)],
+        paired(body.voices, body.texts),
         Details(body.title, body.description, body.tags, body.visibility),
-        refine=body.train_mode == "full",
+        refine=True if body.train_mode == "full" else None,
         caller=context.caller(),
     )
     warnings = {"warnings": voice.warnings} if voice.warnings else {}

@@ -36,7 +36,10 @@ def _require_key(admin: bool) -> None:
         raise _unauthorised("the API key is not valid")
     request[context.KEY_NAME_KEY] = key.name
     if admin and not key.is_admin:
-        message = f"the key {key.name!r} has the role speak, and only admin may change voices"
+        message = (
+            f"the key {key.name!r} has the role speak, "
+            "and only admin may change voices or hear their recordings"
+        )
         raise HTTPException(403, content=message)
 
 

@@ -18,7 +18,7 @@ from sonorant.api.http import context
 from sonorant.api.http.bodies import MSGPACK
 from sonorant.api.http.errors import OPENAI_PATHS, error_body, explain
 from sonorant.api.http.forms import discard
-from sonorant.api.translation import refinement_outcome, timed_word
+from sonorant.api.translation import timed_word
 from sonorant.audio.encode import complete
 from sonorant.errors import StorageError, TooLarge
 from sonorant.synthesis.request import SpeechRequest
@@ -107,7 +107,7 @@ def speak(request: SpeechRequest, text: str) -> SpeechStream:
 
 
 def speech_headers(request: SpeechRequest, speech: SpeechStream) -> dict[str, str]:
-    refinement = {"X-Refinement": _quoted(refinement_outcome(speech))} if request.refine else {}
+    refinement = {"X-Refinement": _quoted(speech.refinement)} if speech.refinement else {}
     return refinement | warning_header(speech.warnings)
 
 

@@ -24,7 +24,7 @@ from sonorant.synthesis.stream import SpeechStream
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.voices.resolver import CACHED_VOICES
 
-_MIRRORED = "format", "sample_rate", "frames", "usage", "not_refined", "warnings"
+_MIRRORED = "format", "sample_rate", "frames", "usage", "refinement", "warnings"
 
 WINDOW = 8
 """How many items a replica may send beyond those that the front has read."""

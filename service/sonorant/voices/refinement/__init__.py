@@ -1,1 +1,1 @@
-"""Refinement: fitting a model's style to a voice's recordings. `refiner` is the one entrance."""
+"""Refinement: fitting a model's style to a voice's recordings."""

@@ -1,40 +1,38 @@
 """Running refinements: one at a time, each paid for once, for requests and stored voices alike."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from threading import Lock
+from typing import TypeVar, cast
+
+from cachetools import LRUCache
 
 from sonorant.engines.catalogue import Model
 from sonorant.engines.interface import Refine
-from sonorant.errors import NoImprovement, SonorantError, StorageError, UnknownVoice
+from sonorant.errors import NoImprovement, StorageError
 from sonorant.models.registry import Registry
 from sonorant.scheduling.caller import BACKGROUND, Caller, Priority
 from sonorant.scheduling.memory import MemoryPool
 from sonorant.scheduling.queue import JobQueue
-from sonorant.voices.backlog import Backlog
 from sonorant.voices.cache import SharedCache
 from sonorant.voices.folder import Recording, digest_as_stored
-from sonorant.voices.ids import quoted
 from sonorant.voices.outcome import Outcome
-from sonorant.voices.references import ReferenceReader
+from sonorant.voices.references import REFINEMENT_BYTES, ReferenceReader, Upload
 from sonorant.voices.refinement.cache import RefinementCache
 from sonorant.voices.store import StoredVoice, VoiceStore
 
 logger = logging.getLogger(__name__)
 
-_UNEXPECTED = "an internal error; the server's log has the cause"
+Clone = StoredVoice | Upload
+"""A voice that is made from recordings."""
+CloneT = TypeVar("CloneT", bound=Clone)
+
+_OUTCOMES_IN_MEMORY = 64
 
 
-@dataclass(frozen=True)
-class Refinement:
-    """How far a stored voice's refinement has come."""
-
-    state: Literal["instant", "refining", "refined", "failed"]
-    progress: float | None = None
-    error: str | None = None
+def has_outcome(model: Model, voice: Clone) -> bool:
+    return model.name in voice.styles or model.name in voice.not_refined
 
 
 class Refiner:
@@ -44,7 +42,6 @@ class Refiner:
         self, models: Registry, queue: JobQueue, store: VoiceStore, reader: ReferenceReader
     ) -> None:
         self.cache = RefinementCache(reader.settings)
-        self.backlog = Backlog()
         self._models = models
         self._queue = queue
         self._store = store
@@ -52,71 +49,51 @@ class Refiner:
         self._running = SharedCache[Outcome](capacity=0)
         self._turns = MemoryPool(capacity=0)
         """With no capacity, a pool serves one claim at a time, in order."""
-        self._unfinished: dict[object, Refinement] = {}
-        """The background refinements that are waiting, running or have failed, by `stamp`."""
+        self._lock = Lock()
+        self._in_memory = LRUCache[Hashable, Outcome](_OUTCOMES_IN_MEMORY)
+        """Those of uploads, and of voices whose folder cannot be written."""
 
-    def refine(
-        self, model: Model, voice: StoredVoice | Sequence[Recording], caller: Caller
-    ) -> Outcome:
+    def with_outcome(self, model: Model, voice: CloneT) -> CloneT:
+        """The voice, with any outcome that only this process knows."""
+        with self._lock:
+            outcome = self._in_memory.get((model.name, voice.stamp))
+        if outcome is None or model.name in voice.styles:
+            return voice
+        if outcome.style:
+            return replace(voice, styles={model.name: outcome.style})
+        return replace(voice, not_refined={model.name: outcome.reason or ""})
+
+    def refine(self, model: Model, voice: CloneT, caller: Caller) -> CloneT:
         """Wait for the outcome, and keep it: a stored voice's in its folder, and nowhere else."""
-        if not isinstance(voice, StoredVoice):
-            # Bad audio is refused here, and not after a long wait.
-            with self._reader.clips(voice, caller) as clips:
-                recordings = self._reader.with_transcripts(model, voice, clips, caller)
-                digest = digest_as_stored(recordings, clips)
-            if (outcome := self.cache.get(model, digest)) is None:
-                outcome = self._fit(model, recordings, digest, caller)
-                self.cache.put(model, digest, outcome)
-            return outcome
+        if isinstance(voice, Upload):
+            return self._remembered(model, voice, self._of_upload(model, voice, caller))
         digest = self._store.digest(voice)
         # To ask again for a voice that has an outcome is to ask for another try.
-        is_first_try = model.name not in voice.styles and model.name not in voice.not_refined
-        cached = self.cache.get(model, digest) if is_first_try else None
+        cached = None if has_outcome(model, voice) else self.cache.get(model, digest)
         outcome = cached or self._fit(model, self._store.recordings(voice), digest, caller)
         try:
             self._store.save_outcome(voice, model.name, outcome)
         except StorageError as error:
-            if caller.background():
+            if voice.wants_refinement and caller.background():
                 raise
             logger.warning("A refinement was not kept with its voice: %s", error)
+            return self._remembered(model, voice, outcome)
+        return cast(CloneT, self._store.follow(voice) or self._store.get(voice.id))
+
+    def _remembered(self, model: Model, voice: CloneT, outcome: Outcome) -> CloneT:
+        with self._lock:
+            self._in_memory[model.name, voice.stamp] = outcome
+        return self.with_outcome(model, voice)
+
+    def _of_upload(self, model: Model, upload: Upload, caller: Caller) -> Outcome:
+        # Bad audio is refused here, and not after a long wait.
+        with self._reader.read(model, upload.recordings, caller) as takes:
+            digest = digest_as_stored(takes.recordings)
+        if (outcome := self.cache.get(model, digest)) is None:
+            outcome = self._fit(model, takes.recordings, digest, caller)
+            if not caller.background():  # Nobody's voice goes to the disk unless they asked.
+                self.cache.put(model, digest, outcome)
         return outcome
-
-    def refine_later(self, model: Model, voice: StoredVoice) -> None:
-        """Refine a voice that asks for it, in the background."""
-        if (known := self._unfinished.get(voice.stamp)) is None or known.state == "failed":
-            self._unfinished[voice.stamp] = Refinement("refining", 0.0)
-            what = f"Refining voice {quoted(voice.id)}"
-            self.backlog.add(what, partial(self._refine_in_background, model, voice))
-
-    def state(self, model: Model, voice: StoredVoice) -> Refinement:
-        if voice.wants_refinement:
-            return self._unfinished.get(voice.stamp, Refinement("refining", 0.0))
-        if model.name in voice.not_refined:
-            return Refinement("failed", error=voice.not_refined[model.name])
-        return Refinement("refined" if model.name in voice.styles else "instant")
-
-    def _refine_in_background(self, model: Model, asked: StoredVoice) -> None:
-        voice: StoredVoice | None = asked
-
-        def note(fraction: float) -> None:
-            nonlocal voice
-            self._unfinished[asked.stamp] = Refinement("refining", fraction)
-            voice = voice and self._store.follow(voice)
-
-        try:
-            note(0.0)
-            if voice and voice.wants_refinement:
-                self.refine(model, voice, Caller(lambda: not voice, BACKGROUND.background, note))
-        except Exception as error:
-            if voice:
-                cause = str(error) if isinstance(error, SonorantError) else _UNEXPECTED
-                self._unfinished[asked.stamp] = Refinement("failed", error=cause)
-                raise
-        del self._unfinished[asked.stamp]
-        with suppress(UnknownVoice):  # If its recordings changed meanwhile, it starts again.
-            changed = self._store.get(asked.id)
-            if changed.stamp != asked.stamp and changed.wants_refinement:
-                self.refine_later(model, changed)
 
     def _fit(
         self, model: Model, recordings: Sequence[Recording], digest: str, caller: Caller
@@ -126,8 +103,9 @@ class Refiner:
             callers = replace(callers, background=BACKGROUND.background)
             with (
                 self._turns.claim(1, Priority.BACKGROUND, callers),
-                self._reader.references_to_refine(model, recordings, callers) as pieces,
+                self._reader.read(model, recordings, callers, REFINEMENT_BYTES) as takes,
             ):
+                pieces = self._reader.pieces(model, takes, callers)
                 engine = self._models.engine(model, callers)
                 try:
                     style = self._queue.run(engine, Refine(pieces), Priority.BACKGROUND, callers)

@@ -5,6 +5,7 @@ import threading
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
+from uuid import uuid4
 
 from kui.wsgi import HTTPException
 
@@ -14,10 +15,11 @@ from sonorant.api.http import context
 from sonorant.api.http.context import WebSocket
 from sonorant.api.http.metering import BodyMeter
 from sonorant.api.http.sockets import SocketSession
-from sonorant.api.translation import refinement_outcome, speech_request
+from sonorant.api.translation import speech_request
 from sonorant.errors import InvalidInput, SonorantError, TooLarge, Unavailable
 from sonorant.scheduling.queue import STOPPING
 from sonorant.synthesis.stream import SpeechStream
+from sonorant_client.schema import REFINED
 
 _MAX_UNFINISHED = 8
 
@@ -45,6 +47,7 @@ class LiveSession(SocketSession):
 
     def __init__(self, socket: WebSocket) -> None:
         super().__init__(socket)
+        self._id = uuid4().hex
         # Written by the receiving thread alone.
         self._recent: list[_Utterance] = []
         """The latest utterance, after those that were unfinished when it started."""
@@ -69,9 +72,8 @@ class LiveSession(SocketSession):
         self._sent_at = time.monotonic()
         utterance.finished.set()
         if not utterance.cancelled:
-            outcome = (
-                {"refinement": refinement_outcome(utterance.speech)} if utterance.refine else {}
-            )
+            which = utterance.speech.refinement
+            outcome = {"refinement": which} if utterance.refine or which == REFINED else {}
             self._send_event({"event": "finish", "reason": "stop", **outcome}, utterance.as_json)
 
     def _speak(self, utterance: _Utterance) -> None:
@@ -127,10 +129,11 @@ class LiveSession(SocketSession):
             raise Unavailable(STOPPING)
         if len(self._unfinished()) >= _MAX_UNFINISHED:
             raise TooLarge(f"more than {_MAX_UNFINISHED} `start`s are waiting for their `finish`")
-        request = replace(speech_request(body, context.model_header()), timestamps=body.timestamps)
+        request = speech_request(body, context.model_header())
+        request = replace(request, timestamps=body.timestamps, session=self._id)
         speech = self._service.open(request, caller=self._caller)
         utterance = _Utterance(
-            speech, body.refine, body.timestamps, self._received_json, self._meter
+            speech, bool(body.refine), body.timestamps, self._received_json, self._meter
         )
         self._meter = self._new_meter()  # The utterance has taken the last one.
         self._recent = [*self._unfinished(), utterance]
