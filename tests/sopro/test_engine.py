@@ -6,14 +6,15 @@ import torch
 
 import sonorant_client as sc
 from sonorant.audio.clip import Clip
+from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import Reference, Speak
 from sonorant.engines.reference_voices import read_reference
 from sonorant.engines.sopro.engine import EagerDecoder
 from sonorant.engines.sopro.voice import VOICE_SEED
 from sonorant.errors import InvalidInput, ModelError
 from tests.support.driving import audio_in, load, prepared, run
-from tests.support.fakes import reference_wav
-from tests.support.serving import serving_checkpoint
+from tests.support.fakes import fake_synthesizer, reference_wav
+from tests.support.serving import calling, serving_checkpoint
 from tests.support.sopro.small_checkpoint import save_small_checkpoint, sopro
 
 TEXT = "Hello there, and good morning."
@@ -87,6 +88,16 @@ def test_a_damaged_file_is_one_line(tmp_path):
     (save_small_checkpoint(tmp_path) / "vocoder.safetensors").write_bytes(b"cut")
     with pytest.raises(ModelError, match="a checkpoint of Sopro V2"):
         load(tmp_path)
+
+
+def test_german_with_no_voice_is_told_that_it_gets_an_accent(tmp_path):
+    with fake_synthesizer(tmp_path, model=find_model("sopro")) as service, calling(service) as http:
+        german, french = (
+            http.post("/v1/tts", json={"text": text}).raise_for_status().headers.get("X-Warning")
+            for text in ("Ich habe heute keine Zeit für dich.", "Je suis content de vous voir.")
+        )
+    assert "'de', so wren (American woman) speaks it with an accent" in german
+    assert french is None
 
 
 def test_it_clones_without_a_transcript_and_reads_german(folder, tmp_path):

@@ -12,14 +12,12 @@ from sonorant.errors import InvalidInput
 from sonorant.synthesis import recogniser
 from sonorant.synthesis.dry_run import PronouncedSegment
 from sonorant.synthesis.request import SpeechRequest
-from sonorant.synthesis.stream import SpeechStream
 from sonorant.synthesis.synthesizer import Synthesizer
 from sonorant.text.languages import closest_language
 from sonorant.text.segment import Pronunciation, Word
 from sonorant.voices.store import Recording, StoredVoice
 from sonorant_client.schema import (
     DIRECTIONS,
-    REFINED,
     BareFormat,
     ListedVoice,
     Phrase,
@@ -67,11 +65,6 @@ def _longest_segment(chunk_length: float | None) -> int | None:
     if chunk_length is None or not chunk_length > 0:
         return None
     return round(min(max(chunk_length, _SHORTEST_CHUNK), _LONGEST_CHUNK))
-
-
-def refinement_outcome(speech: SpeechStream) -> str:
-    """What a request with `refine` is told."""
-    return speech.not_refined or REFINED
 
 
 def sampling(body: ServeTTSRequest | ServeChatRequest) -> Sampling:

@@ -23,7 +23,6 @@ class SpeechStream(ABC):
         """The words read so far, timed in the output. Each comes no later than its audio."""
         self.usage = Usage()
         """Known once all has been read, if the model counts tokens."""
-        self.not_refined: str | None = None
         self.refinement: str | None = None
         """Which voice speaks, for `X-Refinement`. None if there is nothing to tell."""
         self.warnings: list[str] = []
