@@ -1,12 +1,14 @@
 import os
 import shutil
-from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from sonorant.voices.store import Details, Recording
 from tests.playground.visit import Visit
-from tests.support.fakes import DEADLINE, fake_synthesizer, reference_wav
+from tests.support.fakes import DEADLINE, FAKE_MODEL, fake_synthesizer, reference_wav
 from tests.support.serving import serving
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
@@ -44,8 +46,17 @@ def browser(clip):
 
 
 @pytest.fixture
-def synthesizer(tmp_path):
-    with fake_synthesizer(tmp_path / "voices") as synthesizer:
+def refine_voices():
+    """A test turns this on by taking it as a parameter."""
+    return False
+
+
+@pytest.fixture
+def synthesizer(tmp_path, refine_voices):
+    model = replace(FAKE_MODEL, follows=(*FAKE_MODEL.follows, "pitch"))
+    with fake_synthesizer(
+        tmp_path / "voices", model=model, refine_voices=refine_voices
+    ) as synthesizer:
         yield synthesizer
 
 
@@ -55,23 +66,33 @@ def engine(synthesizer):
 
 
 @pytest.fixture
-def url(synthesizer):
-    with serving(synthesizer) as url:
+def url(synthesizer, refine_voices):
+    with serving(synthesizer, refine_voices=refine_voices) as url:
         yield url
 
 
 @pytest.fixture
-def visit(browser):
+def store(synthesizer):
+    """Adds a voice as another client would."""
+
+    def add(voice_id, title="", description="", audio=None):
+        recordings = [Recording(audio or reference_wav(), "Hi.")]
+        synthesizer.voices.add(voice_id, recordings, Details(title, description))
+
+    return add
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    """A module's tests share one, since a new window costs more than most of them do."""
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def visit(tab):
     """Opens the page. Every visit must end with a clean console and no call to another origin."""
-
-    @contextmanager
-    def visiting(url, **options):
-        with browser.new_context(**options) as context:
-            ui = Visit(context.new_page(), url)
-            yield ui
-            ui.check()
-
-    return visiting
+    return partial(Visit, tab)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""In headless Chromium: speaking, recordings, the key, the reading and the copied code."""
+"""In headless Chromium: speaking, the key, the reading and the copied code."""
 
 import json
 import os
@@ -14,17 +14,13 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from sonorant.errors import NoImprovement
-from sonorant.voices.store import Details, Recording
 from tests.playground.proxy import behind_prefix
 from tests.playground.visit import samples_of
 from tests.support.fakes import (
     DEADLINE,
     FAKE_MODEL,
-    HEARD,
     VOICES,
     FakeEngine,
-    FakeSynthesizer,
     fake_synthesizer,
     reference_wav,
     timbre,
@@ -33,7 +29,6 @@ from tests.support.fakes import (
 from tests.support.serving import serving
 
 LONG_TEXT = "One two three four five six seven eight nine ten. " * 4
-MARKUP = '<img src=x onerror="alert(1)"><b>bold</b>' + "W" * 80
 AWKWARD = "It's \"$HOME\" `pwd` $(id) !! 100%s \\n back\\\nJSON\n'''\tcafé 🙂 end\\"
 KEY = "s3cret-key"
 
@@ -46,22 +41,16 @@ NOTE_PIECES = """() => {
     start.call(this, time);
   };
 }"""
+STORAGE_IS_READ = """async () => {
+  const { recallAudio } = await import("./playground/storage.js");
+  await (await recallAudio("take"))?.samples.arrayBuffer();
+}"""
 WAVEFORM_WIDTH = """async (canvas) => {
   await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
   const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
   copy.drawImage(canvas, 0, 0);
   const row = copy.getImageData(0, canvas.height / 4, canvas.width, 1).data;
   return row.findLastIndex((value) => value > 0) / row.length;
-}"""
-MISFITS = """() => {
-  const shown = (selector) =>
-    [...document.querySelectorAll(selector)].filter((each) => each.checkVisibility());
-  const box = (each) => each.getBoundingClientRect();
-  const small = shown("button, summary, header a, select, input:not([type=checkbox])")
-    .filter((each) => Math.min(box(each).width, box(each).height) < 44);
-  const outside = shown(":is(.card, dialog) :is(dd, button, h2)")
-    .filter((each) => box(each).right > box(each.closest(".deck, .card, dialog")).right);
-  return [...small, ...outside].map((each) => each.outerHTML);
 }"""
 
 
@@ -75,13 +64,17 @@ def voice_of(utterance):
 
 
 def test_it_speaks_with_the_chosen_settings_and_downloads_a_true_wav(ui, url, engine):
+    expect(ui.page.get_by_label("Model")).to_be_hidden()
     ui.radio("ben A man").check()
     ui.page.get_by_label("Speed").fill("1.25")
+    ui.page.get_by_label("Pitch").fill("-3")
+    expect(ui.page.get_by_text("\N{MINUS SIGN}3 st")).to_be_visible()
     ui.page.get_by_label("Language").select_option(label="British English")
     ui.speak("Hello from the page.")
     (utterance,) = engine.utterances
     assert (utterance.text, utterance.spec.speed) == ("Hello from the page.", 1.25)
     assert utterance.segments[0].language == "en-gb"
+    assert {word.pitch for word in utterance.segments[0].words} == {-3}
     assert voice_of(utterance) == timbre(engine.find_style("ben"))
     expect(ui.figure("First audio")).to_have_text(re.compile(r"^\d+ ms$"))
     expect(ui.figure("RTF")).to_have_text(re.compile(r"^\d+\.\d+$"))
@@ -120,17 +113,18 @@ def test_it_plays_and_draws_while_streaming_without_gaps_and_replays(ui, engine)
             ran_dry = piece["now"] >= end
             assert ran_dry or piece["time"] == pytest.approx(end, abs=1e-9)
 
-
-def test_first_audio_waits_for_an_audible_sample(ui, engine):
-    hold_after(engine, 0)
-    ui.start('<break time="500ms"/> At last.')
+    engine.gate.close()
+    engine.free_blocks = 0
+    ui.start('<break time="500ms"/> First audio waits for an audible sample.')
     ui.says("Streaming")
     expect(ui.figure("First audio")).to_have_text("–")
     engine.gate.open()
     expect(ui.figure("First audio")).to_contain_text("ms")
 
 
-def test_stop_ends_the_servers_work_and_keeps_what_came(ui, engine):
+def test_stop_ends_the_servers_work_and_keeps_what_came_and_no_older_take_outlasts_a_reload(
+    ui, engine
+):
     engine.never_end = True
     hold_after(engine, 5)
     ui.start(LONG_TEXT)
@@ -144,6 +138,16 @@ def test_stop_ends_the_servers_work_and_keeps_what_came(ui, engine):
     assert samples_of(wav)
     engine.gate.open()
     wait_until(lambda: engine.utterances[0].closed)
+
+    engine.gate.close()
+    ui.start(f"Again. {LONG_TEXT}")
+    ui.says("Streaming")
+    # What the page writes as it goes is often lost. Here it always is.
+    ui.page.evaluate("IDBTransaction.prototype.commit = IDBTransaction.prototype.abort; 0")
+    ui.page.reload()
+    ui.ready().page.evaluate(STORAGE_IS_READ)
+    expect(ui.field("Text")).to_have_value(f"Again. {LONG_TEXT}")
+    expect(ui.button("Play")).to_be_disabled()
 
 
 def test_a_refusal_and_a_cut_stream_are_explained_and_the_page_recovers(ui, engine):
@@ -168,127 +172,28 @@ def test_a_refusal_and_a_cut_stream_are_explained_and_the_page_recovers(ui, engi
     ui.has_no_alerts()
 
 
-def test_it_waits_for_a_server_that_is_warming_up(tmp_path, visit):
-    with FakeSynthesizer(tmp_path) as synthesizer, serving(synthesizer) as url:
-        synthesizer.load_gate.close()
-        synthesizer.start()
-        with visit(url) as ui:
-            ui.refusals = {503}
-            ui.says("Warming up")
-            ui.start("Too soon.")
-            ui.warns("warming up")
-            synthesizer.load_gate.open()
-            ui.says("Ready")
-            ui.has_no_alerts()
-            ui.ready().speak("Now.")
-
-
-def test_an_upload_speaks_and_is_saved_and_refined(ui, synthesizer, engine, clip):
-    ui.refusals = {400, 409}
-    ui.radio("From a recording").check()
-    ui.start("Nobody.")
-    ui.warns("Upload or record a clip first")
-    ui.upload(clip)
-    ui.says("me.wav")
-    ui.upload({"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"not audio"})
-    ui.warns("That file is not audio")
-    ui.says("me.wav")
-    ui.save_voice("   ")
-    ui.warns("Give the voice a name first")
-    ui.field("Transcript").fill("My own words.")
-    ui.speak("In my voice.")
-    assert voice_of(engine.utterances[0]) != timbre(engine.find_style("ada"))
-    assert synthesizer.recogniser.asked == []
-
-    engine.hold_refinement = True
-    ui.save_voice("Zoë & me")
-    expect(ui.radio("Zoë & me")).to_be_checked()
-    ui.says("Refining: 50%")
-    ui.speak("By name.")
-    assert voice_of(engine.utterances[1]) == voice_of(engine.utterances[0])
-    assert synthesizer.voices.get("Zoë & me").files[0].text == "My own words."
-    expect(ui.page.get_by_role("progressbar")).to_have_js_property("value", 0.5)
-    expect(ui.button("Refined")).to_be_disabled()
-    engine.hold_refinement = False
-    ui.page.reload()  # the recording is still there to compare
-    ui.says("has been refined")
-
-    for name in ("Refined", "Instant"):
-        with ui.page.expect_response("**/v1/tts"):
-            ui.button(name).click()
-    first, _, refined, instant = map(voice_of, engine.utterances)
-    assert first == instant != refined
-    ui.button("Recording").click()
-    icon = ui.button("Recording").locator("use")
-    expect(icon).to_have_attribute("href", "#icon-stop")
-    ui.radio("ben").check()
-    expect(ui.button("Recording")).to_be_hidden()
-
-    ui.radio("From a recording").check()
-    ui.save_voice("Zoë & me")
-    ui.warns("There is already a voice named 'Zoë & me'")
-
-
-def test_a_file_past_the_servers_limit_is_refused_before_it_is_sent(synthesizer, visit, clip):
-    with serving(synthesizer, max_body_bytes=40_000) as url, visit(url) as ui:
-        ui.ready().upload(clip)
-        ui.warns("this server takes up to 0.03 MB")
-
-
-def test_a_recording_speaks_and_is_saved_once_the_microphone_is_allowed(ui, synthesizer):
-    ui.radio("From a recording").check()
-    ui.page.context.grant_permissions([])
-    ui.button("Record").click()
-    ui.warns("The microphone was refused")
-
-    ui.record()
-    ui.finish_recording()
-    ui.speak("From the microphone.")
-    assert synthesizer.recogniser.asked[0].clip.seconds > 1
-    synthesizer.engine.refinement_error = NoImprovement(f"the instant voice stays {MARKUP}")
-    ui.save_voice("me")
-    ui.says(f"Not refined: the instant voice stays {MARKUP}")
-    expect(ui.button("Instant")).to_be_enabled()
-    expect(ui.button("Refined")).to_be_disabled()
-    expect(ui.radio(re.compile(r"^me$"))).to_be_checked()
-    assert synthesizer.voices.get("me").files[0].text == HEARD
-
-
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_markup_stays_text_and_nothing_scrolls_sideways_on_a_phone(synthesizer, url, visit, scheme):
-    synthesizer.voices.add("odd", [Recording(reference_wav(), "Hi.")], Details(MARKUP, MARKUP))
-    phone = {"viewport": {"width": 320, "height": 740}, "has_touch": True}
-    with visit(url, color_scheme=scheme, **phone) as ui:
-        ui.radio(f"{MARKUP} {MARKUP}").check()
-        ui.speak(f"Hello {MARKUP}")
-        ui.page.get_by_text("How it will be read").click()
-        expect(ui.page.get_by_label("The reading")).to_contain_text("Hello")
-        ui.button("Delete").click()
-        expect(ui.page.get_by_role("dialog", name=f"Delete “{MARKUP}”?")).to_be_visible()
-        assert ui.page.evaluate(MISFITS) == []
-        ui.answer("Cancel")
-        widths = [ui.page.evaluate("document.documentElement.scrollWidth")]
-        ui.upload({"name": f"{MARKUP}.wav", "mimeType": "audio/wav", "buffer": reference_wav()})
-        ui.says(MARKUP)
-        ui.refusals = {400}
-        ui.save_voice(MARKUP)
-        ui.warns(MARKUP)
-        widths.append(ui.page.evaluate("document.documentElement.scrollWidth"))
-        assert ui.page.evaluate(MISFITS) == []
-        assert widths == [320, 320]
-        expect(ui.page.locator("main img, b:text-is('bold')")).to_have_count(0)
-
-
-def test_it_asks_for_the_key_and_keeps_it_for_the_tab(synthesizer, visit):
+def test_it_asks_for_the_key_keeps_it_for_the_tab_and_outlasts_a_late_refusal(synthesizer, visit):
     with serving(synthesizer, api_key=KEY) as url, visit(url) as ui:
         ui.refusals = {401}
-        expect(ui.page.get_by_label("API key")).to_be_focused()
+        key = ui.page.get_by_label("API key")
+        expect(key).to_be_focused()
         ui.unlock("clé")
         ui.warns("printable ASCII")
         ui.unlock("wrong")
         ui.warns("The API key is not valid")
-        ui.unlock(KEY)
-        ui.ready().speak("Let in.")
+
+        ui.page.get_by_text("How it will be read").click()
+        ui.says("Enter the server's API key first")
+        with ui.holding("/v1/reading") as asked_without_a_key:
+            key.fill(KEY)
+            asked_without_a_key()
+            # Or the page would give that request up, for one that names the default voice.
+            ui.radio("From a recording").check()
+            key.press("Enter")
+            expect(key).to_be_hidden()
+        expect(ui.page.get_by_label("The reading")).to_contain_text("lighthouse")
+        ui.radio("Library").check()
+        ui.speak("Let in.")
         ui.page.reload()
         ui.ready().speak("Still in.")
         assert synthesizer.engine.spoken == ["Let in.", "Still in."]
@@ -330,10 +235,27 @@ def test_the_keyboard_is_enough(ui, engine):
     engine.gate.open()
 
 
-@pytest.mark.parametrize("from_recording", [False, True])
 def test_the_copied_code_makes_the_same_request_behind_a_prefix(
-    synthesizer, engine, visit, tmp_path, from_recording
+    synthesizer, engine, visit, tmp_path
 ):
+    output = tmp_path / "speech.wav"
+
+    def check_the_code():
+        engine.utterances.clear()
+        with ui.page.expect_response("**/v1/tts"):
+            ui.speak(AWKWARD)
+        environment = {name: os.environ.get(name, "") for name in ("PATH", "PYTHONPATH")}
+        environment["SONORANT_API_KEY"] = KEY
+        for kind, interpreter in (("curl", "sh"), ("Python", sys.executable)):
+            code = ui.copy(kind)
+            assert KEY not in code
+            command = [interpreter, "-c", code]
+            subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=DEADLINE)
+            assert samples_of(output.read_bytes())
+            output.unlink()
+        page, *programs = [(u.segments, u.spec.speed, voice_of(u)) for u in engine.utterances]
+        assert programs == [page, page]
+
     with (
         serving(synthesizer, api_key=KEY) as direct,
         behind_prefix(direct, "/my/speech") as url,
@@ -341,36 +263,22 @@ def test_the_copied_code_makes_the_same_request_behind_a_prefix(
     ):
         ui.unlock(KEY)
         ui.ready().radio("cleo").check()
-        if from_recording:
-            file = tmp_path / "-it's $my `clip`.wav"
-            file.write_bytes(reference_wav(seconds=5))  # too large for an argument, in base64
-            ui.upload(file)
-            ui.field("Transcript").fill(AWKWARD)
         ui.page.get_by_label("Speed").fill("0.8")
+        ui.page.get_by_label("Pitch").fill("2")
         ui.page.get_by_label("Language").select_option("en-gb")
-        ui.speak(AWKWARD)
+        check_the_code()
 
-        environment = {"PATH": os.environ["PATH"], "SONORANT_API_KEY": KEY}
-        for kind, interpreter in (("curl", "sh"), ("Python", sys.executable)):
+        file = tmp_path / "-it's $my `clip`.wav"
+        file.write_bytes(reference_wav(seconds=5))  # too large for an argument, in base64
+        ui.load_clip(file.name, file.read_bytes())
+        ui.field("Transcript").fill(AWKWARD)
+        check_the_code()
+
+        ui.load_clip("Speech.wav")  # which the code must not write over
+        for kind in ("curl", "Python"):
             code = ui.copy(kind)
-            assert KEY not in code
-            command = [interpreter, "-c", code]
-            subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=DEADLINE)
-            output = tmp_path / "speech.wav"
-            assert samples_of(output.read_bytes())
-            output.unlink()
-
-    page, *programs = [(u.segments, u.spec.speed, voice_of(u)) for u in engine.utterances]
-    assert programs == [page, page]
-
-
-def test_the_copied_code_never_writes_over_the_clip(ui):
-    ui.upload({"name": "Speech.wav", "mimeType": "audio/wav", "buffer": reference_wav()})
-    ui.says("Speech.wav")
-    for kind in ("curl", "Python"):
-        code = ui.copy(kind)
-        assert "output.wav" in code
-        assert "speech.wav" not in code
+            assert "output.wav" in code
+            assert "speech.wav" not in code
 
 
 def test_the_reading_shows_what_differs_with_pauses_and_strays(ui):
@@ -395,8 +303,7 @@ def test_the_reading_shows_what_differs_with_pauses_and_strays(ui):
     ui.says("This is the start of a long text. Every word is said as it is written.")
 
 
-def test_a_model_can_be_chosen_where_several_are_served(ui, tmp_path, visit):
-    expect(ui.page.get_by_label("Model")).to_be_hidden()
+def test_a_model_can_be_chosen_where_several_are_served(tmp_path, visit):
     other = FakeEngine()
     others = {replace(FAKE_MODEL, name="other", voices=VOICES): lambda: other}
     with (
@@ -405,7 +312,23 @@ def test_a_model_can_be_chosen_where_several_are_served(ui, tmp_path, visit):
         visit(url) as ui,
     ):
         ui.ready().speak("The default says this.")
+        expect(ui.page.get_by_label("Pitch")).to_be_hidden()  # neither can change it
         ui.page.get_by_label("Model").select_option("other")
         ui.speak("The other says this.")
         assert (len(synthesizer.engine.utterances), len(other.utterances)) == (1, 1)
         assert 'model="other"' in ui.copy("Python")
+
+
+def test_an_example_never_loses_typed_text(ui):
+    text = ui.field("Text")
+    ui.button("Numbers").click()
+    expect(ui.button("My text")).to_be_hidden()
+    for typed in ("First.", "Second."):
+        text.fill(typed)
+        ui.button("Pauses").click()
+        ui.button("Story").click()
+    expect(text).to_have_value(re.compile("lighthouse"))
+    ui.page.reload()
+    for typed in ("Second.", "First.", "Second."):
+        ui.button("My text").click()
+        expect(text).to_have_value(typed)

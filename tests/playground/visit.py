@@ -3,12 +3,17 @@
 import io
 import re
 import wave
+from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.support.fakes import reference_wav, wait_until
+
 
 class Visit:
+    """A `with` block on the page. It leaves the tab as it found it."""
+
     def __init__(self, page, url):
         self.page = page
         self.url = url
@@ -16,12 +21,30 @@ class Visit:
         """The statuses and network errors that the test provokes. Chromium logs each one."""
         self.requests = []
         self._logged = []
-        page.on("request", lambda request: self.requests.append(request))
-        page.on("pageerror", lambda error: self._logged.append(str(error)))
-        page.on("console", lambda message: self._logged.append(message.text))
-        page.goto(f"{url}/")
+        self._listeners = {
+            "request": lambda request: self.requests.append(request),
+            "pageerror": lambda error: self._logged.append(str(error)),
+            "console": lambda message: self._logged.append(message.text),
+        }
 
-    def check(self):
+    def __enter__(self):
+        for event, listener in self._listeners.items():
+            self.page.on(event, listener)
+        self.page.goto(f"{self.url}/")
+        return self
+
+    def __exit__(self, failure, *_):
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
+        self.page.unroute_all(behavior="ignoreErrors")
+        self.page.context.clear_permissions()
+        # A later server may get the same port, and with it this page's storage.
+        self.page.evaluate("addEventListener('pagehide', () => sessionStorage.clear())")
+        self.page.goto("about:blank")
+        if not failure:
+            self._check()
+
+    def _check(self):
         urls = [request.url for request in self.requests]
         elsewhere = [url for url in urls if not url.startswith((f"{self.url}/", "blob:"))]
         assert not elsewhere, elsewhere
@@ -67,6 +90,33 @@ class Visit:
             self.button("Upload").click()
         chooser.value.set_files(file)
 
+    def load_clip(self, name="me.wav", content=None):
+        """Upload a clip, and wait until it has been accepted."""
+        self.upload(as_file(name, content or reference_wav()))
+        self.has_clip(name)
+
+    def has_clip(self, name):
+        self.says(re.compile(f"^{re.escape(name).replace('/', '.')}$"))
+
+    @contextmanager
+    def holding(self, path):
+        """The next request to `path` must come within the block, and goes on at the block's end.
+
+        It yields a function that waits for that request.
+        """
+        held = []
+        self.page.route(f"**{path}", lambda route: held.append(route), times=1)
+
+        def arrived():
+            wait_until(lambda: self.page.wait_for_timeout(20) or held)
+
+        yield arrived
+        arrived()
+        held[0].continue_()
+
+    def calls(self, path):
+        return sum(request.url.endswith(path) for request in self.requests)
+
     def save_voice(self, name):
         self.field("Keep it in the library").fill(name)
         self.button("Save voice").click()
@@ -86,7 +136,7 @@ class Visit:
     def finish_recording(self):
         expect(self.page.get_by_text(re.compile(r"0:(0[2-9]|[12]\d) of 0:30"))).to_be_visible()
         self.button("Finish").click()
-        self.says(re.compile("^recording.webm"))
+        self.has_clip("recording.webm")
 
     def come_back(self):
         """Return from another window. The page then looks at the server without waiting."""
@@ -112,6 +162,10 @@ class Visit:
         self.page.get_by_role("button", name=re.compile("Cop(y|ied)")).click()
         expect(self.button("Copied")).to_be_visible()
         return self.page.evaluate("navigator.clipboard.readText()")
+
+
+def as_file(name, content):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
 
 
 def samples_of(wav):

@@ -42,20 +42,21 @@ def page() -> Annotated[HttpResponse, {200: {"description": "A web page."}}]:
 
 def _server_info() -> str:
     """What the page adapts its controls to."""
-    models = context.service().models
-    return json.dumps(
-        {
-            "models": [model.name for model in models],
-            "languages": list(dict.fromkeys(tag for model in models for tag in model.languages)),
-            "canRefine": any("refinement" in model.capabilities for model in models),
-            "needsKey": context.settings().needs_key,
-            "maxBodyBytes": context.settings().max_body_bytes,
-            "maxReferenceSeconds": context.settings().max_reference_seconds,
-        }
-    )
+    models, settings = context.service().models, context.settings()
+    info = {
+        "models": [model.name for model in models],
+        "languages": [tag for model in models for tag in model.installed_languages],
+        "refines": settings.refine_voices and any("refinement" in m.capabilities for m in models),
+        "hasPitch": any("pitch" in model.follows for model in models),
+        "needsKey": settings.needs_key,
+        "maxBodyBytes": settings.max_body_bytes,
+        "maxReferenceSeconds": settings.max_reference_seconds,
+    }
+    return json.dumps(info)
 
 
 def static_file(name: Annotated[str, Path()]) -> HttpResponse:
+    """A script, style or picture of the playground"""
     if name == "server.json":  # for an open page, after the server has restarted
         return PlainTextResponse(_server_info(), 200, _HEADERS, "application/json")
     # The name is compared, never joined to a path, so it cannot lead out of the folder.

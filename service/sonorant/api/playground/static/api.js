@@ -1,18 +1,20 @@
 // The server's routes. Every URL is relative, so the page works under any path prefix.
 
-import { SAMPLE_RATE } from "./take.js";
+import { SAMPLE_RATE, samplesOf } from "./take.js";
 
 export const BASE_URL = new URL(".", location.href).href.slice(0, -1);
 const HEALTH_TIMEOUT_MILLISECONDS = 10_000;
 
 /** The request's fields as `/v1/tts` names them, less those at their defaults. */
-export function wireFields({ text, voice, speed, language, model }) {
+export function wireFields({ text, voice, instant, speed = 1, pitch, language, model }) {
+  const prosody = { ...(speed !== 1 && { speed }), ...(pitch && { pitch }) };
   return {
     text,
     ...(voice && { reference_id: voice }),
+    ...(instant && { refine: false }),
     ...(language && { language }),
     ...(model && { model }),
-    ...(speed !== 1 && { prosody: { speed } }),
+    ...(Object.keys(prosody).length && { prosody }),
   };
 }
 
@@ -24,8 +26,6 @@ export class Api extends EventTarget {
   key = "";
   /** The models and the settings that the page adapts to. */
   server;
-  /** Those of the built-in voices, by id. Each takes a request. */
-  #descriptions = new Map();
 
   constructor(server) {
     super();
@@ -47,28 +47,27 @@ export class Api extends EventTarget {
     this.server = await this.#json("playground/server.json");
   }
 
-  /** Every voice, the default first. Only the `/model` routes have their descriptions. */
+  /** Throws if the server refuses `key`. It answers this even while its model loads. */
+  async checkKey(key) {
+    await this.#accept(await this.#send("v1/models", {}, key));
+  }
+
+  /** The built-in voices, the default first, and the stored ones, even those that cannot speak. */
   async voices() {
     const { voices } = await this.#json("v1/audio/voices");
-    const { items } = await this.#json(`model?page_size=${voices.length + 1}`);
-    const stored = new Map(items.map((item) => [item._id, item]));
-    const described = async ({ id, name, language }) => {
-      const description = stored.get(id)?.description ?? (await this.#describeBuiltIn(id));
-      return { id, name, description, language, stored: stored.has(id) };
-    };
-    return Promise.all(voices.filter(({ kind }) => kind !== "stock").map(described));
+    const { items } = await this.#json(`model?page_size=${Number.MAX_SAFE_INTEGER}`);
+    const stored = items.map(({ _id: id, title: name, description }) => ({ id, name, description, stored: true }));
+    const byId = new Map([...voices.filter(({ kind }) => kind !== "stock"), ...stored].map((each) => [each.id, each]));
+    return [...byId.values()];
   }
 
-  async #describeBuiltIn(id) {
-    if (!this.#descriptions.has(id)) this.#descriptions.set(id, (await this.#json(modelPath(id))).description);
-    return this.#descriptions.get(id);
-  }
-
-  /** Resolves to a reply that may have `warnings`. `replace` lets it take a built-in voice's name. */
-  addVoice(id, { file, transcript }, replace) {
+  /**
+   * Resolves to a reply that may have `warnings`. The options are `replace`, to take a built-in
+   * voice's name, and `append`, to give a stored voice one more recording.
+   */
+  addVoice(id, { file, transcript }, options) {
     const body = new FormData();
-    const fields = { id, text: transcript, refine: this.server.canRefine, replace };
-    for (const [name, value] of Object.entries(fields)) body.set(name, value);
+    for (const [name, value] of Object.entries({ id, text: transcript, ...options })) body.set(name, value);
     body.set("audio", file, "reference");
     return this.#json("v1/references/add", { method: "POST", body });
   }
@@ -92,18 +91,29 @@ export class Api extends EventTarget {
   }
 
   voiceState(id) {
-    return this.#json(`v1/references/state?${new URLSearchParams({ reference_id: id })}`);
+    return this.#json(`v1/references/state?${voiceQuery(id)}`);
+  }
+
+  /** Resolves to the samples of a stored voice's recordings, as `speak` gives them. */
+  async recording(id, signal) {
+    const response = await this.#call(`v1/references/audio?${voiceQuery(id)}`, { signal });
+    return samplesOf(await response.arrayBuffer());
   }
 
   reading(request, signal) {
     return this.#json("v1/reading", { method: "POST", body: jsonBody(wireFields(request)), signal });
   }
 
-  /** Throws if the server cannot use the file as a reference. It speaks a moment of silence with it. */
-  async tryReference(file) {
+  /**
+   * Resolves to the server's warning about a clip, if any, and throws if it cannot use the clip.
+   * It has the default model, which is always loaded, speak a moment of silence in that voice.
+   */
+  async checkClip(file, signal) {
     // Any transcript will do, and spares the server from making one.
-    const request = { text: "…", speed: 1, reference: { file, transcript: "…" } };
-    await (await this.#call("v1/tts", { method: "POST", body: await this.speechBody(request) })).blob();
+    const request = { text: "…", model: this.server.models[0], instant: true, reference: { file, transcript: "…" } };
+    const response = await this.#call("v1/tts", { method: "POST", body: await this.speechBody(request), signal });
+    await response.blob();
+    return header(response, "X-Warning");
   }
 
   /** Encode a request ahead of `speak`, so that reading a file is not timed as the server's work. */
@@ -116,11 +126,14 @@ export class Api extends EventTarget {
     return jsonBody(fields);
   }
 
-  /** Resolves to the server's `warning`, if any, and the `chunks` of the samples as they come. */
+  /** Resolves to any `warning`, the `refinement` of a clone, and the samples' `chunks` as they come. */
   async speak(body, signal) {
     const response = await this.#call("v1/tts", { method: "POST", body, signal });
-    const warning = decodeURIComponent(response.headers.get("X-Warning") ?? "");
-    return { warning, chunks: this.#chunks(response.body.getReader(), signal) };
+    return {
+      warning: header(response, "X-Warning"),
+      refinement: header(response, "X-Refinement"),
+      chunks: this.#chunks(response.body.getReader(), signal),
+    };
   }
 
   async *#chunks(reader, signal) {
@@ -137,19 +150,33 @@ export class Api extends EventTarget {
   }
 
   async #call(path, options = {}) {
-    const headers = { Accept: "application/json" };
-    if (this.key) headers.Authorization = `Bearer ${this.key}`;
-    const response = await fetch(path, { ...options, headers }).catch(() => {
+    const { key } = this;
+    const response = await this.#send(path, options, key);
+    return this.#accept(response).catch((error) => {
+      if (error.status !== 401) throw error;
+      // A key may have been entered while the request was on its way, and that one was not refused.
+      if (this.key && this.key !== key) return this.#call(path, options);
+      this.dispatchEvent(new CustomEvent("unauthorised", { detail: error }));
+      throw error;
+    });
+  }
+
+  #send(path, options, key) {
+    const headers = { Accept: "application/json", ...(key && { Authorization: `Bearer ${key}` }) };
+    return fetch(path, { ...options, headers }).catch(() => {
       options.signal?.throwIfAborted();
       throw this.#outage("the server did not answer");
     });
+  }
+
+  /** Turns a refusal into an error. */
+  async #accept(response) {
     if (response.ok) return response;
     const { status } = response;
     // A proxy's own errors are not JSON.
     const { detail = `the server answered with status ${status}` } = await response
       .json()
       .catch(() => ({}));
-    if (status === 401) this.dispatchEvent(new CustomEvent("unauthorised", { detail }));
     if (status === 404) this.dispatchEvent(new Event("changed"));
     if ([502, 503, 504].includes(status)) throw this.#outage(detail);
     throw Object.assign(new Error(detail), { status });
@@ -162,6 +189,8 @@ export class Api extends EventTarget {
 }
 
 const modelPath = (id) => `model/${encodeURIComponent(id)}`;
+const voiceQuery = (id) => new URLSearchParams({ reference_id: id });
+const header = (response, name) => decodeURIComponent(response.headers.get(name) ?? "");
 const jsonBody = (fields) => new Blob([JSON.stringify(fields)], { type: "application/json" });
 
 function base64(file) {

@@ -15,7 +15,7 @@ export function showCode(request, server) {
   const code = (byId("code-curl").checked ? curl : python)(request, server);
   // Leaving the same code alone keeps what is selected in it.
   if (byId("code").textContent !== code) byId("code").replaceChildren(...code.split(STRING).map(coloured));
-  byId("code-clip").hidden = !request.reference;
+  byId("code-clip").hidden = !request.reference || Boolean(request.reference.check);
 }
 
 export function enableCopying() {

@@ -1,4 +1,4 @@
-// The text, its examples, and the speed, language and model.
+// The text, its examples, and the speed, pitch, language and model.
 
 import { byId, element, languageName, onPress, setText } from "./dom.js";
 import { keep, recall } from "./storage.js";
@@ -49,25 +49,29 @@ export class Composer extends EventTarget {
   }
 
   get settings() {
-    const [text, speed, language, model] = ["text", "speed", "language", "model"].map((id) => byId(id).value);
-    return { text, speed: Number(speed), language, model };
+    const [text, language, model] = ["text", "language", "model"].map((id) => byId(id).value);
+    const pitch = byId("pitch-field").hidden ? 0 : byId("pitch").valueAsNumber;
+    return { text, speed: byId("speed").valueAsNumber, pitch, language, model };
   }
 
-  /** Offer only the models, languages and examples that the server has. */
-  adaptTo({ models, languages }) {
+  /** Offer only the settings, models, languages and examples that the server has. */
+  adaptTo({ models, languages, hasPitch }) {
+    byId("pitch-field").hidden = !hasPitch;
     if (String([models, languages]) === this.#offered) return;
     this.#offered = String([models, languages]);
-    offer(byId("language"), languages, (tag) => (tag ? languageName(tag) : "Detect"));
-    offer(byId("model"), models, (name) => name || "Best for the request");
+    offer(byId("language"), [...new Set(languages)], (tag) => (tag ? languageName(tag) : "Detect"));
+    offer(byId("model"), models, (name) => name || "Automatic");
     byId("model-field").hidden = models.length < 2;
     for (const [{ language }, button] of this.#buttons) button.hidden = !languages.includes(language);
   }
 
   showReadouts() {
-    const { text, speed } = this.settings;
+    const { text, speed, pitch } = this.settings;
     const { length } = [...text];
     setText("length", `${length.toLocaleString("en")} character${length === 1 ? "" : "s"}`);
     setText("speed-value", `${speed.toFixed(2)}×`);
+    const semitones = pitch.toLocaleString("en", { signDisplay: "exceptZero" }).replace("-", "−");
+    setText("pitch-value", `${semitones} st`);
   }
 
   #showExample({ language, text }) {

@@ -30,7 +30,8 @@ export class Connection extends EventTarget {
     this.#api = api;
     this.#reload = reload;
     api.key = recall("key") ?? "";
-    api.addEventListener("changed", () => (this.#stale = true));
+    // In any other state, failures are to be expected, and the page catches up when the state ends.
+    api.addEventListener("changed", () => (this.#stale ||= this.#state === "ok"));
     api.addEventListener("unauthorised", (event) => this.#refuseKey(event.detail));
     // Someone who comes back to the tab may have changed the server from another window.
     addEventListener("focus", () => this.#recheck());
@@ -46,12 +47,22 @@ export class Connection extends EventTarget {
     return this.#api.server.needsKey && !this.#api.key;
   }
 
+  /** Resolves once the server can speak and has the key, which is at once if that is so now. */
+  async usable() {
+    if (this.#isSettled && !this.locked) return;
+    await new Promise((resolve) => this.addEventListener("tick", resolve, { once: true }));
+  }
+
   async watch() {
     for (;;) {
       if (!document.hidden) await this.#poll();
       const woken = new Promise((wake) => (this.#wake = wake));
-      await Promise.race([woken, sleep(this.#stale ? RETRY_MILLISECONDS : POLL_MILLISECONDS)]);
+      await Promise.race([woken, sleep(this.#isSettled ? POLL_MILLISECONDS : RETRY_MILLISECONDS)]);
     }
+  }
+
+  get #isSettled() {
+    return this.#state === "ok" && !this.#stale;
   }
 
   #recheck() {
@@ -61,9 +72,13 @@ export class Connection extends EventTarget {
 
   async #poll() {
     const state = await this.#api.health();
-    if (state !== this.#state && this.#state !== "ok") clearOutages();
-    if (state !== "ok") this.#stale = true;
-    else if (this.#stale) await this.#catchUp();
+    if (state !== this.#state) {
+      if (this.#state !== "ok") clearOutages();
+      this.#state = state;
+      this.#stale = true;
+    }
+    // The settings and the voices need no model, so a server that is warming up gives them too.
+    if (this.#stale && ["ok", "warming_up"].includes(state)) await this.#catchUp();
     this.#show(state);
     this.dispatchEvent(new Event(state === "ok" && !this.locked ? "tick" : "lost"));
   }
@@ -80,7 +95,6 @@ export class Connection extends EventTarget {
   }
 
   #show(state) {
-    this.#state = state;
     const [label, tone] = STATES[state] ?? STATES.offline;
     const model = ` · ${this.#api.server.models.join(", ")}`;
     if (byId("health").textContent === label + model) return;
@@ -95,23 +109,30 @@ export class Connection extends EventTarget {
   }
 
   #refuseKey(refusal) {
-    if (this.#api.key) showError("key-error", new Error(refusal));
+    if (this.#api.key) showError("key-error", refusal);
     keep("key", (this.#api.key = ""));
     this.#api.server.needsKey = true;
     this.#showKeyForm();
   }
 
-  #useKey(key) {
+  /** The form stays until the server has accepted the key. */
+  async #useKey(key) {
     // Anything else cannot go in a header, and the browser would not say why.
     if (!/^[!-~]+$/.test(key)) {
       setText("key-error", "A key is printable ASCII, without spaces.");
       return;
     }
+    try {
+      await this.#api.checkKey(key);
+    } catch (error) {
+      if (this.locked) showError("key-error", error);
+      return;
+    }
     keep("key", (this.#api.key = key));
+    if (byId("key-form").contains(document.activeElement)) byId("speak").focus();
     byId("key-form").reset();
     this.#showKeyForm();
     for (const id of ["key-error", "speech-error", "save-error"]) setText(id, "");
-    byId("speak").focus();
     this.#recheck();
   }
 }

@@ -1,4 +1,4 @@
-// Speaking: one request at a time, its playback, its figures and its download.
+// Speech or a voice's recording, one at a time: its playback, its figures and its download.
 
 import { byId, clock, element, onPress, setEnabled, setText } from "./dom.js";
 import { sentence, showError } from "./notices.js";
@@ -12,6 +12,9 @@ const CHARACTERS_A_SECOND = 14;
 /** With more room than this, a long text's first sentences would be squeezed into one bar. */
 const MOST_FRAMES_OF_ROOM = 12 * SAMPLE_RATE;
 const IDLE = "Speech plays here as it is made";
+
+/** On a phone, the button that was pressed may be a screen away from the deck and its notices. */
+const reveal = () => byId("result").scrollIntoView({ block: "nearest" });
 
 export class Deck {
   #api;
@@ -35,21 +38,27 @@ export class Deck {
     this.#restore();
   }
 
-  async speak(request) {
-    this.stop();
-    const { signal } = (this.#request = new AbortController());
+  speak(request) {
     this.#expectedFrames = (SAMPLE_RATE * request.text.length) / CHARACTERS_A_SECOND / request.speed;
-    this.#waiting = request.reference ? "Matching the voice…" : "Waiting for the first audio…";
-    this.#player.unlock();
-    this.#render();
-    try {
-      this.#finish(await this.#receive(request, signal));
-    } catch (error) {
-      if (signal.aborted) return;
-      this.#request.abort(); // the fault may be ours, such as no memory for more audio
-      showError("speech-error", error);
-      this.#finish({ status: "Cut short" });
-    }
+    return this.#run((signal) => this.#receive(request, signal));
+  }
+
+  /** Play what a stored voice was made from. It is fetched each time, since anyone may replace it. */
+  playRecording({ id, name }) {
+    return this.#run(async (signal) => {
+      this.#waitFor("Fetching the recording…");
+      const take = new Take();
+      take.append(await this.#api.recording(id, signal));
+      signal.throwIfAborted();
+      this.#begin(take);
+      return { status: `${name}, as recorded`, fileName: "recording.wav" };
+    });
+  }
+
+  /** Say why nothing plays. */
+  refuse(error) {
+    showError("speech-error", error);
+    reveal();
   }
 
   stop() {
@@ -58,11 +67,44 @@ export class Deck {
     this.#finish({ status: "Stopped" });
   }
 
-  /** Resolves to the notes of the complete take. */
+  /** `fetchTake` resolves to the notes of the complete take. */
+  async #run(fetchTake) {
+    this.stop();
+    const { signal } = (this.#request = new AbortController());
+    setText("speech-error", "");
+    this.#player.unlock();
+    reveal();
+    try {
+      this.#finish(await fetchTake(signal));
+    } catch (error) {
+      if (signal.aborted) return;
+      this.#request.abort(); // the fault may be ours, such as no memory for more audio
+      this.#finish({ status: "Cut short" });
+      this.refuse(error);
+    }
+  }
+
+  /** The last take is dropped from storage too, or a reload could bring it back in this one's place. */
+  #begin(take) {
+    keepAudio("take", undefined);
+    this.#player.play((this.#take = take), 0);
+  }
+
+  #waitFor(what) {
+    this.#waiting = what;
+    this.#render();
+  }
+
   async #receive(request, signal) {
+    if (request.reference?.check) {
+      this.#waitFor("Checking the clip…");
+      await request.reference.check;
+      signal.throwIfAborted();
+    }
+    this.#waitFor(request.reference ? "Matching the voice…" : "Waiting for the first audio…");
     const body = await this.#api.speechBody(request);
     const sent = performance.now();
-    const { warning, chunks } = await this.#api.speak(body, signal);
+    const { warning, refinement, chunks } = await this.#api.speak(body, signal);
     const take = new Take();
     Object.assign(take.notes, { status: "Streaming…", warning });
     let elapsed;
@@ -72,16 +114,19 @@ export class Deck {
       const wasAudible = take.audible;
       take.append(chunk);
       if (take.audible && !wasAudible) take.notes.firstAudio = `${Math.round(elapsed)} ms`;
-      if (this.#take !== take) this.#player.play((this.#take = take), 0);
+      const isFirst = this.#take !== take;
+      if (isFirst) this.#begin(take);
       this.#waiting = "";
       this.#player.feed();
       this.#render();
+      if (isFirst && warning) reveal();
     }
     signal.throwIfAborted();
     if (!take.frames) throw new Error("the server sent no audio");
     const rtf = elapsed / 1000 / take.seconds;
-    const status = [`Done in ${(elapsed / 1000).toFixed(2)} s`, request.label].filter(Boolean).join(" · ");
-    return { status, rtf: rtf.toFixed(rtf < 0.1 ? 3 : 2), complete: true };
+    const voice = [request.label, refinement].filter(Boolean).join(", ");
+    const status = [`Done in ${(elapsed / 1000).toFixed(2)} s`, voice].filter(Boolean).join(" · ");
+    return { status, rtf: rtf.toFixed(rtf < 0.1 ? 3 : 2), fileName: "speech.wav" };
   }
 
   /** A request that ends before its first audio leaves the last take as it was. */
@@ -121,8 +166,7 @@ export class Deck {
   #download() {
     URL.revokeObjectURL(this.#downloadUrl);
     this.#downloadUrl = URL.createObjectURL(this.#take.wav());
-    const download = this.#take.notes.complete ? "speech.wav" : "speech-incomplete.wav";
-    element("a", { href: this.#downloadUrl, download }).click();
+    element("a", { href: this.#downloadUrl, download: this.#take.notes.fileName }).click();
   }
 
   /** The controls change at once; the picture waits for the next frame. */

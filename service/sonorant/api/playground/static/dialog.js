@@ -1,4 +1,4 @@
-// The page's one dialog, which asks before a voice is renamed, deleted or hidden.
+// The page's one dialog, which asks before a voice is added to, renamed, deleted or hidden.
 
 import { byId, setText } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// Saving, renaming and deleting voices.
+// Saving voices, adding recordings to them, and renaming and deleting them.
 
 import { ask } from "./dialog.js";
 import { byId, isEnabled, onPress, setEnabled, setText } from "./dom.js";
@@ -18,13 +18,11 @@ export class Editor {
   #api;
   #library;
   #reference;
-  #comparison;
 
-  constructor(api, { library, reference, comparison }) {
+  constructor(api, { library, reference }) {
     this.#api = api;
     this.#library = library;
     this.#reference = reference;
-    this.#comparison = comparison;
     byId("save-form").addEventListener("submit", (event) => {
       event.preventDefault();
       if (isEnabled("save")) this.#save();
@@ -32,25 +30,27 @@ export class Editor {
     onPress("rename", () => this.#rename(library.chosen));
     onPress("delete", () => this.#delete(library.chosen));
     library.addEventListener("removed", ({ detail: { voice, wasChosen } }) => {
-      comparison.setClip(voice.id, undefined);
       if (wasChosen) announce(`“${voice.name}” is no longer on the server.`);
     });
   }
 
   async #save() {
-    const id = tidy(byId("voice-name").value);
-    const obstacle = this.#reference.obstacle || (id ? "" : NAMELESS);
+    const name = tidy(byId("voice-name").value);
+    const obstacle = this.#reference.obstacle || (name ? "" : NAMELESS);
     setText("save-error", obstacle);
-    if (obstacle || !(await this.#mayTake(id))) return;
+    if (obstacle) return;
     const { clip } = this.#reference;
+    const existing = this.#library.stored(name);
+    if (!(await (existing ? mayAddTo(existing) : this.#mayTake(name)))) return;
+    const id = existing?.id ?? name;
+    const options = { append: Boolean(existing), replace: this.#library.isBuiltIn(id) };
     setEnabled("save", false);
     setText("save", "Saving…");
     try {
-      const { warnings } = await this.#api.addVoice(id, clip, this.#library.isBuiltIn(id));
-      this.#comparison.setClip(id, clip);
-      await this.#library.load();
-      this.#reveal(id, clip);
-      announce(`“${id}” is saved in the library.`, warnings);
+      await clip.check;
+      const { warnings } = await this.#change(this.#api.addVoice(id, clip, options));
+      this.#reveal(id, name, clip);
+      announce(existing ? `The recording is added to “${name}”.` : `“${name}” is saved in the library.`, warnings);
     } catch (error) {
       showError("save-error", error);
     }
@@ -58,9 +58,19 @@ export class Editor {
     setText("save", "Save voice");
   }
 
+  /**
+   * Resolves to the reply, once the list shows the change. The change stands even if the list cannot
+   * be fetched now, and the connection fetches it when the server is back.
+   */
+  async #change(request) {
+    const reply = await request;
+    await this.#library.load().catch(() => {});
+    return reply;
+  }
+
   /** A save takes seconds, and whatever the person has begun meanwhile goes on undisturbed. */
-  #reveal(id, clip) {
-    const sameName = tidy(byId("voice-name").value) === id;
+  #reveal(id, name, clip) {
+    const sameName = tidy(byId("voice-name").value) === name;
     if (sameName) byId("voice-name").value = "";
     if (byId("source-library").checked) return this.#library.scrollTo(id);
     this.#library.choose(id);
@@ -88,7 +98,7 @@ export class Editor {
       question.error = name ? "" : NAMELESS;
       if (!name || !(titled || (await this.#mayTake(name)))) continue;
       try {
-        await (titled ? this.#retitle(voice, name) : this.#changeId(voice, name));
+        await (titled ? this.#change(this.#api.retitleVoice(voice.id, name)) : this.#changeId(voice, name));
         return announce(`“${voice.name}” is now “${name}”.`);
       } catch (error) {
         question.error = sentence(error.message);
@@ -96,16 +106,8 @@ export class Editor {
     }
   }
 
-  async #retitle({ id }, title) {
-    await this.#api.retitleVoice(id, title);
-    await this.#library.load();
-  }
-
   async #changeId({ id }, newId) {
-    const clip = this.#comparison.clipOf(id);
-    await this.#api.renameVoice(id, newId, this.#library.isBuiltIn(newId));
-    this.#comparison.setClip(newId, clip);
-    await this.#library.load();
+    await this.#change(this.#api.renameVoice(id, newId, this.#library.isBuiltIn(newId)));
     this.#library.choose(newId);
     this.#library.scrollTo(newId);
     this.#library.focus();
@@ -119,8 +121,7 @@ export class Editor {
     };
     while ((await ask(question)) !== null) {
       try {
-        const { warnings } = await this.#api.deleteVoice(id);
-        await this.#library.load();
+        const { warnings } = await this.#change(this.#api.deleteVoice(id));
         this.#library.focus();
         return announce(`“${name}” is deleted.`, warnings);
       } catch (error) {
@@ -138,4 +139,13 @@ export class Editor {
     });
     return answer !== null;
   }
+}
+
+async function mayAddTo({ name }) {
+  const answer = await ask({
+    title: `Add this recording to “${name}”?`,
+    message: "That voice is already in the library. More of the same speaker gives a closer match. For someone else, choose another name.",
+    action: "Add",
+  });
+  return answer !== null;
 }

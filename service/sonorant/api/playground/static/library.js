@@ -25,6 +25,12 @@ export class Library extends EventTarget {
     return this.#voices.some(({ id, stored }) => id === name && !stored);
   }
 
+  /** The stored voice that has this id or title, if any. */
+  stored(name) {
+    const stored = this.#voices.filter((voice) => voice.stored);
+    return stored.find(({ id }) => id === name) ?? stored.find((voice) => voice.name === name);
+  }
+
   /** Loads wait their turn, so that an older list never replaces a newer one. */
   load() {
     const load = async () => this.#show(await this.#api.voices());
@@ -85,7 +91,7 @@ function group(title, voices) {
   return voices.length ? [element("h3", {}, title), ...voices.map(row)] : [];
 }
 
-function row({ id, name, description }) {
+function row({ id, name, description = "" }) {
   const letters = [...name];
   const avatar = element("span", { className: "avatar", ariaHidden: "true" }, letters[0].toUpperCase());
   const hue = letters.reduce((sum, letter) => (sum * 47 + letter.codePointAt(0) * 61) % 360, 0);

@@ -19,10 +19,10 @@ const composer = new Composer(api.server);
 const deck = new Deck(api);
 const reading = new Reading(api);
 const library = new Library(api);
-const reference = new Reference(api);
 const comparison = new Comparison(api);
 const connection = new Connection(api, reload);
-new Editor(api, { library, reference, comparison });
+const reference = new Reference(api, connection);
+new Editor(api, { library, reference });
 
 const usesReference = () => byId("source-reference").checked;
 
@@ -42,9 +42,8 @@ function refresh() {
   const libraryAppears = byId("library").hidden && !usesReference();
   byId("library").hidden = usesReference();
   byId("reference").hidden = !usesReference();
-  byId("refine-hint").hidden = !api.server.canRefine;
-  if (usesReference()) comparison.stop();
-  else reference.stopRecording();
+  byId("refine-hint").hidden = !api.server.refines;
+  if (!usesReference()) reference.leave();
   comparison.follow(library.chosen);
   if (libraryAppears) library.scrollTo();
   const request = { ...composer.settings, ...chosenVoice() };
@@ -67,15 +66,14 @@ function obstacle() {
 }
 
 function speak(voice = chosenVoice()) {
-  comparison.stop();
-  setText("speech-error", obstacle());
-  if (!obstacle()) deck.speak({ ...composer.settings, ...voice });
+  if (obstacle()) deck.refuse(new Error(obstacle()));
+  else deck.speak({ ...composer.settings, ...voice });
 }
 
 onPress("speak", speak);
 document.addEventListener("keydown", (event) => {
   if (event.isComposing || event.repeat || isAsking()) return;
-  if (event.key === "Escape") for (const playing of [deck, comparison]) playing.stop();
+  if (event.key === "Escape") deck.stop();
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {
     event.preventDefault();
     speak();
@@ -87,13 +85,12 @@ byId("voice-name").addEventListener("input", () => setText("save-error", ""));
 for (const id of ["source", "voices"]) byId(id).addEventListener("change", () => announce(""));
 composer.addEventListener("change", edited);
 library.addEventListener("change", refresh);
-reference.addEventListener("change", edited);
+reference.addEventListener("change", refresh);
 reference.addEventListener("record", () => deck.stop());
 connection.addEventListener("tick", () => comparison.poll());
 connection.addEventListener("lost", () => comparison.forgetState());
 comparison.addEventListener("speak", ({ detail: voice }) => speak(voice));
-comparison.addEventListener("listen", () => deck.stop());
-byId("play").addEventListener("click", () => comparison.stop());
+comparison.addEventListener("listen", ({ detail: voice }) => deck.playRecording(voice));
 
 restoreFields();
 enableCopying();

@@ -7,6 +7,7 @@ const REWORDINGS = [
     /^.*not in a known format.*$/is,
     "That file is not audio, or it is damaged. Choose a WAV, FLAC, MP3, Ogg, M4A or WebM recording.",
   ],
+  [/; the reference audio/g, ". It"],
   [/(the) reference audio/i, "$1 recording"],
   [/ cannot be a voice id:/, " cannot be a name:"],
   [/^voice (.*) already exists$/s, "There is already a voice named $1. Choose another name."],

@@ -23,7 +23,7 @@ export class Reading {
     if (!byId("reading").open) return;
     const text = opening(request.text);
     const { voice, language, model } = request;
-    const wanted = { text, voice, language, model, speed: 1 };
+    const wanted = { text, voice, language, model };
     if (JSON.stringify(wanted) === this.#asked) return;
     const isEdit = Boolean(this.#asked);
     this.#asked = JSON.stringify(wanted);

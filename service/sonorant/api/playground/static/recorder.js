@@ -8,22 +8,30 @@ const PROBLEMS = {
 // What suits a call changes the voice.
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
-/** Resolves once recording has begun. `file` then resolves after `stop`, or if the device goes. */
-export async function startRecording() {
+/**
+ * Records until `signal` aborts or the device goes, and calls `onStart` once the microphone is open.
+ * Resolves to the file, or to nothing if the signal came first.
+ */
+export async function record(signal, onStart) {
   const stream = await openMicrophone();
+  try {
+    return signal.aborted ? undefined : await capture(stream, signal, onStart);
+  } finally {
+    for (const track of stream.getTracks()) track.stop();
+  }
+}
+
+async function capture(stream, signal, onStart) {
   const recorder = new MediaRecorder(stream, { audioBitsPerSecond: 128_000 });
   const parts = [];
   recorder.ondataavailable = ({ data }) => parts.push(data);
-  const file = new Promise((resolve) => {
-    recorder.onstop = () => {
-      for (const track of stream.getTracks()) track.stop();
-      const type = parts[0]?.type ?? "";
-      const extension = type.includes("mp4") ? "m4a" : type.includes("ogg") ? "ogg" : "webm";
-      resolve(new File(parts, `recording.${extension}`, { type }));
-    };
-  });
+  signal.addEventListener("abort", () => recorder.stop());
   recorder.start();
-  return { file, stop: () => recorder.stop() };
+  onStart();
+  await new Promise((stopped) => (recorder.onstop = stopped));
+  const type = parts[0]?.type ?? "";
+  const extension = type.includes("mp4") ? "m4a" : type.includes("ogg") ? "ogg" : "webm";
+  return new File(parts, `recording.${extension}`, { type });
 }
 
 async function openMicrophone() {

@@ -1,55 +1,78 @@
-// The recording whose voice is used: uploading or recording it, and its transcript.
+// The clip whose voice is used: uploading or recording it, having it checked, and its transcript.
 
-import { byId, clock, isEnabled, onPress, setEnabled, setText, sleep } from "./dom.js";
-import { showError } from "./notices.js";
-import { startRecording } from "./recorder.js";
+import { byId, clock, isEnabled, onPress, setEnabled, setText } from "./dom.js";
+import { sentence, showError } from "./notices.js";
+import { record } from "./recorder.js";
 import { keepAudio, recallAudio } from "./storage.js";
 
 const RECORDING_SECONDS = 30;
-const PROBE_MILLISECONDS = 2000;
+const CHECK_ATTEMPTS = 3;
 
-/** Fires `change` for a new clip, and `record` before recording. */
+/**
+ * A new clip is a candidate until the server has checked it. If it is refused, the last one that
+ * was accepted comes back. Fires `change` when `clip` does, and `record` before recording.
+ */
 export class Reference extends EventTarget {
   #api;
-  #file;
-  #isKept = true;
+  #connection;
+  /** The `file`, and the server's `warning` about it. */
+  #accepted;
+  /** The `file`, the promise of its `check`, and the controller that can `cancel` that. */
+  #candidate;
+  /** From the press of Record: the controller that can `finish` it, and when it `started`. */
   #recording;
+  #isKept = true;
+  #shownFile;
 
-  constructor(api) {
+  constructor(api, connection) {
     super();
     this.#api = api;
+    this.#connection = connection;
     onPress("upload", () => byId("file").click());
-    onPress("record", () => (this.#recording ? this.stopRecording() : this.#record()));
+    byId("record").addEventListener("click", ({ detail: clicks }) => {
+      if (clicks > 1 || !isEnabled("record")) return; // a double click is one press
+      if (this.#recording) this.#recording.finish.abort();
+      else this.#record();
+    });
     byId("file").addEventListener("change", ({ target }) => {
-      this.#upload(target.files[0]);
+      this.#offer(target.files[0]);
       target.value = ""; // or choosing the same file again would do nothing
     });
     this.#acceptDrops(byId("drop"));
+    byId("clip").addEventListener("error", () => this.#render());
     byId("transcript").addEventListener("input", () => setText("transcript-hint", ""));
     addEventListener("beforeunload", (event) => {
-      if (this.#recording || !this.#isKept) event.preventDefault();
+      if (this.#recording || this.#candidate || !this.#isKept) event.preventDefault();
     });
-    recallAudio("clip").then((file) => file && !this.#file && this.#show(file));
+    this.#render();
+    recallAudio("clip").then((kept) => {
+      this.#accepted ??= kept;
+      this.#changed();
+    });
   }
 
+  /** The newest clip. Whoever uses it awaits its `check`, which rejects if it cannot be used. */
   get clip() {
-    return this.#file && { file: this.#file, transcript: byId("transcript").value.trim() };
+    const { file, check } = this.#candidate ?? this.#accepted ?? {};
+    return file && { file, check, transcript: byId("transcript").value.trim() };
   }
 
   /** Why `clip` cannot be used now, if it cannot. */
   get obstacle() {
     if (this.#recording) return "Finish the recording first.";
-    return this.#file ? "" : "Upload or record a clip first.";
+    return this.clip ? "" : "Upload or record a clip first.";
   }
 
   /** Whether the person has left things as they were when `clip` was taken. */
-  isIdleWith(clip) {
-    const isBusy = this.#recording || !isEnabled("record") || document.activeElement === byId("transcript");
-    return !isBusy && this.#file === clip.file && this.clip.transcript === clip.transcript;
+  isIdleWith({ file, transcript }) {
+    const isBusy = this.#recording || document.activeElement === byId("transcript");
+    return !isBusy && this.clip.file === file && this.clip.transcript === transcript;
   }
 
-  stopRecording() {
-    this.#recording?.stop();
+  /** Nothing may go on recording or playing out of sight. */
+  leave() {
+    this.#recording?.finish.abort();
+    byId("clip").pause();
   }
 
   #acceptDrops(zone) {
@@ -57,108 +80,124 @@ export class Reference extends EventTarget {
       zone.addEventListener(type, (event) => {
         event.preventDefault();
         zone.classList.toggle("over", type === "dragover");
-        if (type === "drop" && !this.#recording) this.#upload(event.dataTransfer.files[0]);
+        if (type === "drop" && !this.#recording) this.#offer(event.dataTransfer.files[0]);
       });
     }
   }
 
-  /** A file that cannot be used is refused here, so that it does not replace a good clip. */
-  async #upload(file) {
+  async #offer(file) {
     if (!file) return;
-    const problem = sizeProblem(file, this.#api.server);
-    setText("reference-error", problem);
-    if (problem) return;
-    // The server reads some formats that a browser cannot.
-    const refusal = (await canPlay(file)) ? undefined : await this.#api.tryReference(file).catch((error) => error);
-    if (refusal) showError("reference-error", refusal);
-    else this.#use(file);
-  }
-
-  async #use(file) {
-    const mayNotMatch = this.clip?.transcript;
+    this.#candidate?.cancel.abort(new Error("another clip was chosen before that one had been checked"));
+    const cancel = new AbortController();
+    const candidate = (this.#candidate = { file, cancel, check: this.#check(file, cancel.signal) });
+    byId("clip").pause();
+    const mayNotMatch = this.#accepted && this.clip.transcript;
     setText("transcript-hint", mayNotMatch ? "The clip is new. Check that these are its words." : "");
-    this.#show(file);
-    this.#isKept = false;
-    this.#isKept = await keepAudio("clip", file);
+    for (const id of ["reference-error", "save-error", "speech-error"]) setText(id, "");
+    this.#changed();
+    try {
+      const warning = await candidate.check;
+      cancel.signal.throwIfAborted();
+      this.#accept({ file, warning });
+    } catch (error) {
+      if (cancel.signal.aborted) return;
+      showError("reference-error", error);
+      setText("transcript-hint", "");
+    }
+    this.#candidate = undefined;
+    this.#changed();
   }
 
-  #show(file) {
-    this.#file = file;
-    URL.revokeObjectURL(byId("clip").src);
-    const url = URL.createObjectURL(file);
-    Object.assign(byId("clip"), { src: url, hidden: false });
-    Object.assign(byId("clip-link"), { href: url, download: file.name, textContent: file.name });
-    setText("clip-name", file.name);
-    setText("save-error", "");
-    byId("clip-hint").hidden = true;
-    this.dispatchEvent(new Event("change"));
+  /** A recording cannot be made again, so it is not given up at the first outage. */
+  async #check(file, signal) {
+    checkSize(file, this.#api.server);
+    for (let attempt = 1; ; attempt++) {
+      await this.#connection.usable();
+      try {
+        return await this.#api.checkClip(file, signal);
+      } catch (error) {
+        if (attempt === CHECK_ATTEMPTS || !(error.outage || error.status === 401)) throw error;
+      }
+    }
+  }
+
+  async #accept(clip) {
+    this.#accepted = clip;
+    this.#isKept = false;
+    this.#isKept = await keepAudio("clip", clip);
   }
 
   async #record() {
+    const recording = (this.#recording = { finish: new AbortController() });
+    const ticker = setInterval(() => {
+      if (this.#secondsRecorded >= this.#mostSeconds) recording.finish.abort();
+      this.#render();
+    }, 200);
     setText("reference-error", "");
-    setEnabled("record", false);
-    this.dispatchEvent(new Event("record"));
     byId("clip").pause();
-    try {
-      this.#recording = await startRecording();
-    } catch (error) {
-      return showError("reference-error", error);
-    } finally {
-      setEnabled("record", true);
-    }
-    const restore = this.#showRecording();
-    const file = await this.#recording.file;
+    this.#render();
+    this.dispatchEvent(new Event("record"));
+    const file = await record(recording.finish.signal, () => {
+      recording.started = performance.now();
+      this.#render();
+    }).catch((error) => showError("reference-error", error));
+    clearInterval(ticker);
     this.#recording = undefined;
-    restore();
-    if (file.size) this.#use(file);
-    else setText("reference-error", "Nothing was recorded.");
+    this.#render();
+    this.#offer(file);
   }
 
-  /** Returns a function that puts everything back. */
-  #showRecording() {
-    const before = ["clip-name", "clip-hint", "record-label"].map((id) => [id, byId(id).textContent]);
-    const show = (recording) => {
-      byId("drop").classList.toggle("recording", recording);
-      byId("clip").hidden = recording || !this.#file;
-      byId("clip-hint").hidden = !recording && Boolean(this.#file);
-      setEnabled("upload", !recording);
-    };
-    const limit = Math.max(1, Math.min(RECORDING_SECONDS, this.#api.server.maxReferenceSeconds - 1));
-    const started = performance.now();
-    const tick = () => {
-      const seconds = (performance.now() - started) / 1000;
-      setText("clip-hint", `${clock(seconds)} of ${clock(limit)}`);
-      if (seconds >= limit) this.stopRecording();
-    };
-    const timer = setInterval(tick, 200);
-    tick();
-    show(true);
-    setText("clip-name", "Recording: say a few sentences");
-    setText("record-label", "Finish");
-    return () => {
-      clearInterval(timer);
-      show(false);
-      for (const [id, text] of before) setText(id, text);
-    };
+  get #secondsRecorded() {
+    return this.#recording?.started ? (performance.now() - this.#recording.started) / 1000 : 0;
+  }
+
+  get #mostSeconds() {
+    return Math.max(1, Math.min(RECORDING_SECONDS, this.#api.server.maxReferenceSeconds - 1));
+  }
+
+  #changed() {
+    this.#render();
+    this.dispatchEvent(new Event("change"));
+  }
+
+  #render() {
+    const isRecording = Boolean(this.#recording?.started);
+    const settled = isRecording || this.#candidate ? undefined : this.#accepted;
+    const [title, hint] = this.#captions();
+    setText("clip-name", title);
+    setText("clip-hint", hint);
+    setText("record-label", isRecording ? "Finish" : "Record");
+    setText("reference-warning", settled?.warning ? sentence(settled.warning) : "");
+    setEnabled("upload", !this.#recording);
+    setEnabled("record", !this.#recording || isRecording);
+    if (settled && settled.file !== this.#shownFile) this.#load(settled.file);
+    // The server reads some formats that a browser cannot play.
+    byId("clip").hidden = !settled || Boolean(byId("clip").error);
+    byId("clip-hint").hidden = !hint;
+    byId("drop").classList.toggle("recording", isRecording);
+  }
+
+  #captions() {
+    if (this.#recording?.started) {
+      return ["Recording: say a few sentences", `${clock(this.#secondsRecorded)} of ${clock(this.#mostSeconds)}`];
+    }
+    if (this.#candidate) return [`Checking ${this.#candidate.file.name}…`, "Speak and Save will wait for it"];
+    if (this.#accepted) return [this.#accepted.file.name, ""];
+    return ["Drop in a clip of one person speaking", "Best: 5 to 30 seconds in a quiet room"];
+  }
+
+  #load(file) {
+    this.#shownFile = file;
+    URL.revokeObjectURL(byId("clip").src);
+    byId("clip").src = URL.createObjectURL(file);
+    Object.assign(byId("clip-link"), { href: byId("clip").src, download: file.name, textContent: file.name });
   }
 }
 
 /** The server would refuse a large file mid-upload, and a browser then hides the reason. */
-function sizeProblem({ name, size }, { maxBodyBytes }) {
+function checkSize({ name, size }, { maxBodyBytes }) {
   const most = (maxBodyBytes * 3) / 4; // base64 makes a file a third larger
   const megabytes = (bytes) => `${Number((bytes / 1e6).toPrecision(3))} MB`;
-  if (!size) return `${name} is empty.`;
-  return size <= most ? "" : `${name} is ${megabytes(size)}, and this server takes up to ${megabytes(most)}.`;
-}
-
-/** Some phones load no audio until it is played, so no answer counts as yes. */
-async function canPlay(file) {
-  const audio = new Audio(URL.createObjectURL(file));
-  await Promise.race([
-    new Promise((settle) => (audio.onloadedmetadata = audio.onerror = settle)),
-    sleep(PROBE_MILLISECONDS),
-  ]);
-  const playable = !audio.error;
-  URL.revokeObjectURL(audio.src);
-  return playable;
+  if (!size) throw new Error(`“${name}” is empty`);
+  if (size > most) throw new Error(`“${name}” is ${megabytes(size)}, and this server takes up to ${megabytes(most)}`);
 }

@@ -63,14 +63,20 @@ async function transact(action) {
 const expired = [Math.min(Date.now() - AUDIO_MILLISECONDS, TAB[0])];
 transact((store) => store.delete(IDBKeyRange.upperBound(expired))).catch(() => {});
 
-/** `value` may hold blobs. Resolves to whether it was kept. */
+/**
+ * `value` may hold blobs. Resolves to whether it was kept. A write takes time, and is lost if the
+ * page goes first. So its number is kept at once, by which `recallAudio` tells an outdated value.
+ */
 export function keepAudio(name, value) {
-  return transact((store) => store.put(value, [...TAB, name])).then(
+  const number = Math.random();
+  keep(`${name} number`, number);
+  return transact((store) => store.put({ number, value }, [...TAB, name])).then(
     () => tabIsKept,
     () => false,
   );
 }
 
-export function recallAudio(name) {
-  return transact((store) => store.get([...TAB, name])).catch(() => undefined);
+export async function recallAudio(name) {
+  const kept = await transact((store) => store.get([...TAB, name])).catch(() => undefined);
+  return kept?.number === recall(`${name} number`) ? kept.value : undefined;
 }

@@ -5,6 +5,13 @@ const FULL_SCALE = 32768;
 const AUDIBLE = FULL_SCALE * 10 ** (-50 / 20);
 export const FRAMES_PER_PEAK = 441;
 
+/** Resolves to the samples of a mono audio file, as the bytes that a take holds. */
+export async function samplesOf(file) {
+  const audio = await new OfflineAudioContext(1, 1, SAMPLE_RATE).decodeAudioData(file);
+  const whole = (sample) => Math.max(-FULL_SCALE, Math.min(Math.round(sample * FULL_SCALE), FULL_SCALE - 1));
+  return new Uint8Array(Int16Array.from(audio.getChannelData(0), whole).buffer);
+}
+
 export class Take {
   frames = 0;
   /** The loudest sample, from 0 to 1, in each run of FRAMES_PER_PEAK frames. */
@@ -14,7 +21,7 @@ export class Take {
   /** Whether more may come. */
   growing = true;
   /** What the deck says of it. */
-  notes = { status: "", firstAudio: "–", rtf: "–", warning: "", complete: false };
+  notes = { status: "", firstAudio: "–", rtf: "–", warning: "", fileName: "speech-incomplete.wav" };
   #bytes = new Uint8Array(1 << 18);
   #size = 0;
 
