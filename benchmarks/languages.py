@@ -8,12 +8,12 @@ spelling cannot show, is asked for. Whisper hears the replies joined into clips.
 
 import argparse
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import jiwer
 import numpy as np
 
 from benchmarks.server import running_server
+from benchmarks.texts import sentences_of
 from sonorant.audio.clip import Clip
 from sonorant.engines.catalogue import find_model
 from tests.support.judges import WordJudge
@@ -23,11 +23,6 @@ LONGEST_CLIP = 28.0
 """In seconds. Whisper takes as long over one sentence as over 30 s."""
 LONGEST_HINDI_CLIP = 14.0
 """Devanagari takes so many tokens that a longer transcript may be cut off."""
-
-
-def sentences_of(language: str) -> list[str]:
-    path = Path(__file__).with_name("sentences") / f"{language[:2]}.txt"
-    return path.read_text(encoding="utf-8").splitlines()
 
 
 def joined(clips: Sequence[Clip], longest: float) -> Iterator[Clip]:

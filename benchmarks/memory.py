@@ -57,11 +57,6 @@ def joined(speakers: list[Speaker]) -> ServeReferenceAudio:
     return ServeReferenceAudio(audio=file.getvalue(), text=" ".join(s.text for s in speakers))
 
 
-def megabytes(server: RunningServer) -> float:
-    """With any child processes."""
-    return server.megabytes + sum(c.memory_info().rss for c in server.process.children()) / 1e6
-
-
 def measure(server: RunningServer, name: str, load: Callable[[], object]) -> tuple[float, ...]:
     """The memory before, at its peak, and a few seconds afterwards."""
     done = Event()
@@ -69,10 +64,10 @@ def measure(server: RunningServer, name: str, load: Callable[[], object]) -> tup
     def highest() -> float:
         peak = 0.0
         while not done.wait(0.02):
-            peak = max(peak, megabytes(server))
+            peak = max(peak, server.megabytes)
         return peak
 
-    before = megabytes(server)
+    before = server.megabytes
     with ThreadPoolExecutor(1) as pool:
         watching = pool.submit(highest)
         try:
@@ -80,7 +75,7 @@ def measure(server: RunningServer, name: str, load: Callable[[], object]) -> tup
             time.sleep(SETTLING_SECONDS)
         finally:
             done.set()
-    peak, after = watching.result(), megabytes(server)
+    peak, after = watching.result(), server.megabytes
     print(f"{name:24} {before:6.0f} {peak - before:+6.0f} {after - before:+6.0f}", flush=True)
     return before, peak, after
 
@@ -104,9 +99,9 @@ def uploads(server: RunningServer, speakers: list[Speaker]) -> bool:
                     sys.exit("the speech at the end of the recording was not heard")
 
     def hang_up() -> None:
-        start = megabytes(server)
+        start = server.megabytes
         with unread_request(server, "/v1/asr", audio=audio):
-            while megabytes(server) < start + MOST_KEPT:
+            while server.megabytes < start + MOST_KEPT:
                 time.sleep(0.02)
 
     passed = True
@@ -136,7 +131,7 @@ def crowd(server: RunningServer, speakers: list[Speaker]) -> bool:
             server.client.add_voice("long", longest.audio, longest.text, refine=True)
             while (server.client.voice_state("long").progress or 0) < 0.12:  # It is adapting.
                 time.sleep(1)
-            print(f"  refining: {megabytes(server):.0f}", flush=True)
+            print(f"  refining: {server.megabytes:.0f}", flush=True)
             for _ in range(3):
                 clients.submit(stay, "/v1/asr", audio=audio)
             for _ in range(4):  # The field is ignored, and only makes the body as large as allowed.
@@ -159,7 +154,7 @@ def main() -> None:
     speakers = read_speakers(arguments.clips)
     variables = {"SONORANT_REFINEMENT_CACHE_BYTES": "0", "SONORANT_MEMORY_BYTES": str(BUDGET)}
     with running_server(variables=variables) as server:
-        print(f"at the start: {megabytes(server):.0f}")
+        print(f"at the start: {server.megabytes:.0f}")
         server.client.transcribe(speakers[0].audio)  # Whisper loads once, and stays.
         print(f"{'in MB':24} before   peak  after")
         if not (crowd if arguments.crowd else uploads)(server, speakers):

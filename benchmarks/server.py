@@ -70,12 +70,19 @@ class RunningServer:
 
     @property
     def megabytes(self) -> float:
-        return float(self.process.memory_info().rss / 1e6)
+        """Resident, with any child processes."""
+        processes = self.process, *self.process.children()
+        return float(sum(each.memory_info().rss for each in processes) / 1e6)
 
     def wait_until_idle(self) -> None:
         """A server prepares its voices in the background when it starts and when one is added."""
         while self.process.cpu_percent(interval=0.5) > 10:
             pass
+
+
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 @contextmanager
@@ -87,8 +94,7 @@ def running_server(
 ) -> Iterator[RunningServer]:
     """A warm, idle `sonorant serve`, run from the source in `checkout`."""
     source = os.pathsep.join(str(checkout.resolve() / name) for name in ("service", "client"))
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = free_address()
     with TemporaryDirectory() as folder, Client(f"http://{address}", timeout=None) as client:
         flags = ("--listen", address, "--voices", str(voices or folder), *flags)
         started = time.perf_counter()

@@ -4,12 +4,16 @@ from pathlib import Path
 
 
 def _lines(name: str) -> list[str]:
-    return Path(__file__).with_name(name).read_text(encoding="utf-8").splitlines()
+    return (Path(__file__).parent / name).read_text(encoding="utf-8").splitlines()
 
 
 ENGLISH = _lines("english.txt")
 MANDARIN = _lines("mandarin.txt")
 HUNDRED_CHARACTERS = ENGLISH[:8]
+
+
+def sentences_of(language: str) -> list[str]:
+    return _lines(f"sentences/{language[:2]}.txt")
 
 
 def prose(words: int) -> str:
