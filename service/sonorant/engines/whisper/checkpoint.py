@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError
-from transformers import WhisperConfig, WhisperForConditionalGeneration
+from torch import nn
+from transformers import WhisperConfig
 
 from sonorant.engines.hub import require_hub
 from sonorant.engines.weights import Weights, read_hf_config
@@ -38,15 +39,55 @@ def find_checkpoint(source: Path | str, revision: str | None) -> Path:
     return folder
 
 
-def read_model(folder: Path, device: torch.device) -> WhisperForConditionalGeneration:
-    """The model in float32.
+class WhisperWeights(nn.Module):
+    """Under transformers' names. Its own model takes seconds and 130 MB just to import."""
 
-    `from_pretrained` would change torch's default dtype for the whole process while it runs, and
-    the worker may be speaking at the time.
-    """
+    def __init__(self, config: WhisperConfig) -> None:
+        super().__init__()
+        self.config, width = config, config.d_model
+        encoder = {
+            "conv1": nn.Conv1d(config.num_mel_bins, width, 3),
+            "conv2": nn.Conv1d(width, width, 3),
+            "embed_positions": _table(config.max_source_positions, width),
+            "layers": _layers(config.encoder_layers, width, config.encoder_ffn_dim, "self"),
+            "layer_norm": nn.LayerNorm(width),
+        }
+        depth, hidden = config.decoder_layers, config.decoder_ffn_dim
+        decoder = {
+            "embed_tokens": _table(config.vocab_size, width),
+            "embed_positions": _table(config.max_target_positions, width),
+            "layers": _layers(depth, width, hidden, "self", "encoder"),
+            "layer_norm": nn.LayerNorm(width),
+        }
+        halves = {"encoder": nn.ModuleDict(encoder), "decoder": nn.ModuleDict(decoder)}
+        self.model: Any = nn.ModuleDict(halves)
+        self.proj_out = _table(config.vocab_size, width)
+
+
+def _layers(depth: int, width: int, hidden: int, *attentions: str) -> nn.ModuleList:
+    def layer() -> nn.Module:
+        parts = nn.ModuleDict({"fc1": nn.Linear(width, hidden), "fc2": nn.Linear(hidden, width)})
+        parts["final_layer_norm"] = nn.LayerNorm(width)
+        for name in attentions:
+            parts[f"{name}_attn_layer_norm"] = nn.LayerNorm(width)
+            parts[f"{name}_attn"] = nn.ModuleDict(
+                {f"{x}_proj": nn.Linear(width, width, x != "k") for x in ("q", "k", "v", "out")}
+            )
+        return parts
+
+    return nn.ModuleList(layer() for _ in range(depth))
+
+
+def _table(rows: int, width: int) -> nn.Linear:
+    """A weight of [rows, width], for an embedding or the output layer."""
+    return nn.Linear(width, rows, bias=False)
+
+
+def read_model(folder: Path, device: torch.device) -> WhisperWeights:
+    """In float32."""
     config = read_hf_config(folder / "config.json", WhisperConfig)
     with torch.device("meta"):
-        model = WhisperForConditionalGeneration(config)
+        model = WhisperWeights(config)
     weights = Weights([folder / name for name in _weight_files(folder)], device)
     weights.fill(model, unused=(_OUTPUT_WEIGHT,))
     output = model.model.decoder.embed_tokens.weight
@@ -56,7 +97,7 @@ def read_model(folder: Path, device: torch.device) -> WhisperForConditionalGener
     return model
 
 
-def compact(model: WhisperForConditionalGeneration) -> None:
+def compact(model: WhisperWeights) -> None:
     """Keep in 16 bits each matrix that loses nothing by it. OpenAI's were saved that way."""
     for weight in model.parameters():
         if weight.ndim > 1 and torch.equal(half := weight.half(), weight):

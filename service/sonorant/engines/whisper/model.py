@@ -9,13 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import gelu, pad, scaled_dot_product_attention
-from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
+from transformers import WhisperFeatureExtractor
 
 from sonorant.audio.clip import Clip
 from sonorant.audio.vad import SAMPLE_RATE
 from sonorant.engines.lm.linear import LinearFn
 from sonorant.engines.stepping import Advance, Steps
 from sonorant.engines.whisper.arithmetic import Arithmetic, CrossAttention
+from sonorant.engines.whisper.checkpoint import WhisperWeights
 
 _POSITIONS, _SAMPLES_PER_POSITION = 1500, 320
 _EDGE_POSITIONS = 5
@@ -73,7 +74,7 @@ class WhisperNetwork:
 
     def __init__(
         self,
-        model: WhisperForConditionalGeneration,
+        model: WhisperWeights,
         arithmetic: Arithmetic,
         alignment_heads: Sequence[tuple[int, int]],
     ) -> None:
