@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from sonorant import server
 from sonorant.cli import options
 from sonorant.cli.options import setting
 from sonorant.errors import Unsupported
@@ -40,6 +39,8 @@ def serve(context: Context) -> None:
 
     Each flag overrides its variable: --api-key overrides SONORANT_API_KEY, and so on.
     """
+    from sonorant import server  # The other commands need none of it.
+
     server.serve(options.settings_from(context))
 
 
@@ -66,6 +67,8 @@ def cluster(
 
     Every other setting of `serve` comes from its SONORANT_* variable.
     """
+    from sonorant import server
+
     settings = options.settings_from(context)
     try:
         from sonorant.server.cluster.application import Scaling
