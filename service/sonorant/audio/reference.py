@@ -22,7 +22,7 @@ _LAG = 3
 """How many frames of a word may pass before the detector hears it."""
 _SNAP = 10
 """How many frames of speech from where a speaker seems to change a pause is looked for."""
-_VOWEL_RANGE_DB = -23
+_TELLING_DB = -33
 """Speakers are told apart by the frames this near the loudest around them."""
 _SOUND_DB, _ABOVE_NOISE_DB = -20, 10
 """A frame has sound if it is this near the level of the speech, and this far above the noise."""
@@ -130,7 +130,7 @@ def _other_speakers(speech: Mask, bands: Samples) -> Mask:
     """Their turns, each from one pause between words to another."""
     power, others = bands.sum(1), np.zeros_like(speech)
     nearby_peak = sliding_window_view(np.pad(power, _SECOND), 2 * _SECOND + 1).max(1)
-    frames = np.flatnonzero(speech & (power > nearby_peak * 10 ** (_VOWEL_RANGE_DB / 10)))
+    frames = np.flatnonzero(speech & (power > nearby_peak * 10 ** (_TELLING_DB / 10)))
     # Each of those frames stands for the quieter speech before it too.
     durations = np.diff(np.cumsum(speech)[frames], prepend=0)
     for turn in _runs(~main_speaker(bands[frames], durations)):

@@ -29,7 +29,7 @@ _CONTEXT = np.hanning(11)
 """Over blocks. One alone says more about its words than about its speaker."""
 _COST_OF_A_TURN = 1.5
 _FEWEST_BLOCKS, _SMALLEST_SHARE = 4, 0.1
-_SAME_SPEAKER, _DOUBT_FOR_A_TURN = 0.43, 0.6
+_SAME_SPEAKER = 0.5
 """Chosen for few false alarms, on the speakers that training left out."""
 
 
@@ -85,7 +85,7 @@ def _split(vectors: Samples) -> NDArray[np.bool_] | None:
         return None
     # One person's speech can also be split in two, the more easily into short turns.
     turns = 1 + np.count_nonzero(np.diff(side))
-    doubt = _DOUBT_FOR_A_TURN * turns * (1 / fewer + 1 / more)
+    doubt = turns * (1 / fewer + 1 / more)
     return side if centres[0] @ centres[1] + doubt < _SAME_SPEAKER else None
 
 
