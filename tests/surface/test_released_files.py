@@ -2,6 +2,7 @@
 
 That release's server wrote `released_files/voices`, from recordings that Kokoro spoke.
 `released_files/lexicon.txt` has every form of entry that it read. Never regenerate them.
+Version 0.1.0 refined `released_files/reader` into a file of its own, and spoke `reader.flac`.
 """
 
 import json
@@ -12,6 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sonorant.audio.decode import decode
+from sonorant.audio.timbre import timbre_distance
 from sonorant.engines.catalogue import find_model
 from tests.support.fakes import fake_synthesizer
 from tests.support.process import running
@@ -85,6 +88,7 @@ def kokoro(tmp_path_factory):
     voices = shutil.copytree(FILES / "voices", folder / "voices")
     for name in ("copy", "unrefined"):
         shutil.copytree(voices / "narrator", voices / name)
+    shutil.copytree(FILES / "reader", voices / "reader")
     (voices / "unrefined" / "voice.json").unlink()
     before = snapshot(voices)
     serve = ["-m", "sonorant", "serve", "--lexicon", FILES / "lexicon.txt"]
@@ -101,8 +105,19 @@ def test_kokoro_speaks_with_the_refined_style(kokoro):
     assert refined != unrefined
 
 
+def test_a_voice_that_a_release_refined_sounds_the_same(kokoro):
+    def spoken(**fields):
+        text = "The tide is out, and the boats are late."
+        return decode(speech(kokoro.http, text, reference_id="reader", **fields), max_seconds=9)
+
+    then = decode((FILES / "reader.flac").read_bytes(), max_seconds=9)
+    now = spoken()
+    assert now.seconds == pytest.approx(then.seconds, rel=0.03)
+    assert timbre_distance(now, then) < 0.5 < timbre_distance(spoken(refine=False), then)
+
+
 def test_listing_and_speaking_change_no_file(kokoro):
-    assert kokoro.http.get("/model").json()["total"] == 4
+    assert kokoro.http.get("/model").json()["total"] == 5
     for name in TRANSCRIPTS:
         speech(kokoro.http, "Hello.", reference_id=name)
     assert snapshot(kokoro.voices) == kokoro.before
