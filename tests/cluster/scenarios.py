@@ -23,9 +23,9 @@ from tests.support.serving import serving
 
 URL = "http://127.0.0.1:8080"  # the network is ours alone
 TEXT = "It costs $3.50, and it ships today. Is that all right?"
-WORDS = 1500
-CHAPTER = "One more word for you. " * (WORDS // 5)
-"""Its audio is more than the sockets and the queues on the way can hold."""
+WORDS = 400
+CHAPTER = {"text": "One more word for you. " * (WORDS // 5), "sample_rate": 192_000}
+"""At this rate its audio, 15 MB, is more than the sockets and the queues on the way can hold."""
 
 
 @pytest.fixture(scope="module")
@@ -159,7 +159,7 @@ def test_a_slow_reader_holds_the_engine_back_and_a_hang_up_ends_the_job(client, 
         return journal(seed).blocks == before
 
     seed = next(seeds)
-    with closing(client.stream(CHAPTER, seed=seed)) as chunks:
+    with closing(client.stream(**CHAPTER, seed=seed)) as chunks:
         next(chunks)
         wait_until(stalled)
         assert not journal(seed).ended
@@ -192,7 +192,7 @@ def test_a_killed_replica_fails_its_own_streams_and_no_others(client, alone, jou
         return found
 
     def begin_chapter(seed):
-        chunks = stack.enter_context(closing(client.stream(CHAPTER, seed=seed)))
+        chunks = stack.enter_context(closing(client.stream(**CHAPTER, seed=seed)))
         first_chunks[seed] = next(chunks)
         return chunks
 
@@ -214,7 +214,7 @@ def test_a_killed_replica_fails_its_own_streams_and_no_others(client, alone, jou
         assert live.until_finish(sockets[survivor][1])[1] == live.FINISHED
         seed, chunks = chapters[survivor]
         heard = first_chunks[seed] + b"".join(chunks)
-        assert heard == b"".join(alone.stream(CHAPTER, seed=seed))
+        assert heard == b"".join(alone.stream(**CHAPTER, seed=seed))
 
 
 def test_stopping_the_front_removes_its_replicas(front, client, journal, seeds):
