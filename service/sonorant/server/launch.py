@@ -73,6 +73,7 @@ def _wyoming(
 
     with WyomingServer(service, settings, metrics) as server:
         logger.info("Wyoming is on %s", server.url)
+        threading.Thread(target=server.warm_up_recogniser, daemon=True).start()
         yield server.begin_stop
 
 
