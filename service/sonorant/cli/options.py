@@ -13,11 +13,11 @@ from typing import Annotated, Any
 from pydantic import ValidationError
 from typer import Context, Option
 
+import sonorant
 from sonorant.cli.terminal import first_problem
 from sonorant.engines.allocator import keep_freed_memory
 from sonorant.engines.threads import spin_briefly
 from sonorant.errors import InvalidInput
-from sonorant.local import Local
 from sonorant.settings import LocalSettings, Settings
 from sonorant_client import Client
 
@@ -104,7 +104,7 @@ def client_for(context: Context, *, passed_on: str = "") -> Client:
         settings_from(context, LocalSettings)  # This names a bad flag as it was typed.
         spin_briefly()
         keep_freed_memory()
-        return Local(preload=False, **flags)
+        return sonorant.Local(preload=False, **flags)
     for name in sorted(flags.keys() - {passed_on}):
         raise InvalidInput(f"{flag(name)} cannot go with --url: give it to `sonorant serve`")
     try:
