@@ -20,7 +20,7 @@ from benchmarks.peer import Peer
 from benchmarks.server import Heard, RunningServer
 from benchmarks.sides import in_turn, parser_with_sides, running_sides
 from benchmarks.texts import HUNDRED_CHARACTERS, prose
-from sonorant.engines.kernels import runnable_variants
+from sonorant.engines.kernel_variants import runnable_variants
 from sonorant_client import ServeReferenceAudio
 
 PEERS = {"onnx": "model.onnx", "onnx-quantized": "model_quantized.onnx"}

@@ -8,7 +8,6 @@ static constexpr sn_info INFO = {
      sizeof(sn_matrix), sizeof(sn_decoder_layer), sizeof(sn_decoder), sizeof(sn_kv_cache),
      sizeof(sn_flow_matrix), sizeof(sn_flow_block), sizeof(sn_flow_page)},
     LANES,
-    LANES * VECTORS,
     LANES * 2,
     FAST_INT8,
     HAS_BF16,

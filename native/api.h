@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 // Raise it here and in kernels.py when a signature, a structure or a packed layout changes.
-#define SN_ABI_VERSION 2
+#define SN_ABI_VERSION 3
 
 #ifdef __cplusplus
 #define SN_API extern "C" __attribute__((visibility("default")))
@@ -35,19 +35,22 @@ typedef struct {
     int threads;
 } sn_context;
 
-// conv.cpp and fft_conv.cpp: Kokoro, and Fish's codec
+// conv.cpp, fft_conv.cpp and pack.cpp: convolutions, for Kokoro, Whisper and Fish's codec
 
-// A convolution with integer weights. A 32-bit word holds one output's weights for two (16-bit) or
-// four (8-bit) inputs. In the frequency domain each tap becomes a plane: see fft_conv.cpp.
+// A convolution with weights in 8- or 16-bit integers.
 typedef struct {
-    const int32_t* weights;  // [panel][tap or plane][word][output in the panel]
-    const float* scales;     // [outputs], or [bin][outputs]
-    const float* bias;       // [outputs]
-    const float* sums;       // of each output's integer weights: [outputs], or [fft_size][outputs]
+    int32_t* packed;  // by `sn_pack_conv`, in a layout that belongs to the variant
     int inputs, outputs, taps, dilation, bits;
-    int input_levels;  // the largest integer that an input is quantised to
-    int fft_size;      // 16, 32 or 64; or 0 for a direct convolution
+    int fft_size;  // 16, 32 or 64; or 0 for a direct convolution
 } sn_conv;
+
+// The 32-bit words that `packed` must have.
+SN_API sn_status sn_packed_size(sn_context* context, const sn_conv* conv,
+                                int64_t* words) SN_NOEXCEPT;
+
+// Fills `packed` from weights of [outputs][taps][inputs], and a bias or null.
+SN_API sn_status sn_pack_conv(sn_context* context, const sn_conv* conv, const float* weights,
+                              const float* bias) SN_NOEXCEPT;
 
 // [rows][channels] of a stream, in two pieces so that nothing is copied to join them: the rows held
 // over from earlier chunks, and then the new chunk.
@@ -58,7 +61,7 @@ typedef struct {
 
 // x * scale + shift, and then Snake if there is an `alpha`, or else a leaky ReLU with `slope`.
 typedef struct {
-    const float *scale, *shift, *alpha;  // [channels]
+    const float *scale, *shift, *alpha;  // [channels], or null
     float slope;
 } sn_activation;
 
@@ -75,6 +78,22 @@ SN_API sn_status sn_conv1d(sn_context* context, const sn_conv* conv,
 SN_API sn_status sn_activation_backward(sn_context* context, const sn_activation* activation,
                                         const float* x, int rows, int channels, float* gradient,
                                         float* scale_gradient, float* shift_gradient) SN_NOEXCEPT;
+
+// kokoro.cpp: whole parts of Kokoro's network, each in one call
+
+// A residual block of the generator: three pairs of convolutions, on the next chunk of a stream.
+// `seen` rows came before x. `history` is what the block keeps between chunks: for each convolution
+// in turn, (taps - 1) * dilation rows. The output lags by half as many rows as that has in all,
+// until the `last` chunk. `addend` is added to it, and may have no rows.
+SN_API sn_status sn_snake_block(sn_context* context, const sn_conv convs[6],
+                                const sn_activation activations[6], const float* x, int rows,
+                                int seen, int last, float* history, const sn_signal* addend,
+                                float* y, int y_rows) SN_NOEXCEPT;
+
+// Runs x, which is [rows][width], through one ALBERT layer `depth` times, in place. The `linears`
+// are qkv, attended, up and down. `norms` is [2][scale, shift][width]. A head has 64 channels.
+SN_API sn_status sn_albert(sn_context* context, const sn_conv linears[4], const float* norms,
+                           int depth, float* x, int rows) SN_NOEXCEPT;
 
 // The recurrence of a bidirectional LSTM whose hidden size is 256. `gates` holds the projected
 // inputs as [rows][direction][4 * hidden], and is overwritten. y is [rows][direction][hidden].
@@ -153,9 +172,9 @@ SN_API sn_status sn_flow(sn_context* context, const sn_flow_block* block, int in
 typedef struct {
     int abi_version;      // first in every version, since it says how to read the rest
     int struct_sizes[11]; // of the structures above, in order
-    int lanes;                     // 32-bit lanes in a vector
-    int conv_panel, matrix_panel;  // outputs in a panel of sn_conv, and of sn_matrix
-    int has_int8;                  // whether an 8-bit sn_conv is faster than a 16-bit one
+    int lanes;            // 32-bit lanes in a vector
+    int matrix_panel;     // outputs in a panel of sn_matrix
+    int has_int8;         // whether an 8-bit sn_conv is faster than a 16-bit one
     int has_flow;
 } sn_info;
 

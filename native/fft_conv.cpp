@@ -17,247 +17,259 @@
 
 namespace {
 
-// A thread takes a block of frames through all three stages. Their quantised spectra are read once
-// for each panel, so they should stay in the L2 cache, which is 512 kB on the smallest processors.
-constexpr int BLOCK_BYTES = 300 * 1024;
-constexpr int LINE_FLOATS = CACHE_LINE / sizeof(float);
+// A thread takes a block of frames through all three stages. The larger the block, the fewer times
+// the weights are read; but its spectra and products should stay in the L2 cache.
+constexpr int MAX_FRAMES = 4 * TILE;
+// The spare line keeps a column of the products from falling into a few sets of the cache.
+constexpr int PRODUCT_STRIDE = MAX_FRAMES * VECTORS + LINE_FLOATS / LANES;
 
-// Where each frame is. Frames are numbered through one phase after another.
+// Where each frame is. A span of hop * dilation rows has a frame for each phase.
 struct Framing {
-    int size, hop, dilation, per_phase;
+    int hop, dilation;
 
-    Framing(const sn_conv& conv, int rows)
-        : size(conv.fft_size), hop(size - conv.taps + 1), dilation(conv.dilation),
-          per_phase(ceil_div(ceil_div(rows, dilation), hop)) {}
+    explicit Framing(const sn_conv& conv)
+        : hop(conv.fft_size - conv.taps + 1), dilation(conv.dilation) {}
 
-    int count() const { return per_phase * dilation; }
-    int planes() const { return 3 * size / 2 - 1; }
-    int bins() const { return size / 2 + 1; }
-    int first_row(int frame) const {
-        return frame / per_phase + frame % per_phase * hop * dilation;
-    }
+    int count(int rows) const { return ceil_div(rows, hop * dilation) * dilation; }
+    int first_row(int frame) const { return frame / dilation * hop * dilation + frame % dilation; }
 };
 
-// Transforms [N][stride] rows to [vector of channels][N], and finds each bin's greatest |a| + |b|.
-// Bins are in the order of the planes: 0, N/2, 1, 2 and so on.
-template <int N>
-void transform(const float* rows, long stride, int channels, Floats* __restrict spectra,
-               float* peaks) {
-    Floats largest[N / 2 + 1] = {};
+// The index in a spectrum of a bin's real part. Its imaginary part is the next.
+constexpr int real_part(int bin) { return bin < 2 ? bin : 2 * bin - 2; }
+
+// The rows of one frame's input.
+struct Frame {
+    const float* rows[MAX_FFT];
+    uint64_t blanks;  // a bit for each row that is padding, and points to anything readable
+    long ahead;       // floats from each row to that of the next frame
+};
+
+// Activates a frame, and transforms it to [vector of channels][N]. It also finds each bin's
+// greatest |a| + |b|.
+template <int N, bool SNAKE>
+void transform(const Frame& frame, const sn_activation& activation, int channels,
+               Floats* __restrict spectra, float* peaks) {
+    constexpr int BATCH = std::min(N / 4, 2 * VECTORS);  // what the registers hold
+    alignas(64) Floats largest[N / 2 + 1] = {}, parts[4][N / 4];
+    const auto note = [&](int bin, Floats size) INLINE_LAMBDA {
+        largest[bin] = maximum(largest[bin], size);
+    };
     for (int c = 0; c < channels; c += LANES, spectra += N) {
-        rfft<N>(rows + c, stride, spectra);
-        UNROLL_FULLY for (int bin = 0; bin <= N / 2; bin++) {
-            Floats size = absolute(spectra[bin < 2 ? bin : 2 * bin - 2]);
-            if (bin >= 2) size += absolute(spectra[2 * bin - 1]);
-            largest[bin] = maximum(largest[bin], size);
+        const Activator<SNAKE> activate(activation, c, c + LANES);
+        NO_UNROLL for (int q = 0; q < 4; q++) {
+            Floats points[N / 4];
+            UNROLL for (int first = 0; first < N / 4; first += BATCH) {
+                UNROLL for (int n = first; n < first + BATCH; n++) {
+                    __builtin_prefetch(frame.rows[4 * n + q] + c + frame.ahead, 0, 2);
+                    points[n] = load(frame.rows[4 * n + q] + c);
+                }
+                activate.template in_place<BATCH>(points + first);
+            }
+            if (__builtin_expect(frame.blanks != 0, 0)) {
+                UNROLL_FULLY for (int n = 0; n < N / 4; n++)
+                    if (frame.blanks >> (4 * n + q) & 1) points[n] = Floats{};
+            }
+            rfft<N / 4>(points, parts[q]);
         }
+        join_quarters<N>(parts, [&](int k, Complex value) INLINE_LAMBDA {
+            spectra[2 * k] = value.re, spectra[2 * k + 1] = value.im;
+            if (k) note(k + 1, absolute(value.re) + absolute(value.im));
+            else note(0, absolute(value.re)), note(1, absolute(value.im));
+        });
     }
     for (int bin = 0; bin <= N / 2; bin++) peaks[bin] = greatest_lane(largest[bin]);
 }
 
+// Scales one vector of outputs' products, and transforms them back to a column of [N][VECTORS].
 template <int N>
-void transform_back(const Floats* __restrict spectrum, Floats* __restrict rows) {
-    irfft<N>(spectrum, rows);
+void transform_back(const Ints* products, const Floats* weight_scales, const float* input_scales,
+                    const Floats* bias, Floats* __restrict rows) {
+    const auto scaled = [&](int index, int bin) INLINE_LAMBDA {
+        const Floats scale = weight_scales[bin * VECTORS] * input_scales[bin];
+        return to_floats(products[index * PRODUCT_STRIDE]) * scale;
+    };
+    const auto frequency = [&](int k) INLINE_LAMBDA {
+        if (k) return Complex{scaled(2 * k, k + 1), scaled(2 * k + 1, k + 1)};
+        return Complex{scaled(0, 0) + *bias, scaled(1, 1)};
+    };
+    alignas(64) Floats parts[4][N / 4];
+    split_quarters<N>(frequency, parts);
+    NO_UNROLL for (int q = 0; q < 4; q++) irfft<N / 4, 4 * VECTORS>(parts[q], rows + q * VECTORS);
 }
 
-// Rounds 32 / BITS vectors, `stride` apart, to signed integers, with each lane's in one word.
-template <int BITS>
-ALWAYS_INLINE Ints quantise(const Floats* values, int stride, float inverse_scale) {
-    Ints word = {};
-    UNROLL for (int part = 0; part < 32 / BITS; part++) {
-        // Adding 1.5 * 2^23 leaves the rounded value in the low bits of the mantissa.
-        const Ints level = (Ints)(values[part * stride] * inverse_scale + 12582912.f);
-        word |= (level & ((1 << BITS) - 1)) << part * BITS;
-    }
-    return word;
-}
+// What a panel's products prefetch: the output's rows, and the input of the thread's next block.
+struct Prefetches {
+    const ConvOutput& output;
+    Range rows;
+    int rows_a_tile;
+    Stream& input;
+};
 
 // One thread's working memory, and the three stages of a block of frames.
-template <int BITS>
 struct Block {
-    typedef std::conditional_t<BITS == 8, int8_t, int16_t> Level;
-    typedef Level Levels __attribute__((vector_size(sizeof(Ints))));
-    static constexpr int PARTS = 32 / BITS;
-    // x86's 8-bit instruction needs unsigned inputs, so there they are stored with 128 added.
-    static constexpr int32_t OFFSETS = BITS == 8 ? int32_t(0x01010101u * BYTE_OFFSET) : 0;
-
     const sn_conv& conv;
-    const Framing framing;
-    const int capacity;  // in frames
-    const long words = conv.inputs / PARTS;
-    // The spare line keeps a column of either array from falling into a few sets of the cache.
-    const long row_stride = conv.inputs + LINE_FLOATS;
-    const long plane_stride = capacity * words + LINE_FLOATS;
+    const Layout layout{conv};
+    const Framing framing{conv};
+    const int size = conv.fft_size;
+    const long plane_stride = MAX_FRAMES * layout.words + LINE_FLOATS;  // a spare line here too
 
-    float* rows;       // [N][row_stride]: one frame, activated
-    Floats* spectra;   // [vector of inputs][N]: its spectra
-    Word* levels;      // [plane][frame][word]
-    float* scales;     // [frame][bin]
-    Floats* products;  // [frame][vector of the panel][N]: one panel's output spectra
+    Floats* spectra = nullptr;  // [vector of inputs][N]: one frame's
+    Word* levels = nullptr;     // [plane][frame][word]
+    float* scales = nullptr;    // [frame][bin]
+    Ints* products = nullptr;   // [N][frame][vector]: one panel's output spectra
+    int first = 0, count = 0;   // the frames
 
-    // Activates, transforms and quantises `count` frames. Neighbours in a phase share their
-    // overlap.
-    void analyse(const ConvInput& input, int first, int count) {
-        const int size = framing.size, overlap = size - framing.hop, step = framing.dilation;
+    // Returns the size of the workspace, which may be null.
+    size_t place(char* workspace) {
+        Arena arena(workspace);
+        spectra = (Floats*)arena.take<float>(size * conv.inputs);
+        levels = arena.take<int32_t>(layout.planes * plane_stride);
+        scales = arena.take<float>(MAX_FRAMES * layout.bins);
+        products = (Ints*)arena.take<int32_t>(size * PRODUCT_STRIDE * LANES);
+        return arena.size();
+    }
+
+    // Activates, transforms and quantises the frames.
+    template <int BITS>
+    void analyse(const ConvInput& input) const {
+        const bool snake = input.activation.alpha;
+        const auto forward = size == 16   ? (snake ? transform<16, true> : transform<16, false>)
+                             : size == 32 ? (snake ? transform<32, true> : transform<32, false>)
+                                          : (snake ? transform<64, true> : transform<64, false>);
         for (int slot = 0; slot < count; slot++) {
-            const int frame = first + slot, start = framing.first_row(frame);
-            const int kept = slot && frame % framing.per_phase ? overlap : 0;
-            std::memmove(rows, rows + framing.hop * row_stride, kept * row_stride * sizeof(float));
-            for (int n = kept; n < size; n++) {
-                if (const float* ahead = input.raw(start + (n + 4) * step))
-                    for (int c = 0; c < conv.inputs; c += LINE_FLOATS)
-                        __builtin_prefetch(ahead + c);
-                input.read(start + n * step, rows + n * row_stride);
+            const int start = framing.first_row(first + slot);
+            Frame frame;
+            frame.blanks = 0;
+            frame.ahead = long(framing.first_row(first + slot + 1) - start) * conv.inputs;
+            for (int n = 0; n < size; n++) {
+                const float* row = input.row(start + n * conv.dilation, conv.inputs);
+                frame.rows[n] = row ? row : (const float*)conv.packed;
+                frame.blanks |= uint64_t(!row) << n;
             }
-            float* scale = scales + slot * framing.bins();
-            const auto forward = size == 16   ? transform<16>
-                                 : size == 32 ? transform<32>
-                                              : transform<64>;
-            forward(rows, row_stride, conv.inputs, spectra, scale);
-            for (int bin = 0; bin < framing.bins(); bin++) {
-                scale[bin] = std::max(scale[bin], 1e-30f) / conv.input_levels;
-                quantise_bin(bin, 1 / scale[bin], levels + slot * words);
+            float* scale = scales + slot * layout.bins;
+            forward(frame, input.activation, conv.inputs, spectra, scale);
+            for (int bin = 0; bin < layout.bins; bin++) {
+                scale[bin] = std::max(scale[bin], 1e-30f) * (1.f / input_levels(BITS, true));
+                quantise_bin<BITS>(bin, 1 / scale[bin], levels + slot * layout.words);
             }
         }
     }
 
-    void quantise_bin(int bin, float inverse_scale, Word* frame) const {
-        const int size = framing.size;
-        const long stride = plane_stride, count = words;
-        const Floats* from = spectra + (bin < 2 ? bin : 2 * bin - 2);
+    template <int BITS>
+    ALWAYS_INLINE void quantise_bin(int bin, float inverse_scale, Word* frame) const {
+        typedef std::conditional_t<BITS == 8, uint8_t, uint16_t> Level;
+        typedef Level Levels __attribute__((vector_size(sizeof(Ints))));
+        // x86's 8-bit instruction needs unsigned inputs, so there they are stored with 128 added.
+        constexpr int32_t OFFSETS = BITS == 8 ? int32_t(0x01010101u * BYTE_OFFSET) : 0;
+        const long stride = plane_stride, words = layout.words, points = size;
+        const Floats* from = spectra + real_part(bin);
         Word* to = frame + first_plane(bin) * stride;
-        for (long word = 0; word < count; word += LANES, from += PARTS * size) {
-            const Ints a = quantise<BITS>(from, size, inverse_scale);
+        for (long word = 0; word < words; word += LANES, from += 32 / BITS * points) {
+            const Ints a = quantise<BITS>(from, points, inverse_scale, 0);
             if (bin < 2) {
                 *(Ints*)(to + word) = a ^ OFFSETS;
                 continue;
             }
-            const Ints b = quantise<BITS>(from + 1, size, inverse_scale);
+            const Ints b = quantise<BITS>(from + 1, points, inverse_scale, 0);
             *(Ints*)(to + word) = (Ints)((Levels)a + (Levels)b) ^ OFFSETS;
             *(Ints*)(to + stride + word) = b ^ OFFSETS;
             *(Ints*)(to + 2 * stride + word) = a ^ OFFSETS;
         }
     }
 
-    static int first_plane(int bin) { return bin < 2 ? bin : 3 * bin - 4; }
-
-    void multiply(int panel, int count) const {
-        for (int bin = 0; bin < framing.bins(); bin++) {
-            int slot = 0;
-            for (; count - slot > 4; slot += TILE) multiply_tile<TILE>(panel, bin, slot);
-            if (count - slot > 2) multiply_tile<4>(panel, bin, slot);
-            else if (count > slot) multiply_tile<2>(panel, bin, slot);
+    // A complex bin's first product waits in the place of its imaginary part, and the other two are
+    // each added to it.
+    template <int BITS>
+    void multiply_panel(int panel, const ConvOutput& output, Stream& next_input) const {
+        const int begin = framing.first_row(first), last = framing.first_row(first + count - 1);
+        const int end = std::min(last + framing.hop * conv.dilation, output.rows);
+        const int tiles = layout.planes * ceil_div(count, TILE);
+        Prefetches fetch{output, {begin, end}, ceil_div(end - begin, tiles), next_input};
+        for (int bin = 0; bin < layout.bins; bin++) {
+            Ints *re = products + real_part(bin) * PRODUCT_STRIDE, *im = re + PRODUCT_STRIDE;
+            const int plane = first_plane(bin);
+            multiply_plane<BITS, false>(panel, plane, nullptr, bin < 2 ? re : im, fetch);
+            if (bin < 2) continue;
+            multiply_plane<BITS, true>(panel, plane + 1, im, re, fetch);
+            multiply_plane<BITS, true>(panel, plane + 2, im, im, fetch);
         }
     }
 
-    // Slots past the block's last frame hold leftovers, whose products nobody reads.
-    template <int ROWS>
-    [[gnu::noinline]] void multiply_tile(int panel, int bin, int slot) const {
-        const int plane = first_plane(bin);
-        const long plane_vectors = words * VECTORS,
-                   planes_before = panel * framing.planes() + plane;
-        const Ints* weights = (const Ints*)conv.weights + planes_before * plane_vectors;
-        const Word* inputs = levels + plane * plane_stride + slot * words;
-        Ints shared[ROWS][VECTORS] = {};
-        accumulate<BITS>(shared, inputs, words, weights);
-        if (bin < 2) return store_products(shared, panel, bin, bin, slot);
-        for (int part = 1; part <= 2; part++) {  // the real part, then the imaginary
-            Ints sums[ROWS][VECTORS];
-            std::memcpy(sums, shared, sizeof sums);
-            accumulate<BITS>(sums, inputs + part * plane_stride, words,
-                             weights + part * plane_vectors);
-            store_products(sums, panel, bin, 2 * bin - 3 + part, slot);
-        }
-    }
-
-    template <int ROWS>
-    ALWAYS_INLINE void store_products(const Ints (&sums)[ROWS][VECTORS], int panel, int bin,
-                                      int index, int slot) const {
-        const int size = framing.size, bins = framing.bins();
-        const float* input_scales = scales + slot * bins + bin;
-        Floats* to = products + slot * VECTORS * size + index;
-        UNROLL for (int v = 0; v < VECTORS; v++) {
-            const int column = panel * PANEL + v * LANES;
-            const Floats scale = load(conv.scales + bin * conv.outputs + column);
-            const Floats offset = load(conv.sums + index * conv.outputs + column) * 128.f;
-            UNROLL for (int r = 0; r < ROWS; r++) {
-                const Floats sum = OFFSETS ? to_floats(sums[r][v]) - offset : to_floats(sums[r][v]);
-                to[(r * VECTORS + v) * size] = sum * (scale * input_scales[r * bins]);
-            }
-        }
+    // An odd count's last slot holds leftovers, whose products nobody reads.
+    template <int BITS, bool ADDS>
+    [[gnu::noinline]] void multiply_plane(int panel, int plane, const Ints* from, Ints* to,
+                                          Prefetches& fetch) const {
+        const Ints* header = (const Ints*)conv.packed + layout.group(panel, plane, 0);
+        multiply<BITS>(
+            levels + plane * plane_stride, layout.words, round_up(count, 2), header + VECTORS,
+            layout.words, fetch.input,
+            [=](int slot, int v) {
+                const Ints offset = BITS == 8 ? header[v] * BYTE_OFFSET : Ints{};
+                return ADDS ? from[slot * VECTORS + v] + offset : offset;
+            },
+            [=](int slot, int v, Ints sum) { to[slot * VECTORS + v] = sum; },
+            [&](int) INLINE_LAMBDA {
+                const int stop = std::min(fetch.rows.begin + fetch.rows_a_tile, fetch.rows.end);
+                for (int row = fetch.rows.begin; row < stop; row++)
+                    fetch.output.prefetch(row, panel);
+                fetch.rows.begin = stop;
+            });
     }
 
     // Transforms one panel's products back, and writes the rows that did not wrap around.
-    void synthesise(int panel, int first, int count, ConvOutput output) const {
-        const int size = framing.size, step = framing.dilation, column = panel * PANEL;
-        const int ahead = std::min(column + PANEL, conv.outputs - PANEL);
+    [[gnu::noinline]] void synthesise(int panel, const ConvOutput& output) const {
+        const int step = conv.dilation;
         const auto back = size == 16   ? transform_back<16>
                           : size == 32 ? transform_back<32>
                                        : transform_back<64>;
-        Floats bias[VECTORS], samples[VECTORS][MAX_FFT];
-        for (int v = 0; v < VECTORS; v++) bias[v] = load(conv.bias + column + v * LANES);
+        const Floats *weight_scales = (const Floats*)conv.packed + layout.scales(panel),
+                     *biases = (const Floats*)conv.packed + layout.biases(panel);
+        alignas(64) Floats samples[MAX_FFT * VECTORS];
         for (int slot = 0; slot < count; slot++) {
             const int start = framing.first_row(first + slot);
             const int stop = std::min(start + framing.hop * step, output.rows);
             for (int v = 0; v < VECTORS; v++)
-                back(products + (slot * VECTORS + v) * size, samples[v]);
-            for (int row = start, n = 0; row < stop; row += step, n++) {
-                const ConvOutput::Row out = output.at(row);
-                // The next panel's part of this row, which no hardware prefetcher would guess.
-                UNROLL for (int c = 0; c < PANEL; c += LINE_FLOATS) out.prefetch(ahead + c);
-                UNROLL for (int v = 0; v < VECTORS; v++)
-                    out.write(column + v * LANES, samples[v][n] + bias[v]);
-            }
+                back(products + slot * VECTORS + v, weight_scales + v, scales + slot * layout.bins,
+                     biases + v, samples + v);
+            output.write(panel, {start, stop}, step, samples);
         }
     }
 };
 
-// As many frames as fit the cache, in a number of blocks that the threads share evenly.
-int frames_per_block(const Framing& framing, int frame_bytes, int threads) {
-    const int most = std::max(BLOCK_BYTES / frame_bytes / TILE, 2) * TILE;
-    const int blocks = round_up(ceil_div(framing.count(), most), threads);
-    return round_up(ceil_div(framing.count(), blocks), 2);
-}
-
+// A task is a block, and the threads get the same number of them.
 template <int BITS>
-sn_status convolve(sn_context& context, const sn_conv& conv, ConvInput input, ConvOutput output) {
-    const Framing framing(conv, output.rows);
-    const int frame_bytes = framing.planes() * conv.inputs * BITS / 8;
-    const int per_block = frames_per_block(framing, frame_bytes, context.threads);
-    const Block<BITS> layout{conv, framing, per_block};
-
-    Scratch scratch(context);
-    input.inverse_alpha = scratch.shared<float>(conv.inputs);
-    const auto rows = scratch.per_thread<float>(framing.size * layout.row_stride);
-    const auto spectra = scratch.per_thread<float>(framing.size * conv.inputs);
-    const auto levels = scratch.per_thread<int32_t>(framing.planes() * layout.plane_stride);
-    const auto scales = scratch.per_thread<float>(per_block * framing.bins());
-    const auto products = scratch.per_thread<float>(per_block * framing.size * PANEL);
-    if (!scratch.fits()) return SN_NEEDS_SCRATCH;
-    input.prepare();
-
-    for_each(context, ceil_div(framing.count(), per_block), [&](int thread, int task) {
-        Block<BITS> block = layout;
-        block.rows = rows.of(thread), block.spectra = (Floats*)spectra.of(thread);
-        block.levels = levels.of(thread), block.scales = scales.of(thread);
-        block.products = (Floats*)products.of(thread);
-        const int first = task * per_block, count = std::min(per_block, framing.count() - first);
-        block.analyse(input, first, count);
-        if (count % 2) std::fill_n(block.scales + count * framing.bins(), framing.bins(), 0.f);
-        for (int panel = 0; panel < conv.outputs / PANEL; panel++) {
-            block.multiply(panel, count);
-            block.synthesise(panel, first, count, output);
+void convolve(const Team& team, Block& block, const ConvInput& input, const ConvOutput& output) {
+    const Framing& framing = block.framing;
+    const int frames = framing.count(output.rows), pairs = ceil_div(frames, 2);
+    const int blocks = std::min(round_up(ceil_div(frames, MAX_FRAMES), team.size), pairs);
+    const auto first_frame = [=](long task) { return 2 * int(pairs * task / blocks); };
+    // The later half of the panels prefetch the input of the block that this thread will likely
+    // take next. A tile's rows have this many bytes for each word of their levels.
+    const int panels = block.layout.panels, bytes = TILE * framing.hop * 4 * (32 / BITS);
+    const int step = ceil_div(bytes, block.layout.planes * (panels - panels / 2));
+    team.for_each(blocks, [&](int task) {
+        block.first = first_frame(task);
+        block.count = std::min(first_frame(task + 1), frames) - block.first;
+        block.analyse<BITS>(input);
+        const int next_row = framing.first_row(first_frame(task + team.size));
+        const float* next = input.row(next_row, block.conv.inputs);
+        Stream next_input{(const char*)block.scales, 0};
+        for (int panel = 0; panel < panels; panel++) {
+            if (next && panel == panels / 2) next_input = {(const char*)next, step};
+            block.multiply_panel<BITS>(panel, output, next_input);
+            block.synthesise(panel, output);
         }
     });
-    return SN_OK;
 }
 
 }  // namespace
 
-sn_status fft_convolve(sn_context& context, const sn_conv& conv, ConvInput input,
-                       ConvOutput output) {
-    const int size = conv.fft_size;
-    if ((size != 16 && size != 32 && size != 64) || conv.taps >= size || conv.inputs % (4 * LANES))
-        return SN_BAD_SHAPE;
-    return (conv.bits == 8 ? convolve<8> : convolve<16>)(context, conv, input, output);
+size_t fft_workspace_size(const sn_conv& conv) { return Block{conv}.place(nullptr); }
+
+void fft_convolve(const Team& team, char* workspace, const sn_conv& conv, const ConvInput& input,
+                  const ConvOutput& output) {
+    Block block{conv};
+    block.place(workspace);
+    if (conv.bits == 8) convolve<8>(team, block, input, output);
+    else convolve<16>(team, block, input, output);
 }

@@ -10,8 +10,10 @@
 #include "api.h"
 
 #define UNROLL _Pragma("GCC unroll 8")
+#define NO_UNROLL _Pragma("GCC unroll 1")
 #define UNROLL_FULLY _Pragma("GCC unroll 64")
 #define ALWAYS_INLINE [[gnu::always_inline]] inline
+#define INLINE_LAMBDA __attribute__((always_inline))
 
 constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 constexpr int round_up(int a, int multiple) { return ceil_div(a, multiple) * multiple; }
@@ -42,24 +44,30 @@ typedef float Floats __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 
 inline Floats load(const float* from) { return *(const Floats*)from; }
 inline void store(float* to, Floats x) { *(Floats*)to = x; }
+
+// The same for the end of a row, where only `count` numbers are left. Other lanes read as `filler`.
+ALWAYS_INLINE Floats load(const float* from, int count, float filler = 0) {
+    if (__builtin_expect(count >= LANES, 1)) return load(from);
+    return load_first(from, count, filler);
+}
+
+ALWAYS_INLINE void store(float* to, Floats x, int count) {
+    if (__builtin_expect(count >= LANES, 1)) store(to, x);
+    else store_first(to, x, count);
+}
+
+inline float sum_of_lanes(Floats x) {
+    float sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += x[lane];
+    return sum;
+}
+
 inline Floats to_floats(Ints x) { return __builtin_convertvector(x, Floats); }
 inline Floats absolute(Floats x) { return (Floats)((Ints)x & 0x7fffffff); }
 
 // Each lane holds two bf16 numbers. These widen one of them.
 inline Floats low_bf16(Ints pairs) { return (Floats)(pairs << 16); }
 inline Floats high_bf16(Ints pairs) { return (Floats)(pairs & ~0xffff); }
-
-// Exponentials. They differ in accuracy and cost, so exchanging one for another changes the audio.
-
-// 2^x for |x| <= 60, in plain arithmetic so that loops over it vectorise.
-inline float exp2_scalar(float x) {
-    const float whole = __builtin_rintf(x), t = x - whole;
-    const int32_t exponent = (int32_t(whole) + 127) << 23;
-    float power;
-    std::memcpy(&power, &exponent, 4);
-    const float upper = 0.05550713f + t * (0.00967554f + t * 0.00132765f);
-    return power * (1 + t * (0.69314697f + t * (0.24022120f + t * upper)));
-}
 
 // e^x for a vector of any width, with x clamped to [-80, 80]: a power of two times a Taylor series.
 template <class Vector>

@@ -16,7 +16,19 @@ inline Ints broadcast(int32_t x) { return vdupq_n_s32(x); }
 inline Floats broadcast(float x) { return vdupq_n_f32(x); }
 inline Floats minimum(Floats a, Floats b) { return vminq_f32(a, b); }
 inline Floats maximum(Floats a, Floats b) { return vmaxq_f32(a, b); }
+inline Floats nearest(Floats x) { return vrndnq_f32(x); }
 inline float greatest_lane(Floats x) { return vmaxvq_f32(x); }
+
+// These touch only the first `count` lanes, which is under LANES and may be negative.
+inline void store_first(float* to, Floats x, int count) {
+    for (int lane = 0; lane < count; lane++) to[lane] = x[lane];
+}
+
+inline Floats load_first(const float* from, int count, float filler) {
+    Floats x = broadcast(filler);
+    for (int lane = 0; lane < count; lane++) x[lane] = from[lane];
+    return x;
+}
 
 // Dot products. Each adds to a lane of `sum` the products of the two or four numbers in that lane.
 
@@ -100,21 +112,16 @@ ALWAYS_INLINE void add_lane(int32x4_t (&sums)[ROWS][VECTORS], const int32x4_t (&
 // conv.h's `accumulate`. Six rows fill the registers: 24 of sums, 6 of inputs and 2 of weights.
 template <int BITS, int ROWS, class Word>
 ALWAYS_INLINE void accumulate_by_element(Ints (&totals)[ROWS][VECTORS], const Word* rows,
-                                         long words, const Ints* weights) {
+                                         long stride, long words, const Ints* weights) {
     int32x4_t sums[ROWS][VECTORS], inputs[ROWS];
     UNROLL for (int r = 0; r < ROWS; r++)
         UNROLL for (int v = 0; v < VECTORS; v++) sums[r][v] = totals[r][v];
-    long word = 0;
-    for (; word + LANES <= words; word += LANES, weights += LANES * VECTORS) {
-        UNROLL for (int r = 0; r < ROWS; r++) inputs[r] = *(const Ints*)(rows + r * words + word);
+    for (long word = 0; word < words; word += LANES, weights += LANES * VECTORS) {
+        UNROLL for (int r = 0; r < ROWS; r++) inputs[r] = *(const Ints*)(rows + r * stride + word);
         add_lane<BITS, 0>(sums, inputs, weights);
         add_lane<BITS, 1>(sums, inputs, weights + VECTORS);
         add_lane<BITS, 2>(sums, inputs, weights + 2 * VECTORS);
         add_lane<BITS, 3>(sums, inputs, weights + 3 * VECTORS);
-    }
-    for (; word < words; word++, weights += VECTORS) {
-        UNROLL for (int r = 0; r < ROWS; r++) inputs[r] = broadcast(rows[r * words + word]);
-        add_lane<BITS, 0>(sums, inputs, weights);
     }
     UNROLL for (int r = 0; r < ROWS; r++)
         UNROLL for (int v = 0; v < VECTORS; v++) totals[r][v] = sums[r][v];
@@ -122,3 +129,9 @@ ALWAYS_INLINE void accumulate_by_element(Ints (&totals)[ROWS][VECTORS], const Wo
 
 // Makes a spinning thread wait a little. On most cores `yield` does nothing.
 inline void relax() { asm volatile("isb"); }
+
+// Stops the compiler from moving the work for `x` down to where it is used.
+ALWAYS_INLINE Floats in_order(Floats x) {
+    asm volatile("" : "+w"(x));
+    return x;
+}

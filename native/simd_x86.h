@@ -17,12 +17,41 @@ inline Floats broadcast(float x) { return SIMD(set1_ps)(x); }
 inline Floats minimum(Floats a, Floats b) { return SIMD(min_ps)(a, b); }
 inline Floats maximum(Floats a, Floats b) { return SIMD(max_ps)(a, b); }
 
-inline float greatest_lane(Floats x) {
-    float greatest = x[0];
-#pragma omp simd reduction(max : greatest)
-    for (int lane = 0; lane < LANES; lane++) greatest = x[lane] > greatest ? x[lane] : greatest;
-    return greatest;
+#ifdef __AVX512BW__
+inline Floats nearest(Floats x) { return _mm512_roundscale_ps(x, _MM_FROUND_NO_EXC); }
+inline float greatest_lane(Floats x) { return _mm512_reduce_max_ps(x); }
+
+// These touch only the first `count` lanes, which is under LANES and may be negative.
+inline __mmask16 first_lanes(int count) { return (1 << std::max(count, 0)) - 1; }
+
+inline void store_first(float* to, Floats x, int count) {
+    _mm512_mask_storeu_ps(to, first_lanes(count), x);
 }
+
+inline Floats load_first(const float* from, int count, float filler) {
+    return _mm512_mask_loadu_ps(broadcast(filler), first_lanes(count), from);
+}
+#else
+inline Ints first_lanes(int count) { return Ints{0, 1, 2, 3, 4, 5, 6, 7} < count; }
+
+inline void store_first(float* to, Floats x, int count) {
+    _mm256_maskstore_ps(to, (Packed)first_lanes(count), x);
+}
+
+inline Floats load_first(const float* from, int count, float filler) {
+    const Ints mask = first_lanes(count);
+    const __m256 loaded = _mm256_maskload_ps(from, (Packed)mask);
+    return _mm256_blendv_ps(broadcast(filler), loaded, (__m256)mask);
+}
+
+inline Floats nearest(Floats x) { return _mm256_round_ps(x, _MM_FROUND_NO_EXC); }
+
+inline float greatest_lane(Floats x) {
+    __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
+    half = _mm_max_ps(half, _mm_movehl_ps(half, half));
+    return std::max(half[0], half[1]);
+}
+#endif
 
 // Dot products. Each adds to a lane of `sum` the products of the two or four numbers in that lane.
 
@@ -118,5 +147,11 @@ inline void relax() { _mm_pause(); }
 // Left alone, the compiler reads a vector from memory at each use, and then the loads set the pace.
 ALWAYS_INLINE Ints in_register(Ints x) {
     asm("" : "+v"(x));
+    return x;
+}
+
+// Stops the compiler from moving the work for `x` down to where it is used.
+ALWAYS_INLINE Floats in_order(Floats x) {
+    asm volatile("" : "+v"(x));
     return x;
 }

@@ -8,11 +8,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sonorant.engines.kokoro.network.layers import BiLstm
+from sonorant.engines.kokoro.network.generator import SnakeBlock
+from sonorant.engines.kokoro.network.layers import AdaINCache, BiLstm
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fft_conv import FftConv
 from sonorant.engines.nn.fused_conv import Activation, Conv
-from sonorant.engines.nn.native import IntegerLstm
+from sonorant.engines.nn.native import IntegerConv, IntegerLstm, IntegerSnakeBlock
 from tests.native.variants import each_variant, on_kernels, threads
 
 kernels = each_variant()
@@ -50,7 +51,7 @@ def relative_error(ours, expected):
 )
 def test_direct_convolutions_match_torch(kernels, rows, inputs, outputs, taps, snake, bits):
     conv, x = random_conv(inputs, outputs, *taps), torch.randn(rows, inputs)
-    residuals = 10 * torch.randn(2 * (outputs % 64 == 0), *conv(x).shape)
+    residuals = 10 * torch.randn(2, *conv(x).shape)
     arguments = x, random_activation(inputs, snake), *residuals
     ours = on_kernels(kernels, conv, bits)(*arguments)
     assert relative_error(ours, conv(*arguments)) < TOLERANCE[bits]
@@ -60,7 +61,7 @@ def test_direct_convolutions_match_torch(kernels, rows, inputs, outputs, taps, s
 @examples
 @given(
     rows=st.integers(1, 1500),
-    channels=st.sampled_from([(64, 128), (128, 64)]),
+    channels=st.sampled_from([(64, 128), (128, 64), (64, 22)]),
     taps=st.sampled_from([3, 7, 11]),
     dilation=st.sampled_from([1, 3, 5]),
     snake=st.booleans(),
@@ -105,6 +106,7 @@ def test_chunks_give_what_the_whole_signal_does(kernels, algorithm, cuts, taps):
         ((130, 64, 3), 0, False),
         ((64, 128, 2), 0, False),
         ((64, 22, 7), 0, True),
+        ((64, 22, 7), 64, False),
         ((64, 64, 11, 5), 32, True),
         ((128, 64, 3, 3), 16, True),
     ],
@@ -125,6 +127,59 @@ def test_gradients_match_torchs(kernels, shape, size, snake):
         found = gradients(ours)
     assert max(map(relative_error, found, gradients(conv))) < TOLERANCE[16]
     assert all(map(torch.equal, found, gradients(ours)))
+
+
+@pytest.mark.parametrize("activation", [None, Activation(slope=0.1)])
+def test_a_layer_with_no_norm_gives_its_inputs_gradient(kernels, activation):
+    conv, x = random_conv(70, 64, 2), torch.randn(30, 70, requires_grad=True)
+    with torch.enable_grad():
+        layers = on_kernels(kernels, conv, 16), conv
+        found, expected = (torch.autograd.grad(f(x, activation).square().sum(), x) for f in layers)
+    assert relative_error(*found, *expected) < TOLERANCE[16]
+
+
+def test_a_loud_row_or_channel_costs_distant_ones_no_precision(kernels):
+    conv, x = random_conv(256, 64), torch.randn(20, 256)
+    conv.weight[..., :128], x[:, 0], x[0] = 0, 1e4, 1e4
+    assert relative_error(on_kernels(kernels, conv, 8)(x)[1:], conv(x)[1:]) < TOLERANCE[8]
+
+
+def random_block(kernels, taps, size):
+    """A plain block, its twin on the kernels, and statistics for both."""
+    torch.manual_seed(0)
+    block, affines = SnakeBlock(64, taps).requires_grad_(False), {}
+    for conv, norm, alpha in block.layers:
+        conv.weight.normal_(std=0.03), conv.bias.normal_(), alpha.uniform_(0.2, 2)
+        affines[norm] = torch.rand(64), torch.randn(64)
+    twin, convs = copy(block), [conv for conv, _, _ in block.layers]
+    layers = [IntegerConv(kernels, c.weight, c.bias, 16, c.dilation, size) for c in convs]
+    twin.kernel = IntegerSnakeBlock(layers)
+    return block, twin, AdaINCache(None, affines)
+
+
+@settings(examples, max_examples=20)
+@given(
+    cuts=st.lists(st.integers(0, 150), max_size=6),
+    rows=st.sampled_from([150, 151, 1900]),  # The last is more than one slice at size 16.
+    shape=st.sampled_from([(3, 0), (7, 16), (11, 32)]),
+    adds=st.booleans(),
+)
+def test_a_snake_block_in_chunks_matches_its_layers(kernels, cuts, rows, shape, adds):
+    block, twin, adain = random_block(kernels, *shape)
+    x, *addend = torch.randn(1 + adds, rows, 64)
+
+    def in_chunks():
+        state, outputs = StreamState(), []
+        for number, (start, stop) in enumerate(pairwise([0, *sorted(cuts), rows])):
+            state.last = number == len(cuts)
+            outputs.append(twin(x[start:stop], adain, state, *(a[start:stop] for a in addend)))
+        assert state.histories
+        return torch.cat(outputs)
+
+    found = in_chunks()
+    assert relative_error(found, block(x, adain, StreamState(last=True), *addend)) < TOLERANCE[16]
+    with threads(3):
+        assert torch.equal(in_chunks(), found)
 
 
 @pytest.mark.parametrize(("inputs", "size"), [(1090, 0), (256, 32)])

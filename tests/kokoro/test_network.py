@@ -110,7 +110,7 @@ def test_the_sources_phase_needs_no_float64_on_mps():
     # Fake tensors have a device, a type and a shape but no data, so this needs no Mac.
     with FakeTensorMode(), RefuseFloat64OnMps():
         phase = generator._phase(torch.empty(4, device="mps"))
-    assert (phase.device.type, phase.dtype, phase.shape) == ("mps", torch.float32, (1200,))
+    assert (phase.device.type, phase.dtype, phase.shape) == ("mps", torch.float32, (4, 300))
 
 
 @pytest.fixture(scope="module")
@@ -168,10 +168,34 @@ def test_a_cloned_voices_blocks_join_into_one_pass(engine, pipeline, network, wh
     voice = prepared(engine, Reference(Clip(whole[0].numpy(), 22_000), ()))
     monkeypatch.setattr(engine, "_pipeline", replace(pipeline, network=network))
     blocks = Driven(engine, Speak(voice, seed=0), "Hello, all of you.").finish()
-    monkeypatch.setattr(streaming, "FIRST_WINDOWS", (1000,))
+    monkeypatch.setattr(streaming, "SLOW_FIRST_WINDOWS", (1000,))
     one_pass = Driven(engine, Speak(voice, seed=0), "Hello, all of you.").finish()
     assert len(blocks.blocks) > len(one_pass.blocks) == 1
     assert np.abs(blocks.samples - one_pass.samples).max() < 1e-3 < one_pass.samples.std() / 20
+
+
+def test_no_sound_is_lost_by_ending_where_the_energy_does(engine, monkeypatch):
+    job = Speak(prepared(engine), seed=0), "She took the sixth book. Was it this?"
+    ends, until_silence = [], streaming._until_silence
+
+    def whole_range(frames, *rest):
+        ends.append(frames.stop - until_silence(frames, *rest).stop)
+        return frames
+
+    ours = Driven(engine, *job).finish().samples
+    monkeypatch.setattr(streaming, "_until_silence", whole_range)
+    expected = Driven(engine, *job).finish().samples
+    assert min(ends) > 5 and abs(len(ours) - len(expected)) < 240
+    assert np.abs(ours).sum() == pytest.approx(np.abs(expected).sum(), rel=0.01)
+
+
+def test_without_kernels_the_windows_keep_ahead_of_a_player():
+    """Frames of the first window are trimmed or held back, and any may grow to be the last."""
+    first, *later = *streaming.SLOW_FIRST_WINDOWS, streaming.WINDOW
+    buffered = first - 8
+    for size in later:
+        assert 0.7 * (size + 12) <= buffered
+        buffered += 0.3 * size
 
 
 def test_a_range_from_the_middle_is_that_part_of_the_whole_but_for_its_ends(network, inputs, whole):
@@ -195,6 +219,14 @@ def test_each_arithmetic_stays_near_plain_fp32(
     assert len(run_to_end(predict(tuned, ids, style.prosody)).text) == pytest.approx(
         len(inputs), abs=2
     )
+
+
+@pytest.mark.parametrize("count", [13, 70])
+def test_pl_bert_in_one_call_matches_its_layers(options, network, ids, count):
+    tuned, tokens = load_network(options), torch.tensor((3 * ids)[:count])
+    tune(tuned, CPU, replace(options, precision="int16"))
+    expected = network.albert(tokens)
+    assert 0 < (tuned.albert(tokens) - expected).norm() < 0.01 * expected.norm()
 
 
 def test_the_kernels_give_torchs_gradient_for_every_norm(network, pipeline, inputs, whole):

@@ -16,7 +16,7 @@ from sonorant.engines.kokoro.arithmetic import tune
 from sonorant.engines.kokoro.checkpoint import load_network
 from sonorant.engines.kokoro.engine import Kokoro, load
 from sonorant.engines.kokoro.matching import adaptation, rhythm
-from sonorant.engines.nn.fft_conv import weight_spectra
+from sonorant.engines.nn.fft_conv import FftConv
 from sonorant.engines.parallel import torch_threads
 from tests.support.driving import Driven, prepared, segment
 
@@ -82,11 +82,11 @@ def test_jobs_side_by_side_give_the_bytes_that_they_give_alone(
 
 
 def test_packed_spectra_do_not_depend_on_the_threads_that_load_them(pipeline):
-    weight = pipeline.network.generator.second.blocks[2].convs1[0].weight
+    conv = pipeline.network.generator.second.blocks[2].convs1[0]
     spectra = []
     for count in (1, 2, 7):
         with torch_threads(count):
-            spectra.append(torch.stack(weight_spectra(weight, 64)).numpy().tobytes())
+            spectra.append(FftConv(conv, 32)._planes.numpy().tobytes())
     assert len(set(spectra)) == 1
 
 

@@ -84,7 +84,7 @@ class RemoteLibrary:
             return self._send_structure(value)
         if value in self._tensors:
             return self._send(value, self._tensors[value].nbytes)
-        return value or 0
+        return int(value or 0)
 
     def _send_structure(self, structure):
         known = {

@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from sonorant.engines.cache import KEPT_DAYS, KEPT_ENTRIES, SMALL_FILE, cached
-from sonorant.engines.nn import native
 from sonorant.engines.nn.fused_conv import Conv
 from sonorant.engines.nn.native import IntegerConv, use_cached_kernels
 from tests.native.variants import each_variant
@@ -108,7 +107,7 @@ def test_packed_weights_are_mapped_back_for_the_same_choices(kernels, monkeypatc
     def output(bits, fft_size):
         build = partial(IntegerConv, kernels, conv.weight, conv.bias, bits, 1, fft_size)
         use_cached_kernels(nn.Sequential(conv), "test", [], {conv: build})
-        assert conv.kernel.packed["weights"].data_ptr() % 64 == 0
+        assert conv.kernel.packed.data_ptr() % 64 == 0
         return conv(x)
 
     expected = {}
@@ -116,5 +115,5 @@ def test_packed_weights_are_mapped_back_for_the_same_choices(kernels, monkeypatc
         conv.kernel = IntegerConv(kernels, conv.weight, conv.bias, bits, 1, fft_size)
         expected[bits, fft_size] = conv(x)
         output(bits, fft_size)
-    monkeypatch.delattr(native, "_pack")
+    monkeypatch.delattr(type(kernels), "pack_conv")
     assert all(torch.equal(output(*choice), y) for choice, y in expected.items())

@@ -14,19 +14,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonorant.engines.kernel_variants import KernelsUnavailable as KernelsUnavailable
-from sonorant.engines.kernel_variants import load_fastest
-from sonorant.engines.kernel_variants import runnable_variants as runnable_variants
+from sonorant.engines.kernel_variants import KernelsUnavailable, load_fastest
 from sonorant.engines.parallel import allowed_threads
 
-ABI_VERSION = 2
+ABI_VERSION = 3
 
 FLOW_HEAD_WIDTH = 64
 FLOW_BRANCHES = 2
 
 Pieces = tuple[Tensor, Tensor | None]
 """An `sn_signal`: a chunk, and any rows that are held from before it."""
-ActivationParams = tuple[Tensor, Tensor, Tensor | None, float]
+ActivationParams = tuple[Tensor | None, Tensor | None, Tensor | None, float]
 """The scale, shift, alpha and slope of `sn_activation`."""
 
 
@@ -82,25 +80,20 @@ class _Context(ctypes.Structure):
 
 
 class PackedConv(_Weights):
-    _fields_ = _fields(
-        (_Words, "weights"),
-        (_Floats, "scales bias sums"),
-        (c_int, "inputs outputs taps dilation bits input_levels fft_size"),
-    )
+    _fields_ = _fields((_Words, "packed"), (c_int, "inputs outputs taps dilation bits fft_size"))
 
 
 class _Signal(ctypes.Structure):
     _fields_ = _fields((c_void_p, "held chunk"), (c_int, "held_rows chunk_rows"))
 
     @classmethod
-    def of(cls, signal: Pieces, channels: int) -> "_Signal":
+    def of(cls, signal: Pieces, channels: int, at_least: int = 0) -> "_Signal":
         chunk, held = signal
         chunk_rows, held_rows = chunk.shape[0], 0 if held is None else held.shape[0]
+        if held_rows + chunk_rows < at_least:
+            raise ValueError(f"a residual has fewer than {at_least} rows")
         addresses = _address(held, (held_rows, channels)), _address(chunk, (chunk_rows, channels))
         return cls(*addresses, held_rows, chunk_rows)
-
-
-_TwoSignals = _Signal * 2
 
 
 class _Activation(ctypes.Structure):
@@ -168,7 +161,7 @@ class _Info(ctypes.Structure):
     _fields_ = _fields(
         (c_int, "abi_version"),
         (c_int * len(_STRUCTURES), "struct_sizes"),
-        (c_int, "lanes conv_panel matrix_panel has_int8 has_flow"),
+        (c_int, "lanes matrix_panel has_int8 has_flow"),
     )
 
 
@@ -201,7 +194,6 @@ class Kernels:
             raise KernelsUnavailable(f"{name} has structures of other sizes than this ABI's")
         self.variant = variant
         self.lanes: int = info.lanes
-        self.conv_panel: int = info.conv_panel
         self.matrix_panel: int = info.matrix_panel
         self.has_int8, self.has_flow = bool(info.has_int8), bool(info.has_flow)
         self._local = _ThreadContext()
@@ -213,10 +205,16 @@ class Kernels:
 
         data, conv = c_void_p, POINTER(PackedConv)
         signal, activation = POINTER(_Signal), POINTER(_Activation)
+        self._packed_size = declare("sn_packed_size", conv, POINTER(c_int64))
+        self._pack_conv = declare("sn_pack_conv", conv, data, data)
         self._conv1d = declare("sn_conv1d", conv, activation, signal, c_int, signal, data, c_int)
         self._activation_backward = declare(
             "sn_activation_backward", activation, data, c_int, c_int, data, data, data
         )
+        self._snake_block = declare(
+            "sn_snake_block", conv, activation, data, c_int, c_int, c_int, data, signal, data, c_int
+        )
+        self._albert = declare("sn_albert", conv, data, c_int, data, c_int)
         self._bilstm = declare("sn_bilstm", conv, conv, data, c_int, data)
         self._linear = declare("sn_linear", POINTER(PackedMatrix), data, c_int, data)
         self._decode = declare(
@@ -225,6 +223,15 @@ class Kernels:
         self._flow = declare(
             "sn_flow", POINTER(PackedFlowBlock), c_int, data, POINTER(_FlowPage), c_int
         )
+
+    def pack_conv(self, weight: Tensor, bias: Tensor | None, sizes: dict[str, int]) -> Tensor:
+        """What a `PackedConv` of those sizes points to."""
+        words, shape = (c_int64 * 1)(), (sizes["outputs"], sizes["taps"], sizes["inputs"])
+        self._call(self._packed_size, PackedConv(packed=None, **sizes), words)
+        packed = torch.empty(words[0], dtype=torch.int32)
+        addresses = _address(weight, shape), _address(bias, shape[:1])
+        self._call(self._pack_conv, PackedConv(packed=packed, **sizes), *addresses)
+        return packed
 
     def conv1d(
         self,
@@ -235,11 +242,8 @@ class Kernels:
         residuals: Sequence[Pieces],
         rows: int,
     ) -> Tensor:
-        skips, inputs, outputs = _TwoSignals(), conv.inputs, conv.outputs
-        for index, residual in enumerate(residuals):
-            skips[index] = skip = _Signal.of(residual, outputs)
-            if skip.held_rows + skip.chunk_rows < rows:
-                raise ValueError(f"a residual has fewer than {rows} rows")
+        inputs, outputs = conv.inputs, conv.outputs
+        skips = (_Signal * 2)(*(_Signal.of(each, outputs, rows) for each in residuals))
         y = torch.empty(rows, outputs)
         activated = _Activation.of(activation, inputs), _Signal.of(x, inputs)
         self._call(self._conv1d, conv, *activated, padding, skips, _address(y), rows)
@@ -256,9 +260,35 @@ class Kernels:
         self._call(self._activation_backward, *inputs, *outputs)
         return gradient, scale, shift
 
-    def bilstm(self, forward: PackedConv, backward: PackedConv, gates: Tensor) -> Tensor:
+    def snake_block(
+        self,
+        convs: Sequence[PackedConv],
+        activations: Sequence[ActivationParams],
+        x: Tensor,
+        place: tuple[int, bool],
+        history: Tensor,
+        addend: Pieces | None,
+        rows: int,
+    ) -> Tensor:
+        """`place` is how many rows came before `x`, and whether it is the last chunk."""
+        channels, reach = convs[0].inputs, sum((each.taps - 1) * each.dilation for each in convs)
+        params = (_Activation * 6)(*(_Activation.of(each, channels) for each in activations))
+        chunk = _address(x, (x.shape[0], channels)), x.shape[0], *place
+        skip = _Signal.of(addend, channels, rows) if addend else _Signal()
+        y = torch.empty(rows, channels)
+        rest = _address(history, (reach, channels)), skip, _address(y), rows
+        self._call(self._snake_block, (PackedConv * 6)(*convs), params, *chunk, *rest)
+        return y
+
+    def albert(self, linears: Sequence[PackedConv], norms: Tensor, depth: int, x: Tensor) -> None:
+        """Update [rows, width] in place."""
+        rows, width = x.shape[0], linears[0].inputs
+        rest = _address(norms, (4, width)), depth, _address(x, (rows, width)), rows
+        self._call(self._albert, (PackedConv * 4)(*linears), *rest)
+
+    def bilstm(self, directions: Sequence[PackedConv], gates: Tensor) -> Tensor:
         """From [rows, 2 * 4 * hidden] gates, which it overwrites, to [rows, 2 * hidden]."""
-        rows = gates.shape[0]
+        (forward, backward), rows = directions, gates.shape[0]
         y = torch.empty(rows, 2 * forward.inputs)
         address = _address(gates, (rows, 2 * forward.outputs))
         self._call(self._bilstm, forward, backward, address, rows, _address(y))

@@ -21,8 +21,9 @@ from sonorant.engines.lm.decoder import (
 )
 from sonorant.engines.lm.linear import LinearFn
 from sonorant.engines.lm.native import NativeDecoder, NativeLinear, native_gate_and_up
+from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Conv, Signal
-from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm
+from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm, IntegerSnakeBlock
 from sonorant.engines.parallel import one_torch_thread
 from sonorant.errors import first_line
 
@@ -42,7 +43,7 @@ def device_fault(device: torch.device, dtype: torch.dtype = torch.float32) -> st
 
 def kernels_fault(kernels: Kernels) -> str | None:
     """What goes wrong in any kernel that a model could use, if anything."""
-    families = _convolutions, _lstm, _decoder, *([_flow] if kernels.has_flow else [])
+    families = _convolutions, _lstm, _albert, _decoder, *([_flow] if kernels.has_flow else [])
     return _first_fault(each for family in families for each in family(kernels, _noise()))
 
 
@@ -86,6 +87,12 @@ def _convolutions(kernels: Kernels, noise: Noise) -> Comparisons:
             found = IntegerConv(kernels, conv.weight, None, bits, conv.dilation, size)(*arguments)
             name = f"{bits}-bit {'FFT' if size else 'direct'} convolution"
             yield name, bits, found, conv.plain(*arguments)
+    block = IntegerSnakeBlock([IntegerConv(kernels, conv.weight, None, 16, conv.dilation)] * 6)
+    found = block(x, [(scale / 9, shift, alpha, 1)] * 6, StreamState(last=True))
+    snake, y = Activation((scale / 9, shift), alpha), x
+    for _ in range(3):
+        y = conv(conv(y, snake), snake, y)
+    yield "Snake block", 16, found, y
     slope = 1 + torch.sin(2 * alpha * (x * scale + shift))  # Snake's derivative
     gradients = kernels.activation_backward((scale, shift, alpha, 1), x, torch.ones_like(x))
     expected = slope * scale, (slope * x).sum(0), slope.sum(0)
@@ -99,6 +106,18 @@ def _lstm(kernels: Kernels, noise: Noise) -> Comparisons:
     lstm.load_state_dict(values, assign=True)
     x = noise(4, WIDTH)
     yield "LSTM", 16, IntegerLstm(kernels, lstm)(x), lstm(x)[0]
+
+
+def _albert(kernels: Kernels, noise: Noise) -> Comparisons:
+    """One layer with one head, and no biases."""
+    qkv, out, up, down = weights = [noise(outputs * WIDTH, WIDTH) / 8 for outputs in (3, 1, 1, 1)]
+    x, norms = noise(ROWS, WIDTH), noise(4, WIDTH)
+    query, key, value = (x @ qkv.T).chunk(3, -1)
+    y = x + scaled_dot_product_attention(query, key, value) @ out.T
+    y = layer_norm(y, [WIDTH], norms[0], norms[1])
+    expected = layer_norm(y + gelu(y @ up.T) @ down.T, [WIDTH], norms[2], norms[3])
+    kernels.albert([IntegerConv(kernels, w[:, None], None, 16).conv for w in weights], norms, 1, x)
+    yield "ALBERT layer", 16, x, expected
 
 
 def _decoder(kernels: Kernels, noise: Noise) -> Comparisons:

@@ -13,16 +13,22 @@ from sonorant.engines.kernels import Kernels
 from sonorant.engines.kokoro.checkpoint import weight_sources
 from sonorant.engines.kokoro.network.generator import SnakeBlock
 from sonorant.engines.kokoro.network.layers import BiLstm
-from sonorant.engines.kokoro.network.model import Network
+from sonorant.engines.kokoro.network.model import BERT_LAYERS, Network
 from sonorant.engines.nn.fft_conv import FftConv
 from sonorant.engines.nn.fused_conv import Conv
-from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm, use_cached_kernels
+from sonorant.engines.nn.native import (
+    Bits,
+    IntegerConv,
+    IntegerLstm,
+    IntegerSnakeBlock,
+    use_cached_kernels,
+)
 from sonorant.engines.stepping import Steps
 
 # The fastest FFT size for each (taps, channels) of the generator, by `benchmarks.convolutions` on
-# Zen 3. Other layers are direct: they have so few rows that reading spectra would cost more than it
+# Zen 5. Other layers are direct: they have so few rows that reading spectra would cost more than it
 # saves. The choice is not measured at start-up, since a seed must give the same bytes every time.
-NATIVE_FFT_SIZES = {
+NATIVE_FFT_SIZES: dict[tuple[int, ...], int] = {
     (3, 256): 16,
     (7, 256): 32,
     (11, 256): 32,
@@ -43,6 +49,7 @@ def tune(network: Network, device: torch.device, options: LoadOptions) -> Precis
         precision = "int8" if kernels.has_int8 and wanted != "int16" else "int16"
         builders = _kernel_builders(network, kernels, 8 if precision == "int8" else 16)
         use_cached_kernels(network, "kokoro", [*weight_sources(options), Path(__file__)], builders)
+        _fuse(network, kernels)
     elif use_bf16:
         _use_bf16(network)
     elif device.type == "cpu":
@@ -83,23 +90,32 @@ def _snake_convs(network: Network) -> set[Conv]:
 
 
 def _kernel_builders(
-    network: Network, kernels: Kernels, generator_bits: Bits
+    network: Network, kernels: Kernels, bits: Bits
 ) -> dict[nn.Module, partial[Any]]:
-    # 8-bit rounding is inaudible in the Snake blocks. In the decoder it doubles the spectral error
-    # and saves little, so that keeps 16.
-    snake_convs = _snake_convs(network)
+    # Rounding to 8 bits would show in the phases that go in, and the log magnitudes that come out.
+    generator = network.generator
+    exact = generator.first.source_conv, generator.second.source_conv, generator.conv_post
+    transformed = {*_snake_convs(network), generator.conv_post}
     builders: dict[nn.Module, partial[Any]] = {}
-    for module in network.modules():
-        if isinstance(module, Conv):
-            weight, bias, is_snake = module.weight, module.bias, module in snake_convs
-            bits = generator_bits if is_snake else 16
-            size = NATIVE_FFT_SIZES[weight.shape[1], weight.shape[2]] if is_snake else 0
-            builders[module] = partial(
-                IntegerConv, kernels, weight, bias, bits, module.dilation, size
-            )
-        elif isinstance(module, BiLstm):
-            builders[module] = partial(IntegerLstm, kernels, module.lstm)
+    for layer in network.modules():
+        if isinstance(layer, Conv):
+            size = NATIVE_FFT_SIZES[layer.weight.shape[1:]] if layer in transformed else 0
+            choices = 16 if layer in exact else bits, layer.dilation, size
+            builders[layer] = partial(IntegerConv, kernels, layer.weight, layer.bias, *choices)
+        elif isinstance(layer, BiLstm):
+            builders[layer] = partial(IntegerLstm, kernels, layer.lstm, bits)
     return builders
+
+
+def _fuse(network: Network, kernels: Kernels) -> None:
+    """Run each Snake block, and all of PL-BERT's layers, in a single call."""
+    for block in network.modules():
+        if isinstance(block, SnakeBlock):
+            block.kernel = IntegerSnakeBlock([conv.kernel for conv, _, _ in block.layers])
+    bert: Any = network.albert
+    linears = [layer.kernel.conv for layer in (bert.qkv, bert.attended, bert.up, bert.down)]
+    norms = torch.stack([*bert.attention_norm.parameters(), *bert.output_norm.parameters()])
+    bert.kernel = partial(kernels.albert, linears, norms, BERT_LAYERS)
 
 
 def _use_bf16(network: Network) -> None:

@@ -218,7 +218,7 @@ def _generator(graph: _OnnxGraph) -> NamedTensors:
         taps = torch.unflatten(weight, 2, (2, -1)).flip(2).permute(3, 1, 2, 0)
         yield from _pair(f"{stage}.up", taps.flatten(0, 1), bias.repeat(len(taps)))
         weight, bias = graph.layer(f"{theirs}.noise_convs.{index}")
-        yield from _pair(f"{stage}.source_conv", weight.transpose(1, 2).flatten(1), bias)
+        yield from _conv(f"{stage}.source_conv", weight.transpose(1, 2).flatten(1), bias)
         yield from _snake_block(f"{stage}.source_block", graph, f"{theirs}.noise_res.{index}")
         for block in range(3):
             name = f"{theirs}.resblocks.{3 * index + block}"

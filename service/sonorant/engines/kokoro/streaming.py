@@ -36,6 +36,8 @@ from sonorant.text.segment import Segment
 
 FIRST_WINDOWS, WINDOW = (20, 40), 96
 """In frames. The first are short so that audio starts early; each plays while the next is made."""
+SLOW_FIRST_WINDOWS = 36, 28, 36, 48, 64, 80
+"""For a CPU without the kernels. These grow slowly enough to keep ahead at an RTF of 0.7."""
 
 # The small boat drifted past the harbour, while five young children watched it with
 # pleasure and joy.
@@ -51,6 +53,8 @@ LEVEL_DBFS = -21.0
 SENTENCE_PAUSE, CLAUSE_PAUSE, WORD_PAUSE = 0.4, 0.2, 0.04
 SILENCE_THRESHOLD = 10 ** (-56 / 20)
 FADE_SAMPLES = SAMPLE_RATE // 100
+SILENT_ENERGY = -3.0
+"""A predicted energy under this is rendered at about -70 dBFS or less."""
 
 
 def calibrate(
@@ -82,7 +86,8 @@ class SpeechRenderer:
         self._voice = voice
         self._speed = speed
         self._rng = torch.Generator().manual_seed(secrets.randbits(63) if seed is None else seed)
-        self._window_sizes = chain(FIRST_WINDOWS, repeat(WINDOW))
+        is_slow = pipeline.network.device.type == "cpu" and not pipeline.network.albert.kernel
+        self._window_sizes = chain(SLOW_FIRST_WINDOWS if is_slow else FIRST_WINDOWS, repeat(WINDOW))
         self._samples_sent = 0
         self._last_mark_end = 0.0
 
@@ -112,8 +117,9 @@ class SpeechRenderer:
         inputs = prediction.decoder_input(
             self._pipeline.network, lambda f0: delivery.pitched(voice.f0_transform(f0)), self._rng
         )
-        windows = list(self._windows(times.covering(chunk.spoken), times.start(chunk.spoken[-1])))
-        frames = range(windows[0].start, windows[-1].stop)
+        last_phoneme = times.start(chunk.spoken[-1])
+        frames = _until_silence(times.covering(chunk.spoken), last_phoneme, inputs.energy)
+        windows = list(self._windows(frames, last_phoneme))
         stream = _VoiceStream(self._pipeline.network, inputs, frames, voice)
         position = float(frames.start)  # In frames, of the next sample to be sent.
         for window in windows:
@@ -176,6 +182,13 @@ class _VoiceStream:
         ready = samples[self._sent : None if stop == self._frames.stop else len(buffer) - LOOKAHEAD]
         self._buffer, self._sent = buffer[-2 * LOOKAHEAD :], LOOKAHEAD
         return ready
+
+
+def _until_silence(frames: range, last_phoneme: int, energy: Tensor) -> range:
+    """The last phoneme's duration includes up to half a second that is not worth rendering."""
+    loud = (energy[2 * last_phoneme : 2 * frames.stop] > SILENT_ENERGY).nonzero()
+    sounding = int(loud[-1]) // 2 + 1 if len(loud) else 0
+    return range(frames.start, min(last_phoneme + sounding + 1, frames.stop))
 
 
 def _natural_pause(phonemes: str) -> float:

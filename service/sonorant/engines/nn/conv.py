@@ -27,6 +27,8 @@ class StreamState:
     def __init__(self, *, last: bool = False) -> None:
         self.last = last
         """Set before the final chunk, which makes every layer flush what it holds."""
+        self.histories: dict[object, tuple[Tensor, int]] = {}
+        """For a kernel that keeps its own buffer: that, and how many steps it has been given."""
         self._buffers: MutableMapping[object, Tensor] = {}
         self._trimmed: dict[object, int] = {}
 

@@ -1,4 +1,4 @@
-"""Convolution in the frequency domain: the weights' spectra, and the algorithm on plain torch.
+"""Convolution in the frequency domain, on plain torch.
 
 native/fft_conv.cpp explains overlap-save and the three real planes that each complex bin becomes.
 Here the transforms are matrix products too, straight to the planes and back.
@@ -9,48 +9,25 @@ import math
 import torch
 from torch import Tensor
 
-from sonorant.engines.nn.fused_conv import (
-    Activation,
-    Conv,
-    Signal,
-    padded_input,
-    with_residuals,
-)
+from sonorant.engines.nn.fused_conv import Activation, Conv, Signal, padded_input, with_residuals
 from sonorant.engines.parallel import all_threads, one_torch_thread
-
-
-@one_torch_thread()
-def weight_spectra(weight: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """[outputs, taps, inputs] -> the real and imaginary parts, each [bin, outputs, inputs].
-
-    They are conjugated, as a layer correlates, and hold the inverse FFT's division by `size`.
-    """
-    basis = _dft(size)[: weight.shape[1]].conj().T / size  # [bin, tap]
-    taps = weight.transpose(0, 1)
-    return torch.tensordot(basis.real, taps, 1), torch.tensordot(basis.imag, taps, 1)
-
-
-def weight_planes(real: Tensor, imaginary: Tensor) -> Tensor:
-    """What multiplies each plane of the input: c, or for a complex bin c, -(c + d) and d - c."""
-    c, d = real[2:], imaginary[2:]
-    return torch.cat([real[:2], torch.stack([c, -(c + d), d - c], 1).flatten(0, 1)])
-
-
-@one_torch_thread()
-def _dft(size: int) -> Tensor:
-    """[time, bin] of complex numbers. The two real bins, 0 and size / 2, come first."""
-    basis: Tensor = torch.fft.rfft(torch.eye(size))
-    return basis[:, [0, size // 2, *range(1, size // 2)]]
 
 
 class FftConv:
     """A `Kernel` in fp32 for the CPU, where the native ones cannot run."""
 
+    @one_torch_thread()
     def __init__(self, conv: Conv, size: int) -> None:
-        self._bias, self._dilation = conv.bias, conv.dilation
-        self._hop = size - conv.weight.shape[1] + 1
-        self._planes = weight_planes(*weight_spectra(conv.weight, size)).mT.contiguous()
-        a, b = _dft(size).real.T, _dft(size).imag.T  # [bin, time]
+        self._bias, self._dilation, taps = conv.bias, conv.dilation, conv.weight.shape[1]
+        self._hop = size - taps + 1
+        # The two real bins, 0 and size / 2, come first.
+        dft = torch.fft.rfft(torch.eye(size))[:, [0, size // 2, *range(1, size // 2)]]
+        a, b = dft.real.T, dft.imag.T  # [bin, time]
+        # The weights' spectra are c + id, conjugated as a layer correlates. They hold the inverse
+        # FFT's division, and a complex bin's planes are c, -(c + d) and d - c.
+        c, d = a[:, :taps] / size, -b[:, :taps] / size
+        planes = torch.cat([c[:2], torch.stack([c, -(c + d), d - c], 1)[2:].flatten(0, 1)])
+        self._planes = torch.tensordot(planes, conv.weight.permute(1, 2, 0), 1)
         # The inverse weighs a complex bin by twice the same cosine and sine: a + b, a and b again.
         self._forward = torch.cat([a[:2], torch.stack([a + b, b, a], 1)[2:].flatten(0, 1)])
         inverse = torch.cat([a[:2], 2 * torch.stack([a + b, a, b], 1)[2:].flatten(0, 1)])

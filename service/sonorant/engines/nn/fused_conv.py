@@ -77,10 +77,8 @@ class Conv(nn.Module):
         # The zeros at each end of the whole signal, as far as this chunk's outputs reach them.
         before, after = min(self.reach - held, self.padding), self.padding * state.last
         rows = max(before + held + x.shape[0] + after - self.reach, 0)
-        signal, skips = Signal(x, state.carry(self, x, self.reach)), []
-        for index, residual in enumerate(residuals):
-            unused = state.queued((self, index)) + residual.shape[0] - rows
-            skips.append(Signal(residual, state.carry((self, index), residual, unused)))
+        signal = Signal(x, state.carry(self, x, self.reach))
+        skips = [delayed(state, (self, index), each, rows) for index, each in enumerate(residuals)]
         if not rows:
             return x.new_zeros(0, len(self.weight))
         return (self.kernel or self.plain)(signal, activation, before, skips, rows)
@@ -96,6 +94,12 @@ class Conv(nn.Module):
             else:
                 y = linear(inputs, self.weight[:, 0], self.bias)
             return with_residuals(y.float(), skips)
+
+
+def delayed(state: StreamState, key: object, residual: Tensor, rows: int) -> Signal:
+    """The residual from where it was last used. What lies past `rows` is kept for next time."""
+    unused = state.queued(key) + residual.shape[0] - rows
+    return Signal(residual, state.carry(key, residual, unused))
 
 
 def padded_input(x: Signal, activation: Activation | None, before: int, rows: int) -> Tensor:

@@ -11,12 +11,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import pad
 
 from sonorant.engines.kokoro.network.layers import AdaIN, AdaINCache
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Conv
-from sonorant.engines.parallel import all_threads, threads_for_product
 from sonorant.engines.stepping import Steps
 
 SAMPLE_RATE = 24_000
@@ -44,12 +43,13 @@ class HarmonicSource(nn.Module):
 
     def forward(self, f0: Tensor, rng: torch.Generator) -> Tensor:
         """[mel frames] in Hz -> [mel frames, MEL_HOP] samples, for a whole utterance."""
-        harmonics = 2 * math.pi * torch.arange(1, HARMONICS + 1, device=f0.device)
-        phase = _phase(f0)
-        with all_threads():
-            sines = torch.sin_(harmonics[:, None] * phase)  # [harmonics, samples]
+        # The sum of the harmonics' sines, by Clenshaw's recurrence: one sine and one cosine in all.
+        angle = _phase(f0).mul_(2 * math.pi)
+        twice_cosine, total, before = angle.cos().mul_(2), *angle.new_zeros(2, *angle.shape)
+        for weight in self.mix.weight[0].flip(0):
+            total, before = torch.addcmul(weight - before, twice_cosine, total), total
         voiced = (f0 > VOICED_ABOVE_HZ)[:, None]
-        tone = (self.mix.weight @ sines).view(-1, MEL_HOP) * (AMPLITUDE * voiced)
+        tone = total * angle.sin() * (AMPLITUDE * voiced)
         # The model adds noise to each harmonic. Their weighted sum is one noise of this deviation.
         deviation = torch.where(voiced, VOICED_NOISE, UNVOICED_NOISE) * self.mix.weight.norm()
         noise = torch.randn(tone.shape, generator=rng).to(tone.device) * deviation
@@ -57,12 +57,14 @@ class HarmonicSource(nn.Module):
 
 
 def _phase(f0: Tensor) -> Tensor:
-    """The fundamental's phase at each sample, as a fraction of a cycle."""
+    """[mel frames, MEL_HOP]: the fundamental's phase, in cycles. It is linear between centres."""
     # The running sum needs float64, which MPS does not have.
-    hertz = (f0.cpu() if f0.device.type == "mps" else f0).double()
-    cycles = (hertz * (MEL_HOP / SAMPLE_RATE)).cumsum(0)
-    cycles = interpolate(cycles[None, None], scale_factor=MEL_HOP, mode="linear")[0, 0]
-    return cycles.frac_().float().to(f0.device)
+    steps = (f0.cpu() if f0.device.type == "mps" else f0).double() * (MEL_HOP / SAMPLE_RATE)
+    at_centres = steps.cumsum(0).frac()
+    terms = torch.stack([at_centres, pad(steps[1:], (1, 0)), pad(steps[1:], (0, 1))], 1)
+    time = (torch.arange(MEL_HOP) + 0.5) / MEL_HOP - 0.5
+    basis = torch.stack([torch.ones_like(time), time.clamp(max=0), time.clamp(min=0)])
+    return terms.float().to(f0.device) @ basis.to(f0.device)
 
 
 class SnakeBlock(nn.Module):
@@ -76,20 +78,28 @@ class SnakeBlock(nn.Module):
         self.adain2 = nn.ModuleList(AdaIN(channels) for _ in DILATIONS)
         self.alpha1 = nn.ParameterList(torch.empty(channels) for _ in DILATIONS)
         self.alpha2 = nn.ParameterList(torch.empty(channels) for _ in DILATIONS)
+        self.kernel: Callable[..., Tensor] | None = None
+        """All six layers in one call. It needs their statistics, and has no gradient."""
 
-    def forward(self, x: Tensor, adain: AdaINCache, state: StreamState, *addend: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, adain: AdaINCache, state: StreamState, *addend: Tensor) -> Tensor:
         """The block's output, plus any `addend`, which must not lag it."""
-        for index, (conv1, norm1, alpha1, conv2, norm2, alpha2) in enumerate(self._pairs, 1):
-            y = conv1(x, Activation(adain.affine(norm1, x), alpha1), state=state)
-            residuals = (x, *addend) if index == len(DILATIONS) else (x,)
-            x = conv2(y, Activation(adain.affine(norm2, y), alpha2), *residuals, state=state)
+        layers, known = self.layers, adain.affines
+        fused = [(*known[norm], alpha, 1.0) for _, norm, alpha in layers if norm in known]
+        began_in_layers = state.queued(layers[0][0])
+        if self.kernel and len(fused) == 6 and not (began_in_layers or torch.is_grad_enabled()):
+            return self.kernel(x, fused, state, *addend)
+        y = x
+        for number, (conv, norm, alpha) in enumerate(layers, 1):
+            residuals = () if number % 2 else (x, *addend) if number == len(layers) else (x,)
+            y = conv(y, Activation(adain.affine(norm, y), alpha), *residuals, state=state)
+            x = y if residuals else x
         return x
 
     @cached_property
-    def _pairs(self) -> list[tuple[Any, ...]]:
-        """A plain list, because walking torch's containers would take 1% of every window."""
-        layers = self.convs1, self.adain1, self.alpha1, self.convs2, self.adain2, self.alpha2
-        return list(zip(*layers, strict=True))
+    def layers(self) -> list[tuple[Any, ...]]:
+        """Each convolution with its norm and alpha, in order. torch's containers are slow."""
+        parts = self.convs1, self.adain1, self.alpha1, self.convs2, self.adain2, self.alpha2
+        return [half for pair in zip(*parts, strict=True) for half in (pair[:3], pair[3:])]
 
 
 class UpsampleStage(nn.Module):
@@ -101,7 +111,7 @@ class UpsampleStage(nn.Module):
         # The model's transposed convolution of 2 * rate taps, rearranged as a plain one of two taps
         # whose output channels hold `rate` consecutive rows.
         self.up = Conv(2 * channels, rate * channels, 2)
-        self.source_conv = nn.Linear(source_taps * 2 * BINS, channels)
+        self.source_conv = Conv(source_taps * 2 * BINS, channels)
         self.source_block = SnakeBlock(channels, source_block_taps)
         self.blocks = nn.ModuleList(SnakeBlock(channels, taps) for taps in (3, 7, 11))
 
@@ -111,10 +121,7 @@ class UpsampleStage(nn.Module):
 
     def excite(self, spectra: Tensor, adain: AdaINCache, state: StreamState, *x: Tensor) -> Tensor:
         """What the source's spectra add to the upsampled signal, plus that signal if given."""
-        with threads_for_product(len(spectra)):
-            excitation = self.source_conv(spectra)
-        excited: Tensor = self.source_block(excitation, adain, state, *x)
-        return excited
+        return self.source_block(self.source_conv(spectra), adain, state, *x)
 
     def steps(self, x: Tensor, adain: AdaINCache, state: StreamState) -> Steps[Tensor]:
         """The sum of the blocks. Each lags the one before, and so can add it to its own output."""
@@ -186,7 +193,8 @@ def source_stft(source: Tensor, state: StreamState) -> Tensor:
     frames = _frames(state.window("stft", samples, FFT, HOP), FFT, HOP)
     real, imaginary = (_windowed_basis(source.device).T @ frames.T).chunk(2)
     # Adding zero turns -0 into +0: on the negative real axis the model expects +pi.
-    return torch.cat([torch.hypot(real, imaginary), torch.atan2(imaginary + 0.0, real)]).T
+    polar = torch.cat([torch.hypot(real, imaginary), torch.atan2(imaginary + 0.0, real)])
+    return polar.T.contiguous()
 
 
 def _strided(spectra: Tensor, state: StreamState) -> Tensor:
@@ -207,16 +215,15 @@ def _inverse_stft(x: Tensor, state: StreamState) -> Tensor:
     """[frames, 22] of log magnitudes and phases -> samples, from the first frame's centre."""
     log_magnitude, phase = x.T.contiguous().chunk(2)  # [11, frames], so that loops vectorise
     magnitude, phase = torch.exp(log_magnitude.clamp(max=MAX_LOG_MAGNITUDE)), torch.sin(phase)
-    spectrum = torch.cat([magnitude * torch.cos(phase), magnitude * torch.sin(phase)]).T
+    spectrum = torch.cat([magnitude * torch.cos(phase), magnitude * torch.sin(phase)])
     # Every bin but the first and the last stands for its mirror image too.
     weights = x.new_tensor([1] + [2] * (BINS - 2) + [1]).repeat(2) / FFT
-    frames = spectrum @ (_windowed_basis(x.device) * weights).T
-    # Overlap-add: a hop of output is the sum of one hop from each of four frames.
-    count = FFT // HOP
-    hops = state.window("istft", frames, count, padding=(count - 1, 1)).view(-1, count, HOP)
-    length = max(len(hops) - count + 1, 0)
-    added = torch.stack([hops[lag : lag + length, -1 - lag] for lag in range(count)]).sum(0)
-    return state.trim("istft", added, count // 2, 0).flatten()
+    parts = ((_windowed_basis(x.device) * weights) @ spectrum).chunk(FFT // HOP)
+    # Overlap-add: a hop of output is the sum of one part from each of four frames.
+    extra = len(parts) - 1
+    hops = torch.stack([pad(part, (lag, extra - lag)) for lag, part in enumerate(parts)]).sum(0).T
+    hops[: state.queued("istft")] += state.delay("istft", hops[:0], extra)
+    return state.trim("istft", state.delay("istft", hops, len(x) + state.last), 2, 0).flatten()
 
 
 @cache

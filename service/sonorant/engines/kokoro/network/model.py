@@ -181,11 +181,16 @@ class PLBert(nn.Module):
         )
         self.output_norm = nn.LayerNorm(BERT_WIDTH, BERT_EPSILON)
         self.narrow = Conv(BERT_WIDTH, WIDTH)  # bert_encoder
+        self.kernel: Callable[[Tensor], None] | None = None
+        """All of the layers in one call, in place. It has no gradient."""
 
     @all_threads()
     def forward(self, ids: Tensor) -> Tensor:
         """[tokens] -> [tokens, 512]"""
         x = self.widen(self.embedding_norm(self.tokens[ids] + self.positions[: len(ids)]))
+        if self.kernel and not x.requires_grad:
+            self.kernel(x)
+            return self.narrow(x)
         for _ in range(BERT_LAYERS):  # ALBERT's layers share one set of weights
             x = self.attention_norm(self.attended(self._attend(x), None, x))
             hidden = self.up(x)
@@ -193,8 +198,7 @@ class PLBert(nn.Module):
             with torch_threads(min(2, allowed_threads())):
                 hidden = gelu(hidden, approximate="tanh")
             x = self.output_norm(self.down(hidden, None, x))
-        context: Tensor = self.narrow(x)
-        return context
+        return self.narrow(x)
 
     def _attend(self, x: Tensor) -> Tensor:
         # 3 x [1, heads, tokens, 64]
