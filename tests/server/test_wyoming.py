@@ -33,6 +33,7 @@ from wyoming.tts import (
 from sonorant.engines.catalogue import find_model
 from sonorant.engines.interface import NamedVoice
 from sonorant.errors import InvalidInput, ModelError
+from sonorant.server import launch
 from sonorant.server.metrics import Metrics
 from sonorant.server.wyoming import WyomingServer
 from sonorant.synthesis.request import SpeechRequest
@@ -403,6 +404,15 @@ def test_an_address_beyond_loopback_needs_its_own_flag(synthesizer, monkeypatch)
         make_server(synthesizer, **beyond)
     with make_server(synthesizer, **beyond, wyoming_allow_anyone=True):
         assert bound == [("0.0.0.0", 10200)]
+
+
+def test_the_recogniser_is_warmed_up_before_any_request(tmp_path):
+    with (
+        FakeSynthesizer(tmp_path, wyoming="127.0.0.1:0") as synthesizer,
+        launch._wyoming(synthesizer, synthesizer.settings, Metrics()),
+    ):
+        synthesizer.start()
+        wait_until(lambda: synthesizer.recogniser.asked)
 
 
 def test_a_recogniser_that_cannot_load_at_start_is_tried_again(tmp_path, caplog):
