@@ -36,14 +36,14 @@ _MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg
 
 def page() -> Annotated[HttpResponse, {200: {"description": "A web page."}}]:
     """Try the server in a browser"""
-    template = Template((files(__name__) / "index.html").read_text(encoding="utf-8"))
-    return HTMLResponse(template.substitute(server=escape(_server_info())), headers=_HEADERS)
+    html = Template((files(__name__) / "index.html").read_text(encoding="utf-8"))
+    return HTMLResponse(html.substitute(server=escape(json.dumps(_server_info()))), 200, _HEADERS)
 
 
-def _server_info() -> str:
+def _server_info() -> dict[str, object]:
     """What the page adapts its controls to."""
     models, settings = context.service().models, context.settings()
-    info = {
+    return {
         "models": [model.name for model in models],
         "languages": [tag for model in models for tag in model.installed_languages],
         "refines": settings.refine_voices and any("refinement" in m.capabilities for m in models),
@@ -52,13 +52,12 @@ def _server_info() -> str:
         "maxBodyBytes": settings.max_body_bytes,
         "maxReferenceSeconds": settings.max_reference_seconds,
     }
-    return json.dumps(info)
 
 
 def static_file(name: Annotated[str, Path()]) -> HttpResponse:
     """A script, style or picture of the playground"""
     if name == "server.json":  # for an open page, after the server has restarted
-        return PlainTextResponse(_server_info(), 200, _HEADERS, "application/json")
+        return PlainTextResponse(json.dumps(_server_info()), 200, _HEADERS, "application/json")
     # The name is compared, never joined to a path, so it cannot lead out of the folder.
     for file in (files(__name__) / "static").iterdir():
         if file.name == name and (media_type := _MEDIA_TYPES.get(PurePath(name).suffix)):
