@@ -30,9 +30,12 @@ def segments(text: str) -> list[Segment]:
 class Peer:
     """Called in this process with its default settings, so it pays for no HTTP or resampling."""
 
-    def __init__(self, file: str) -> None:
+    def __init__(self, file: str, threads: int = 0) -> None:
+        """`threads` is for each call. The default leaves the choice to ONNX Runtime."""
         options = LoadOptions(KOKORO.source, KOKORO.revision)
-        self._session = onnxruntime.InferenceSession(fetch_file(options, f"onnx/{file}"))
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = threads
+        self._session = onnxruntime.InferenceSession(fetch_file(options, f"onnx/{file}"), settings)
         self._vocabulary = load_vocabulary(options)
         self._phonemiser = Phonemiser()
         _, self._style = next(iter(built_in_styles().values()))
