@@ -8,7 +8,11 @@ _MEBIBYTE = 2**20
 
 
 def keep_freed_memory() -> None:
-    """For the whole process. By default glibc gives back blocks of a few MB as they are freed."""
+    """For the whole process. By default glibc gives back blocks of a few MB as they are freed.
+
+    Call it before any thread starts. One that has begun keeps an arena of its own, whose free end
+    `return_freed_memory` cannot give back.
+    """
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)

@@ -34,6 +34,7 @@ def serve(settings: Settings, service: Synthesizer | None = None) -> None:
     """
     configure_logging(settings)
     spin_briefly()
+    keep_freed_memory()
     metrics = Metrics()
     service = service or Synthesizer.from_settings(settings, metrics)
     # Unlike an event, this queue is safe to use from a signal handler.
@@ -92,7 +93,6 @@ def _report_start(
     except SonorantError as error:
         outcomes.put(error)
     else:
-        keep_freed_memory()
         _keep_the_workers_running()
         logger.info("Ready on %s", url)
 

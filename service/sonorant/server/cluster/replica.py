@@ -131,10 +131,10 @@ class Replica:
     def __init__(self, build: Callable[[], Synthesizer]) -> None:
         self.calls: dict[str, ServedCall] = {}
         spin_briefly()
+        keep_freed_memory()
         self._service = build()
         self._service.start()
         self._service.wait_until_ready()
-        keep_freed_memory()
 
     def check_health(self) -> None:
         """Serve replaces a replica whose check raises."""
