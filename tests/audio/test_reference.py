@@ -65,6 +65,38 @@ def test_only_the_speech_is_kept_wherever_it_is(other):
     assert result.has_all_words
 
 
+def cleaned_as_detected(monkeypatch, *parts):
+    """Each part is a second of samples, and the probabilities that are repeated over it."""
+    scores = np.concatenate([np.resize(np.float32(each), 32) for _, each in parts])
+    monkeypatch.setattr(reference.VoiceDetector, "feed", lambda *_: scores)
+    return cleaned(*(np.resize(samples, 32 * 768) for samples, _ in parts))
+
+
+def test_a_phrase_that_music_made_the_detector_doubt_is_kept(monkeypatch):
+    music, pause, sure = (melody(RATE), 0), (hiss(1), 0), (speech(), 0.99)
+    first = speech()[RATE : 2 * RATE]
+    result = cleaned_as_detected(monkeypatch, music, music, (first, [0.4, 0.99]), pause, sure, sure)
+    assert (result.clip.seconds, result.has_all_words) == (pytest.approx(4.2, abs=0.2), True)
+
+
+def test_a_transcript_is_checked_if_what_is_left_out_may_be_words(monkeypatch):
+    music, sure = (melody(RATE), 0), (speech(), 0.99)
+    result = cleaned_as_detected(monkeypatch, (speech(), 0.6), music, music, music, sure, sure)
+    assert (result.clip.seconds, result.has_all_words) == (pytest.approx(2.1, abs=0.2), False)
+
+
+def test_music_that_the_detector_half_believes_is_no_second_speaker(monkeypatch):
+    spoken = [(second, 0.99) for second in speech()[: 4 * RATE].reshape(4, RATE)]
+    result = cleaned_as_detected(monkeypatch, *spoken, *[(melody(RATE), 0.7)] * 3)
+    assert ["not speech" in fault for fault in result.faults] == [True]
+
+
+def test_a_little_speech_after_much_music_is_found(monkeypatch):
+    spoken = speech(), [0.99, 0.99, 0.99, 0.3]
+    result = cleaned_as_detected(monkeypatch, *[(melody(RATE), 0)] * 30, spoken, spoken)
+    assert result.clip.seconds == pytest.approx(2.1, abs=0.2)
+
+
 def test_long_silences_are_shortened_without_a_warning():
     result = cleaned(hiss(10), speech(), hiss(10))
     assert 0.3 < result.clip.seconds - len(speech()) / RATE < 1.2

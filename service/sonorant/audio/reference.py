@@ -15,13 +15,15 @@ Mask = NDArray[np.bool_]
 
 _SECOND = round(1 / FRAME_SECONDS)
 _SURE = 0.85
-"""Clear speech has a mean probability above this. Notes that pass for speech stay below."""
+"""Most frames of clear speech have a probability above this. Few of music's do."""
+_CERTAIN = 0.97
+"""A phrase reaches this somewhere, even just after music, which dulls the detector."""
 _PAUSE, _QUIET_PAUSE, _MARGIN = _SECOND, 5 * _SECOND // 2, _SECOND // 2
 """In frames: a gap that is always kept, one that is kept if quiet, and what stays of any other."""
 _LAG = 3
 """How many frames of a word may pass before the detector hears it."""
 _SNAP = 10
-"""How many frames of speech from where a speaker seems to change a pause is looked for."""
+"""A turn ends at the longest pause within this many frames of where the speaker changes."""
 _TELLING_DB = -33
 """Speakers are told apart by the frames this near the loudest around them."""
 _SOUND_DB, _ABOVE_NOISE_DB = -20, 10
@@ -33,6 +35,7 @@ _CLIPPED_SHARE = 0.035
 _LEAST_PERIODICITY = 0.18
 
 NO_SPEECH = "has no speech, so the voice may not be a likeness: record someone talking"
+NOT_SPEECH = "has {:.0f} s that are not speech, which are left out"
 SHORT = "is too short for a good likeness: record about 10 s of speech"
 NOISY = "is noisy: record in a quiet room, nearer the microphone"
 CLIPPED = "is clipped: record at a lower level, or further from the microphone"
@@ -60,7 +63,8 @@ def clean_speech(clip: Clip) -> CleanSpeech:
     power = bands.sum(1)
     runs = [slice(round(start / FRAME_SECONDS), round(end / FRAME_SECONDS)) for start, end in spans]
     speech, sound = _speech_and_sound(runs, probabilities, bands)
-    is_sure = probabilities[speech].mean() > _SURE
+    typical = np.median(probabilities[speech])
+    is_sure = typical > _SURE
     if not is_sure and speech.sum() < min(10 * _SECOND, sound.sum() / 5):
         return CleanSpeech(clip, (NO_SPEECH,))
 
@@ -68,21 +72,23 @@ def clean_speech(clip: Clip) -> CleanSpeech:
     speech &= ~others
     kept = _with_pauses(speech, sound, others)
     cut = clip if kept.all() else _joined(clip, kept)
-    left_out = np.count_nonzero(sound & ~kept & ~others) >= _SECOND
-    is_noisy = power[speech].mean() < _noise(bands[kept]) * 10 ** (_NOISY_DB / 10)
+    left_out = np.count_nonzero(sound & ~kept) >= _SECOND
+    # Music straight after speech can pass for another speaker, but a less sure one.
+    is_shared = others.any() and np.median(probabilities[others]) > _SURE * typical
+    faults = [SPEAKERS] if is_shared else []
+    if left_out and not is_shared:
+        faults += [NOT_SPEECH.format(clip.seconds - cut.seconds)]
+    if speech.sum() * FRAME_SECONDS < _SHORT_SECONDS:
+        faults += [SHORT]
+    if _is_clipped(cut.samples):
+        faults += [CLIPPED]
     loudest = speech & (power >= np.median(power[speech]))
-    found = {
-        SPEAKERS: others.any(),
-        f"has {clip.seconds - cut.seconds:.0f} s that are not speech, which are left out": (
-            left_out and not others.any()
-        ),
-        SHORT: speech.sum() * FRAME_SECONDS < _SHORT_SECONDS,
-        CLIPPED: _is_clipped(cut.samples),
-        NOISY: is_noisy,
-        WHISPERED: not is_noisy and np.median(periodicity[loudest]) < _LEAST_PERIODICITY,
-    }
-    faults = tuple(fault for fault, is_found in found.items() if is_found)
-    return CleanSpeech(cut, faults, not others.any() and bool(is_sure or not left_out))
+    if power[speech].mean() < _noise(bands[kept]) * 10 ** (_NOISY_DB / 10):
+        faults += [NOISY]
+    elif np.median(periodicity[loudest]) < _LEAST_PERIODICITY:
+        faults += [WHISPERED]
+    may_be_words = not is_sure or np.count_nonzero(probabilities[~kept] > 0.5) >= _MARGIN
+    return CleanSpeech(cut, tuple(faults), not (others.any() or (left_out and may_be_words)))
 
 
 def _analysed(samples: Samples) -> tuple[Samples, Samples]:
@@ -102,7 +108,7 @@ def _analysed(samples: Samples) -> tuple[Samples, Samples]:
 def _speech_and_sound(
     runs: list[slice], probabilities: Samples, bands: Samples
 ) -> tuple[Mask, Mask]:
-    """A doubtful run is speech only if it is near clear speech, and has quiet on both sides."""
+    """A doubtful run is speech if it leads into clear speech, or is near it amid quiet."""
     means = [probabilities[run].mean() for run in runs]
     clear, detected = np.zeros((2, len(bands)), bool)
     for run, mean in zip(runs, means, strict=True):
@@ -116,7 +122,9 @@ def _speech_and_sound(
     speech = clear.copy()
     for run in runs:
         near = slice(max(run.start - _QUIET_PAUSE, 0), run.stop + _QUIET_PAUSE)
-        if clear[near].any() and np.count_nonzero((sound & ~detected)[near]) < _MARGIN:
+        is_quiet = np.count_nonzero((sound & ~detected)[near]) < _MARGIN
+        leads_in = clear[run.stop : near.stop].any() and probabilities[run].max() > _CERTAIN
+        if leads_in or (is_quiet and clear[near].any()):
             speech[run] = True
     return speech, sound
 
