@@ -3,6 +3,7 @@
 import errno
 import io
 import itertools
+import multiprocessing
 import os
 import resource
 import signal
@@ -59,25 +60,20 @@ def run_with_fault(action, names, number, fault):
     return next(calls) > number
 
 
-def in_child(action):
-    """The exit code of a forked child: negative for a signal."""
-    if (child := os.fork()) == 0:
-        code = 1
-        try:
-            action()
-            code = 0
-        finally:
-            os._exit(code)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+def in_child(action, *arguments):
+    """Its exit code: negative for a signal. A fork of this process, which has threads, can hang."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    (child := context.Process(target=action, args=arguments)).start()
+    child.join()
+    return child.exitcode
 
 
-def killed_at(number, write, store):
+def write_and_die(name, folder, number):
     def die():
         os.kill(os.getpid(), signal.SIGKILL)
 
-    code = in_child(lambda: run_with_fault(lambda: write(store), CHANGES_DISK, number, die))
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
+    run_with_fault(lambda: WRITES[name](VoiceStore(folder)), CHANGES_DISK, number, die)
 
 
 def outcomes(folder, write):
@@ -87,14 +83,15 @@ def outcomes(folder, write):
     return [before, voices(store)]
 
 
-@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
-def test_a_killed_writer_leaves_the_old_state_or_the_new(tmp_path, write):
-    allowed = outcomes(tmp_path / "model", write)
+@pytest.mark.parametrize("name", WRITES)
+def test_a_killed_writer_leaves_the_old_state_or_the_new(tmp_path, name):
+    allowed = outcomes(tmp_path / "model", WRITES[name])
     seen = set()
     for number in itertools.count():
         store = stocked(tmp_path / str(number))
-        if not killed_at(number, write, store):
+        if (code := in_child(write_and_die, name, store.folder, number)) == 0:
             break
+        assert code == -signal.SIGKILL
         seen.add(allowed.index(voices(store)))
         store.add("next", [FIRST])
         assert not [name for name in tree(store.folder) if ".sonorant" in name]
@@ -132,37 +129,38 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path, write):
     assert refusals
 
 
+def delete_without_room(folder):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+    store, before = VoiceStore(folder), tree(folder)
+    for name in ("add", "update"):
+        with pytest.raises(StorageError, match="too large"):
+            WRITES[name](store)
+    assert tree(folder) == before
+    store.delete("ann")
+
+
 def test_with_no_room_for_a_byte_voices_can_still_be_deleted(tmp_path):
-    store = stocked(tmp_path)
-
-    def fill_up():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
-        before = tree(tmp_path)
-        for name in ("add", "update"):
-            with pytest.raises(StorageError, match="too large"):
-                WRITES[name](store)
-        assert tree(tmp_path) == before
-        store.delete("ann")
-
-    assert in_child(fill_up) == 0
+    stocked(tmp_path)
+    assert in_child(delete_without_room, tmp_path) == 0
     assert tree(tmp_path) == {}
+
+
+def serve_without_permission(folder):
+    os.chdir(folder)
+    store = VoiceStore(Path())
+    store.list()  # The other user may not be able to read the modules that this imports.
+    if os.geteuid() == 0:  # Permissions do not bind root.
+        os.seteuid(65534)
+    assert ids(store) == ["ann"]
+    assert store.recordings(store.get("ann"))[0].audio == FIRST.audio
+    with pytest.raises(StorageError, match="Permission denied"):
+        store.delete("ann")
 
 
 def test_a_read_only_folder_is_served(tmp_path):
     stocked(tmp_path)
-
-    def serve():
-        os.chdir(tmp_path)
-        if os.geteuid() == 0:  # Permissions do not bind root.
-            os.seteuid(65534)
-        store = VoiceStore(Path())
-        assert ids(store) == ["ann"]
-        assert store.recordings(store.get("ann"))[0].audio == FIRST.audio
-        with pytest.raises(StorageError, match="Permission denied"):
-            store.delete("ann")
-
     tmp_path.chmod(0o555)
     try:
-        assert in_child(serve) == 0
+        assert in_child(serve_without_permission, tmp_path) == 0
     finally:
         tmp_path.chmod(0o755)
