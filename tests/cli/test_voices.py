@@ -62,12 +62,18 @@ def test_a_stored_voice_is_refined_or_says_why_not(run, fail, place, here):
 
 def test_without_a_server_adding_leaves_the_refinement_to_one(run, here):
     run("voices", "add", "never", "me.wav", "--no-refine")
-    result = run("voices", "add", "me", "me.wav", env={"SONORANT_MEMORY_BYTES": str(2**32)})
+    result = run("voices", "add", "me", "me.wav")
     assert f"me.wav says: {HEARD}" in result.stdout
     assert "voices refine" in result.stdout
-    assert (stored("me").wants_refinement, stored("never").wants_refinement) == (True, False)
+    assert (stored("me").refine_unasked, stored("never").refine_unasked) == (True, False)
     run("say", "Hi.", "--voice", "me", "-o", "a.wav")
     assert here.engine.refined == []
+
+
+def test_without_a_server_a_refined_voice_is_refined_again_at_once(run):
+    run("voices", "add", "me", "me.wav", "--refine")
+    assert "Added to and refined" in run("voices", "add", "me", "me.wav", "--append").stdout
+    assert (len(stored("me").files), bool(stored("me").styles)) == (2, True)
 
 
 def test_a_voice_takes_several_clips_at_once_or_later(run, fail, place):

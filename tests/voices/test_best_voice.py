@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 
 from sonorant.engines.catalogue import MIB
+from sonorant.engines.interface import Progress
 from sonorant.errors import ModelError, StorageError
+from sonorant.scheduling.caller import Caller
 from sonorant.synthesis.request import SpeechRequest
 from sonorant.voices.refinement.background import MOST_WAITING
 from sonorant.voices.store import Recording, VoiceStore
@@ -15,6 +17,7 @@ from tests.support.fakes import (
     FAKE_MODEL,
     STOCK_VOICE,
     FakeEngine,
+    FakeRecogniser,
     fake_synthesizer,
     reference_wav,
     timbre,
@@ -43,11 +46,18 @@ def last_timbre(synthesizer):
     return timbre(synthesizer.engine.utterances[-1].spec.voice)
 
 
+def state(synthesizer, voice_id):
+    return synthesizer.voices.refinement(synthesizer.voices.get(voice_id)).state
+
+
 def refinements(synthesizer):
     """How many have run, once all that were waiting have."""
-    done = []
-    synthesizer._resolver.background.backlog.add("", lambda: done.append(True))
-    wait_until(lambda: done)
+    background, done = synthesizer._resolver.background, []
+    catching_up = [synthesizer.voices._ahead] if background.takes_offers else []
+    for backlog in (*catching_up, background._requested, background._offered):
+        backlog.add("", lambda: done.append(True))
+        wait_until(lambda: done)
+        done.clear()
     return len(synthesizer.engine.refined)
 
 
@@ -70,6 +80,56 @@ def test_a_voice_that_was_told_to_stay_instant_does_until_it_is_asked(serve):
     assert (say(later, "anna"), refinements(later)) == ("instant", 0)
     later.voices.refine("anna")
     assert (refinements(later), say(later, "anna")) == (1, "refined")
+
+
+def test_only_a_server_that_refines_unasked_resumes_such_work(serve):
+    serve(background_work=False).voices.add("anna", [ANNA])
+    for options in ({"refine_voices": False}, {"memory_bytes": 512 * MIB}):
+        other = serve(**options)
+        assert (refinements(other), state(other, "anna")) == (0, "instant")
+    assert (refinements(serve()), refinements(serve())) == (1, 0)
+
+
+@pytest.mark.parametrize("asked", ["voice 0", "voice 7"])
+def test_all_new_voices_are_refined_once_and_one_that_is_asked_for_goes_first(serve, asked):
+    synthesizer = serve()
+    engine, voices = synthesizer.engine, synthesizer.voices
+    engine.hold_refinement = True
+    for number in range(8):
+        voices.add(f"voice {number}", [Recording(reference_wav(120 + number), f"Take {number}.")])
+    wait_until(lambda: engine.refined)
+    voices.refine(asked)
+    refiner = synthesizer._resolver.refiner
+    wait_until(lambda: refiner._turns.waiting or voices.refinement(voices.get(asked)).progress)
+    engine.hold_refinement = False
+    assert refinements(synthesizer) == 8
+    ids = sorted(voices.stored(), key=lambda voice: voice.updated)
+    assert asked in [voice.id for voice in ids[:2]]
+    assert {state(synthesizer, voice.id) for voice in ids} == {"refined"}
+
+
+def test_unasked_work_follows_a_rename_and_ends_with_a_deletion(serve, tmp_path):
+    synthesizer = serve()
+    synthesizer.engine.hold_refinement = True
+    synthesizer.voices.add("anna", [ANNA]), synthesizer.voices.add("bo", [BEN])
+    wait_until(lambda: synthesizer.engine.refined)
+    synthesizer.voices.rename("bo", "bert"), synthesizer.voices.delete("anna")
+    wait_until(lambda: len(synthesizer.engine.refined) == 2)
+    synthesizer.engine.hold_refinement = False
+    assert (refinements(synthesizer), state(synthesizer, "bert")) == (2, "refined")
+    assert [path.parent.name for path in tmp_path.rglob("*.safetensors")] == ["bert"]
+
+
+def test_progress_is_that_of_the_fit_and_not_of_the_transcription(serve, monkeypatch):
+    def hear(spec):
+        yield [Progress(0.9)]
+        yield from FakeRecogniser().run(spec)
+
+    synthesizer, seen = serve(), []
+    monkeypatch.setattr(synthesizer.recogniser, "run", hear)
+    request = SpeechRequest(references=(ANNA,), refine=True)
+    synthesizer.speak(request, "Hi.", caller=Caller(progress=seen.append)).whole()
+    assert seen == [0.5, 1.0]
 
 
 def test_another_recording_has_a_refined_voice_refined_again(serve):

@@ -15,10 +15,7 @@ from sonorant_client import APIError, Client, ListedVoice
 
 _POLL_SECONDS = 0.25
 _ON_A_SERVER = "It can speak now, and is being refined for a closer likeness."
-_WITHOUT_A_SERVER = (
-    "It can speak now. For a closer likeness, run `sonorant voices refine`, or leave that to a "
-    "server on this folder."
-)
+_INSTANT = "It can speak now. With Kokoro, `sonorant voices refine` gives a closer likeness."
 _STATE_TITLES = (
     ("refined", "Refined"),
     ("refining", "To be refined"),
@@ -66,15 +63,17 @@ def add(
         used = client.add_voice(
             voice_id, audio, texts, refine=refine, replace=replace, append=append
         )
-        if refine:
+        is_refining = client.voice_state(voice_id).state == "refining"
+        # Without a server, the refinement would end with this command.
+        if waits := refine or (is_refining and not context.params["url"]):
             _follow_refinement(client, voice_id, "was added but not refined")
-        for clip, transcript in zip(clips, used, strict=True):
-            if transcript:
-                typer.echo(printable(f"{clip.name} says: {transcript}"))
-        done = ("Added to" if append else "Added") + (" and refined" if refine else "")
-        typer.echo(f"{done} voice {quoted(voice_id)}.")
-        if client.voice_state(voice_id).state == "refining":
-            typer.echo(_ON_A_SERVER if context.params["url"] else _WITHOUT_A_SERVER)
+    for clip, transcript in zip(clips, used, strict=True):
+        if transcript:
+            typer.echo(printable(f"{clip.name} says: {transcript}"))
+    done = ("Added to" if append else "Added") + (" and refined" if waits else "")
+    typer.echo(f"{done} voice {quoted(voice_id)}.")
+    if refine is None and not waits:
+        typer.echo(_ON_A_SERVER if is_refining else _INSTANT)
 
 
 @app.command("refine")

@@ -215,7 +215,7 @@ class Metadata(BaseModel, extra="allow"):
     tags: tuple[str, ...] = ()
     visibility: Visibility = "private"
     wants_refinement: bool = False
-    keep_instant: bool = False
+    refine_unasked: bool | None = None
     styles: dict[str, Style] = {}
 
     @property
@@ -225,8 +225,8 @@ class Metadata(BaseModel, extra="allow"):
     def encode(self, **changes: object) -> bytes:
         try:
             fields = Metadata.model_validate(self.model_dump() | changes).model_dump()
-            if not fields["keep_instant"]:
-                del fields["keep_instant"]
+            if fields["refine_unasked"] is None:
+                del fields["refine_unasked"]
             return json.dumps(fields, ensure_ascii=False, indent=2).encode() + b"\n"
         except (ValidationError, UnicodeEncodeError):
             raise InvalidInput("the voice's details are malformed, or not valid Unicode") from None

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from threading import Lock
-from typing import Literal
 
 import numpy as np
 import soundfile
@@ -20,7 +19,6 @@ from sonorant.scheduling.queue import JobQueue
 from sonorant.voices.backlog import Backlog
 from sonorant.voices.folder import portable
 from sonorant.voices.ids import new_id, quoted
-from sonorant.voices.references import REFINEMENT_BYTES
 from sonorant.voices.refinement.background import Refinement
 from sonorant.voices.resolver import VoiceResolver
 from sonorant.voices.store import Details, Recording, StoredVoice
@@ -41,9 +39,6 @@ class VoiceLibrary:
         self._adding = Lock()
         self._ahead = Backlog()
         """Voices to prepare for the default model, before a request has to wait for that."""
-        has_memory = self._reader.memory.work.capacity >= REFINEMENT_BYTES
-        self._refines_unasked = self._settings.refine_voices and has_memory
-        self._is_serving = False
 
     def built_in(self) -> Sequence[NamedVoice]:
         """The default first."""
@@ -91,11 +86,10 @@ class VoiceLibrary:
                 "or ask with `append` to add a recording to it"
             )
         checked, transcripts, warnings = self._read([], recordings, refine, caller)
-        mark = self._by_default() if refine is None else refine
         with self._adding:
             self._check_room()
-            voice = self._store.add(voice_id, checked, details or Details(), mark)
-        self._follow_up(voice, refine)
+            voice = self._store.add(voice_id, checked, details or Details(), **self._wishes(refine))
+        self._follow_up(voice)
         return replace(voice, transcripts=transcripts, warnings=warnings)
 
     def append(
@@ -110,12 +104,11 @@ class VoiceLibrary:
         before = self.get(voice_id)
         stored = self._store.recordings(before)
         checked, transcripts, warnings = self._read(stored, recordings, refine, caller)
-        if (mark := refine) is None and before.styles and self._refining_model():
-            mark = True
-        elif refine is None and not before.keep_instant:
-            mark = self._by_default()
-        voice = self._store.append(voice_id, checked, mark)
-        self._follow_up(voice, refine)
+        if refine is None and before.styles and self._refining_model():
+            refine = True
+        wishes = {} if refine is None and before.refine_unasked is False else self._wishes(refine)
+        voice = self._store.append(voice_id, checked, **wishes)
+        self._follow_up(voice)
         return replace(voice, transcripts=transcripts, warnings=warnings)
 
     def rename(self, old: str, new: str, *, shadow: bool = False) -> None:
@@ -148,16 +141,14 @@ class VoiceLibrary:
 
     def start(self, *, background_work: bool) -> None:
         """Background work, which is for servers, prepares voices and refines them unasked."""
-        self._is_serving = background_work
-        self._background.takes_offers = background_work and self._refines_unasked
-        self._background.backlog.start()
+        self._background.start(takes_offers=background_work and self._settings.refine_voices)
         if background_work:
             self._ahead.add("Reading the stored voices", self._catch_up)
             self._ahead.start()
 
     def close(self) -> None:
         self._ahead.close()
-        self._background.backlog.close()
+        self._background.close()
 
     def _read(
         self,
@@ -178,24 +169,25 @@ class VoiceLibrary:
                 checked = [Recording(portable(each.audio), each.text) for each in takes.recordings]
         return checked, takes.transcripts, takes.warnings
 
-    def _by_default(self) -> Literal[True] | None:
-        """Whether to refine a new voice unasked. No model is loaded for that but the default."""
-        return (self._refines_unasked and "refinement" in self._models[0].capabilities) or None
+    def _wishes(self, refine: bool | None) -> dict[str, bool]:
+        """What is saved with new recordings, so that a restart does not forget it."""
+        if refine is None:
+            return {"refine_unasked": True} if self._settings.refine_voices else {}
+        return {"wants_refinement": refine, "refine_unasked": refine}
 
-    def _follow_up(self, voice: StoredVoice, refine: bool | None) -> None:
-        """A command that ends at once leaves an unasked refinement to the next server."""
-        self._prepare_ahead(voice.id)
-        is_due = voice.wants_refinement and (refine or self._is_serving)
-        if is_due and (model := self._refining_model()):
+    def _follow_up(self, voice: StoredVoice, *, evict: bool = True) -> None:
+        """No model but the default is loaded for a refinement that nobody asked for."""
+        self._prepare_ahead(voice.id, evict=evict)
+        if voice.wants_refinement and (model := self._refining_model()):
             self._background.request(model, voice)
+        elif voice.refine_unasked and "refinement" in self._models[0].capabilities:
+            self._background.offer(self._models[0], voice)
 
     def _catch_up(self) -> None:
         for built_in in self.built_in():
             self._prepare_ahead(built_in.name, evict=False)
         for voice in self.stored():
-            self._prepare_ahead(voice.id, evict=False)
-            if voice.wants_refinement and (model := self._refining_model()):
-                self._background.request(model, voice)
+            self._follow_up(voice, evict=False)
 
     def _prepare_ahead(self, name: str, *, evict: bool = True) -> None:
         work = partial(self._resolver.prepare_ahead, self._models[0], name, evict=evict)

@@ -41,6 +41,8 @@ class Upload:
     stamp: bytes
     styles: Mapping[str, VoiceData | None] = field(default_factory=dict)
     not_refined: Mapping[str, str] = field(default_factory=dict)
+    wants_refinement: bool = False
+    refine_unasked: bool | None = None
 
 
 @dataclass(frozen=True)

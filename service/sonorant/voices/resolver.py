@@ -64,7 +64,7 @@ class VoiceResolver:
         self.store = store
         self.reader = reader
         self.refiner = Refiner(models, queue, store, reader)
-        self.background = BackgroundRefiner(self._refine_ahead, queue, store)
+        self.background = BackgroundRefiner(self._refine_ahead, queue, store, reader.memory.work)
         self._models = models
         self._queue = queue
         capacity = reader.memory.voice_cache_bytes
@@ -137,14 +137,13 @@ class VoiceResolver:
         if "refinement" not in model.capabilities:
             return voice
         best = self.refiner.with_outcome(model, voice)
-        is_new = not has_outcome(model, best)
         if choice.refine:
-            best = self.refiner.refine(model, voice, caller) if is_new else best
+            best = best if has_outcome(model, best) else self.refiner.refine(model, voice, caller)
         elif choice.refine is False or (choice.seeded and isinstance(voice, Upload)):
             return replace(voice, styles={})
-        elif is_new and not choice.seeded and self._is_worth_refining(model, voice):
-            self.background.offer(model, voice)
-        if choice.session:
+        elif not choice.seeded and (isinstance(voice, StoredVoice) or self._is_known(model, voice)):
+            self.background.offer(model, best)
+        if choice.session:  # A voice does not change within one.
             key = choice.session, voice.id if isinstance(voice, StoredVoice) else voice.stamp
             is_instant = model.name not in best.styles
             with self._lock:
@@ -154,10 +153,7 @@ class VoiceResolver:
                     return replace(best, styles={})
         return best
 
-    def _is_worth_refining(self, model: Model, voice: Clone) -> bool:
-        """References are, once they have come a second time."""
-        if isinstance(voice, StoredVoice):
-            return not voice.keep_instant
+    def _is_known(self, model: Model, voice: Clone) -> bool:
         return _key(model, voice) in self._cache
 
     def _refine_ahead(self, model: Model, voice: Clone, caller: Caller) -> None:

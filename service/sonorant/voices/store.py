@@ -55,8 +55,9 @@ class StoredVoice:
     not_refined: Mapping[str, str] = field(default_factory=dict, compare=False)
     """By model name: why the last refinement left no new style."""
     wants_refinement: bool = False
-    keep_instant: bool = False
-    """Whoever added it said not to refine it, so that happens only on request."""
+    """Someone has asked for a refinement, which has not finished."""
+    refine_unasked: bool | None = None
+    """When a server does that by itself: True is at once, None when it is used, False never."""
     files: tuple[RecordingFile, ...] = ()
     problem: str | None = None
     """Why the voice cannot be used. Only `list` returns such a voice; `get` raises."""
@@ -122,24 +123,23 @@ class VoiceStore:
         voice_id: str,
         recordings: Sequence[Recording],
         details: Details = _NO_DETAILS,
-        refine: bool | None = None,
+        **wishes: bool,
     ) -> StoredVoice:
+        """`wishes` may set `wants_refinement` and `refine_unasked`."""
         name = new_id(voice_id)
         files = as_files(recordings)
-        if details != _NO_DETAILS or refine is not None:
-            files[METADATA_FILE] = Metadata().encode(**asdict(details), **_wishes(refine))
+        if details != _NO_DETAILS or wishes:
+            files[METADATA_FILE] = Metadata().encode(**asdict(details), **wishes)
         with disk.explained(f"add voice {quoted(name)}"), disk.exclusive(self.folder):
             self._make_room(name)
             disk.create_folder(self.folder / name, files)
             return self._read(self.folder / name)
 
-    def append(
-        self, voice_id: str, recordings: Sequence[Recording], refine: bool | None = None
-    ) -> StoredVoice:
+    def append(self, voice_id: str, recordings: Sequence[Recording], **wishes: bool) -> StoredVoice:
         with self._changing(voice_id, "add to") as folder:
             disk.add_files(folder, as_files(recordings, folder.iterdir()))
-            if refine is not None:
-                _edit(folder, **_wishes(refine))
+            if wishes:
+                _edit(folder, **wishes)
             return self._read(folder)
 
     def rename(self, old: str, new: str) -> None:
@@ -168,7 +168,7 @@ class VoiceStore:
 
     def request_refinement(self, voice_id: str) -> StoredVoice:
         with self._changing(voice_id, "update") as folder:
-            _edit(folder, **_wishes(refine=True))
+            _edit(folder, wants_refinement=True)
             return self._read(folder)
 
     def save_outcome(self, voice: StoredVoice, model_name: str, outcome: Outcome) -> bool:
@@ -248,7 +248,7 @@ class VoiceStore:
             styles={m: style.data() for m, style in inline.items()} | dict.fromkeys(checksums),
             not_refined={m: h.reason for m, h in headers.items() if h.reason is not None},
             wants_refinement=metadata.wants_refinement,
-            keep_instant=metadata.keep_instant,
+            refine_unasked=metadata.refine_unasked,
             files=files,
         )
 
@@ -281,10 +281,6 @@ class VoiceStore:
             if not path.is_dir() or any(path.iterdir()):
                 raise VoiceExists(f"{quoted(other)} is taken by files that are not a voice")
             path.rmdir()  # Fish's server leaves an empty folder for each unknown id it is sent.
-
-
-def _wishes(refine: bool | None) -> dict[str, bool]:
-    return {} if refine is None else {"wants_refinement": refine, "keep_instant": not refine}
 
 
 def _date(timestamp: float) -> datetime:

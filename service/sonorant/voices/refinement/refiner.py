@@ -101,11 +101,12 @@ class Refiner:
         def run(callers: Caller) -> Outcome:
             # Even when a request waits for it, a minute's work must not hold up speech.
             callers = replace(callers, background=BACKGROUND.background)
+            listening = replace(callers, progress=BACKGROUND.progress)  # Whisper's is not ours.
             with (
                 self._turns.claim(1, Priority.BACKGROUND, callers),
-                self._reader.read(model, recordings, callers, REFINEMENT_BYTES) as takes,
+                self._reader.read(model, recordings, listening, REFINEMENT_BYTES) as takes,
             ):
-                pieces = self._reader.pieces(model, takes, callers)
+                pieces = self._reader.pieces(model, takes, listening)
                 engine = self._models.engine(model, callers)
                 try:
                     style = self._queue.run(engine, Refine(pieces), Priority.BACKGROUND, callers)
