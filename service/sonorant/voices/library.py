@@ -19,6 +19,7 @@ from sonorant.scheduling.queue import JobQueue
 from sonorant.voices.backlog import Backlog
 from sonorant.voices.folder import portable
 from sonorant.voices.ids import new_id, quoted
+from sonorant.voices.references import REFINEMENT_BYTES
 from sonorant.voices.refinement.background import Refinement
 from sonorant.voices.resolver import VoiceResolver
 from sonorant.voices.store import Details, Recording, StoredVoice
@@ -141,7 +142,9 @@ class VoiceLibrary:
 
     def start(self, *, background_work: bool) -> None:
         """Background work, which is for servers, prepares voices and refines them unasked."""
-        self._background.start(takes_offers=background_work and self._settings.refine_voices)
+        unasked = background_work and self._settings.refine_voices
+        has_memory = self._reader.memory.work.capacity >= REFINEMENT_BYTES
+        self._background.start(takes_offers=unasked and has_memory)
         if background_work:
             self._ahead.add("Reading the stored voices", self._catch_up)
             self._ahead.start()

@@ -135,13 +135,11 @@ class ReferenceReader:
             cleaned.append(clean_speech(clip))
             subject = f"reference {number}" if files[1:] else "the reference audio"
             warnings += [f"{subject} {fault}" for fault in cleaned[-1].faults]
-        transcripts, filled = [], []
-        for each, speech in zip(recordings, cleaned, strict=True):
-            text = each.text.strip()
-            transcripts.append(
-                self._words(speech, text, caller) if model.needs_transcripts else text
-            )
-            filled.append(Recording(each.audio, text or transcripts[-1]))
+        given = transcripts = [each.text.strip() for each in recordings]
+        if model.needs_transcripts:
+            transcripts = [self._words(*each, caller) for each in zip(cleaned, given, strict=True)]
+        triples = zip(recordings, given, transcripts, strict=True)
+        filled = [Recording(each.audio, text or heard) for each, text, heard in triples]
         return Takes([speech.clip for speech in cleaned], transcripts, filled, tuple(warnings))
 
     def _words(self, speech: CleanSpeech, given: str, caller: Caller) -> str:

@@ -64,7 +64,7 @@ class VoiceResolver:
         self.store = store
         self.reader = reader
         self.refiner = Refiner(models, queue, store, reader)
-        self.background = BackgroundRefiner(self._refine_ahead, queue, store, reader.memory.work)
+        self.background = BackgroundRefiner(self._refine_ahead, queue, store)
         self._models = models
         self._queue = queue
         capacity = reader.memory.voice_cache_bytes
@@ -136,13 +136,13 @@ class VoiceResolver:
         """The voice with its refined style or without. This may start its refinement."""
         if "refinement" not in model.capabilities:
             return voice
-        best = self.refiner.with_outcome(model, voice)
+        best, is_stored = self.refiner.with_outcome(model, voice), isinstance(voice, StoredVoice)
         if choice.refine:
             best = best if has_outcome(model, best) else self.refiner.refine(model, voice, caller)
-        elif choice.refine is False or (choice.seeded and isinstance(voice, Upload)):
+        elif choice.refine is False or (choice.seeded and not is_stored):
             return replace(voice, styles={})
-        elif not choice.seeded and (isinstance(voice, StoredVoice) or self._is_known(model, voice)):
-            self.background.offer(model, best)
+        elif not choice.seeded and (is_stored or _key(model, voice) in self._cache):
+            self.background.offer(model, best)  # References are offered when they come again.
         if choice.session:  # A voice does not change within one.
             key = choice.session, voice.id if isinstance(voice, StoredVoice) else voice.stamp
             is_instant = model.name not in best.styles
@@ -152,9 +152,6 @@ class VoiceResolver:
                 if self._began_instant.setdefault(key, is_instant):
                     return replace(best, styles={})
         return best
-
-    def _is_known(self, model: Model, voice: Clone) -> bool:
-        return _key(model, voice) in self._cache
 
     def _refine_ahead(self, model: Model, voice: Clone, caller: Caller) -> None:
         refined = self.refiner.refine(model, voice, caller)

@@ -13,11 +13,9 @@ from cachetools import LRUCache
 from sonorant.engines.catalogue import Model
 from sonorant.errors import SonorantError, UnknownVoice
 from sonorant.scheduling.caller import BACKGROUND, POLL_SECONDS, Caller
-from sonorant.scheduling.memory import MemoryPool
 from sonorant.scheduling.queue import JobQueue
 from sonorant.voices.backlog import Backlog
 from sonorant.voices.ids import quoted
-from sonorant.voices.references import REFINEMENT_BYTES
 from sonorant.voices.refinement.refiner import Clone, has_outcome
 from sonorant.voices.store import StoredVoice, VoiceStore
 
@@ -41,14 +39,9 @@ class BackgroundRefiner:
     """Any thread may use it."""
 
     def __init__(
-        self,
-        refine: Callable[[Model, Clone, Caller], object],
-        queue: JobQueue,
-        store: VoiceStore,
-        memory: MemoryPool,
+        self, refine: Callable[[Model, Clone, Caller], object], queue: JobQueue, store: VoiceStore
     ) -> None:
         self.takes_offers = False
-        self._has_memory = memory.capacity >= REFINEMENT_BYTES
         # Apart, so that a refinement which is asked for waits for at most one that is not.
         self._requested, self._offered = Backlog(), Backlog()
         self._refine = refine
@@ -59,7 +52,7 @@ class BackgroundRefiner:
         """Those that are waiting, running or have failed."""
 
     def start(self, *, takes_offers: bool) -> None:
-        self.takes_offers = takes_offers and self._has_memory
+        self.takes_offers = takes_offers
         self._requested.start()
         self._offered.start()
 

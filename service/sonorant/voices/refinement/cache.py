@@ -39,14 +39,11 @@ class RefinementCache:
         return self._given_folder or cache_folder() / "refinements"
 
     def get(self, model: Model, digest: str) -> Outcome | None:
-        if not self._max_bytes:
-            return None
-        try:
-            outcome = read_outcome(path := self._path(model, digest))
-        except (InvalidInput, OSError):
-            return None
-        _mark_used(path)
-        return outcome
+        with suppress(InvalidInput, OSError):
+            if self._max_bytes:
+                _mark_used(path := self._path(model, digest))
+                return read_outcome(path)
+        return None
 
     def put(self, model: Model, digest: str, outcome: Outcome) -> None:
         if len(content := encode_outcome(outcome, digest)) > self._max_bytes:
