@@ -47,7 +47,7 @@ def setting(name: str, kind: Any, metavar: str | None, help: str) -> Parameter:
     default = ",".join(default) if isinstance(default, tuple) else default
     names, shown = flag(name), f"  [default: {default}]" if default else ""
     if default is True:
-        names, shown = f"{names}/--no-{name}", f"  [default: {name}]"
+        names, shown = f"{names}/{flag(f'no_{name}')}", f"  [default: {names.lstrip('-')}]"
     option = Option(names, metavar=metavar, help=help + shown, show_default=False)
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option])
 
