@@ -111,7 +111,7 @@ class _Decoder:
         name = "pcm_s16le" if format.encoding == "pcm" else f"pcm_{format.encoding}"
         self._codec = cast(av.AudioCodecContext, av.CodecContext.create(name, "r"))
         self._codec.sample_rate, self._codec.layout = format.sample_rate, "mono"
-        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
+        self._resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE, threads=1)
         self._odd_byte = b""
 
     def decode(self, audio: bytes) -> Iterator[Samples]:
