@@ -68,15 +68,14 @@ class Registry:
         is_default = model is self.served[0]
         cache_bytes = min(model.cache_bytes, self._memory.total // 4)
         size = cache_bytes + (0 if is_default else model.weight_bytes)
-        work, failure = self._memory.work, self._failures.get(model.name)
-        has_others = self._loaded.keys() - {self.served[0].name}
-        if failure and has_others and work.held + size > work.capacity:
-            raise ModelError(failure)
+        would_evict = not self._fits(size) and self._loaded.keys() - {self.served[0].name}
+        if would_evict and (recent_failure := self._failures.get(model.name)):
+            raise ModelError(recent_failure)
         self._make_room(size, idle_seconds=0)
         # The default and the recogniser always load, since the other models' requests need them.
         busy = [name for name in self._loaded if name not in (self.served[0].name, RECOGNISER.name)]
         always_loads = is_default or model is RECOGNISER
-        if busy and size > work.capacity and not always_loads:
+        if busy and size > self._memory.work.capacity and not always_loads:
             raise ModelError(f"there is no memory for {model.name} while {busy[0]} is in use")
         load = partial(self._load_or_forget, model, cache_bytes)
         loading = load_in_background(load, gives_way=bool(self._loaded))
@@ -105,13 +104,15 @@ class Registry:
         finally:
             return_freed_memory()
 
+    def _fits(self, size: int) -> bool:
+        return self._memory.work.held + size <= self._memory.work.capacity
+
     def _make_room(self, size: int, idle_seconds: float) -> None:
         """Evict idle models, the one used longest ago first, until `size` more bytes fit."""
-        work, now = self._memory.work, time.monotonic()
+        idle_since = time.monotonic() - idle_seconds
         with self._lock:
             for name in sorted(self._loaded, key=lambda name: self._loaded[name].used_at):
-                is_short = work.held + size > work.capacity
-                if is_short and self._is_idle(self._loaded[name], now - idle_seconds):
+                if not self._fits(size) and self._is_idle(self._loaded[name], idle_since):
                     self._evict(name)
 
     def _is_idle(self, loaded: _Loaded, since: float) -> bool:

@@ -68,9 +68,9 @@ class Speech(SpeechStream):
         model = text.models[0]
         self.warn(*ignored_fields(request, model))
         brief = is_short(text.size_left / request.speed)
-        priority = (
-            Priority.STREAM if request.streamed else Priority.BRIEF if brief else Priority.BULK
-        )
+        if_whole = Priority.BRIEF if brief else Priority.BULK
+        priority = Priority.STREAM if request.streamed else if_whole
+        # A short stream takes a brief place in the queue, and a wait for refinement a slow one.
         place = Priority.BACKGROUND if request.refine else Priority.BRIEF if brief else priority
         with self._queue.admit(place, caller) as slot:
             language = None if request.has_voice else text.opening_language(whole=not self._is_live)

@@ -11,6 +11,7 @@ from kui.wsgi import HTMLResponse, HTTPException, HttpResponse, Path, PlainTextR
 
 from sonorant.api.http import context
 from sonorant.api.http.routing import Route
+from sonorant.api.translation import spoken_languages
 
 _POLICY = (
     "default-src 'none'",
@@ -45,7 +46,7 @@ def _server_info() -> dict[str, object]:
     models, settings = context.service().models, context.settings()
     return {
         "models": [model.name for model in models],
-        "languages": [tag for model in models for tag in model.installed_languages],
+        "languages": spoken_languages(context.service()),
         "refines": settings.refine_voices and any("refinement" in m.capabilities for m in models),
         "hasPitch": any("pitch" in model.follows for model in models),
         "needsKey": settings.needs_key,

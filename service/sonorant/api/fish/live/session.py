@@ -72,9 +72,10 @@ class LiveSession(SocketSession):
         self._sent_at = time.monotonic()
         utterance.finished.set()
         if not utterance.cancelled:
-            which = utterance.speech.refinement
-            outcome = {"refinement": which} if utterance.refine or which == REFINED else {}
-            self._send_event({"event": "finish", "reason": "stop", **outcome}, utterance.as_json)
+            finish: Event = {"event": "finish", "reason": "stop"}
+            if utterance.refine or utterance.speech.refinement == REFINED:
+                finish["refinement"] = utterance.speech.refinement
+            self._send_event(finish, utterance.as_json)
 
     def _speak(self, utterance: _Utterance) -> None:
         with utterance.speech as speech:

@@ -59,7 +59,7 @@ export class Composer extends EventTarget {
     byId("pitch-field").hidden = !hasPitch;
     if (String([models, languages]) === this.#offered) return;
     this.#offered = String([models, languages]);
-    offer(byId("language"), [...new Set(languages)], (tag) => (tag ? languageName(tag) : "Detect"));
+    offer(byId("language"), languages, (tag) => (tag ? languageName(tag) : "Detect"));
     offer(byId("model"), models, (name) => name || "Automatic");
     byId("model-field").hidden = models.length < 2;
     for (const [{ language }, button] of this.#buttons) button.hidden = !languages.includes(language);
