@@ -103,8 +103,8 @@ def test_another_servers_pages_are_errors(connect, scripted):
 
 
 def test_a_busy_server_is_sent_the_whole_upload_again(connect, scripted):
-    scripted.replies = [busy(), busy(), OK]
-    connect(scripted.url).add_voice("me", b"a recording")
+    scripted.replies = [busy(), busy(), (200, {}, b'{"transcripts": ["Hi."]}')]
+    assert connect(scripted.url).add_voice("me", b"a recording") == ["Hi."]
     assert [b"a recording" in request.body for request in scripted.requests] == [True] * 3
 
 
