@@ -2,7 +2,6 @@ BIN := .venv/bin
 PYTHON ?= $(if $(wildcard .venv/.installed),$(BIN)/python,python3)
 PIP := $(BIN)/pip install --disable-pip-version-check
 BYTECODE := $(if $(filter 0,$(PIP_COMPILE)),,--compile-bytecode)
-APT := apt-get update -qq && apt-get install -qq --no-install-recommends
 
 .PHONY: install check-python native serve test lint types pytest test-programs bench-install lock
 
@@ -40,18 +39,20 @@ types: .venv/.installed-dev
 pytest: test-programs .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses=2 --dist=loadfile $(ARGS)
 
+# Debian's packages for the tests of the playground, the proxy and the Arm kernels.
+missing = $(if $(shell PATH="$$PATH:/usr/sbin" command -v $1),,$2)
+PROGRAMS = $(strip $(call missing,chromium,chromium) $(call missing,curl,curl) \
+	$(call missing,nginx,nginx) $(call missing,openssl,openssl) \
+	$(if $(filter x86_64,$(shell uname -m)), \
+		$(call missing,aarch64-linux-gnu-g++,g++-aarch64-linux-gnu) \
+		$(call missing,qemu-aarch64,qemu-user)))
+
 # The proxy's tests start an nginx of their own, so the service that Debian sets up is turned off.
 test-programs:
-	@command -v chromium >/dev/null && command -v curl >/dev/null \
-		|| ($(APT) chromium curl) >/dev/null \
-		|| echo "The playground's tests need chromium and curl on PATH."
-	@export PATH="$$PATH:/usr/sbin"; command -v nginx >/dev/null \
-		|| ($(APT) nginx openssl && update-rc.d nginx disable && service nginx stop) >/dev/null \
-		|| echo "The proxy's tests need nginx and openssl on PATH."
-	@[ "$$(uname -m)" != x86_64 ] \
-		|| (command -v aarch64-linux-gnu-g++ && command -v qemu-aarch64) >/dev/null \
-		|| ($(APT) g++-aarch64-linux-gnu qemu-user) >/dev/null \
-		|| echo "The Arm kernels' tests need aarch64-linux-gnu-g++ and qemu-aarch64 on PATH."
+	@export PATH="$$PATH:/usr/sbin"; [ -z "$(PROGRAMS)" ] || ( \
+		apt-get update -qq && apt-get install -qq --no-install-recommends $(PROGRAMS) \
+		$(if $(filter nginx,$(PROGRAMS)),&& update-rc.d nginx disable && service nginx stop) \
+	) >/dev/null || echo "Some tests need the programs of these Debian packages: $(PROGRAMS)"
 
 # senko and Resemblyzer are wanted only for their weights, and Distill-MOS asks for a torchaudio that
 # it does not need. The extra holds what they really use.

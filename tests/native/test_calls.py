@@ -1,5 +1,6 @@
 """Bad arguments and a lack of memory raise exceptions, and leave the kernels usable."""
 
+import multiprocessing
 import os
 import resource
 import subprocess
@@ -11,6 +12,7 @@ import psutil
 import pytest
 import torch
 
+from sonorant.engines.kernel_variants import runnable_variants
 from sonorant.engines.kernels import load_kernels
 from sonorant.engines.lm.backend import Backend
 from sonorant.engines.lm.decoder import KVCache
@@ -59,17 +61,23 @@ def test_calls_from_several_threads_do_not_share_scratch_memory(kernels):
         assert all(map(torch.equal, pool.map(conv, signals), map(conv, signals)))
 
 
-def test_running_out_of_memory_raises_and_the_next_call_works(kernels):
+@pytest.fixture(scope="module")
+def exhausted():
+    """What happens to each variant, in a process of its own. They share one import of torch."""
     command = [sys.executable, "-m", "tests.native.test_calls"]
-    environment = os.environ | {"SONORANT_KERNELS": kernels.variant}
-    root = Path(__file__).parents[2]
-    output = subprocess.check_output(command, env=environment, cwd=root, text=True)
-    assert output.split() == ["MemoryError", "recovered"] * 3
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    return {variant: words for variant, *words in map(str.split, output.splitlines())}
 
 
-def exhaust_memory():
-    """In a child process: each kernel gets room for its tensors, but not for its scratch memory."""
+def test_running_out_of_memory_raises_and_the_next_call_works(kernels, exhausted):
+    assert exhausted[kernels.variant] == ["MemoryError", "recovered"] * 3
+
+
+def exhaust_memory(variant):
+    """Each kernel gets room for its tensors, but not for its scratch memory."""
+    os.environ["SONORANT_KERNELS"] = variant
     kernels, _ = load_kernels()
+    print(kernels.variant, end=" ")
     conv = conv_on(kernels, 64, 3, dilation=200_000)
     small_conv = conv_on(kernels, 64, 3)
     linear = NativeLinear(kernels, 8, noise(1, 1), None)
@@ -91,9 +99,16 @@ def exhaust_memory():
             try:
                 greedy()
             except MemoryError:
-                print("MemoryError")
-            print("recovered" if torch.equal(modest(), before) else "changed")
+                print("MemoryError", end=" ")
+            print("recovered" if torch.equal(modest(), before) else "changed", end=" ")
 
 
 if __name__ == "__main__":
-    exhaust_memory()
+    for variant in runnable_variants():
+        if not variant.error:
+            child = multiprocessing.get_context("fork").Process(
+                target=exhaust_memory, args=[variant.name]
+            )
+            child.start()
+            child.join()
+            print(f"exit code {child.exitcode}" if child.exitcode else "", flush=True)
