@@ -221,6 +221,15 @@ def test_each_arithmetic_stays_near_plain_fp32(
     )
 
 
+def test_a_second_start_packs_no_weights(options, pipeline, ids, monkeypatch):
+    kernels, _ = load_kernels()
+    monkeypatch.setattr(kernels, "pack_conv", None)
+    monkeypatch.setattr(devices, "load_kernels", lambda find_fault: (kernels, None))
+    tune(tuned := load_network(options), CPU, options)
+    tokens = torch.tensor(ids)
+    assert torch.equal(tuned.albert(tokens), pipeline.network.albert(tokens))
+
+
 @pytest.mark.parametrize("count", [13, 70])
 def test_pl_bert_in_one_call_matches_its_layers(options, network, ids, count):
     tuned, tokens = load_network(options), torch.tensor((3 * ids)[:count])

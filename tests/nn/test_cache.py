@@ -3,7 +3,6 @@
 import os
 import resource
 import time
-from functools import partial
 
 import pytest
 import torch
@@ -11,7 +10,7 @@ from torch import nn
 
 from sonorant.engines.cache import KEPT_DAYS, KEPT_ENTRIES, SMALL_FILE, cached
 from sonorant.engines.nn.fused_conv import Conv
-from sonorant.engines.nn.native import IntegerConv, use_cached_kernels
+from sonorant.engines.nn.native import IntegerConv
 from tests.native.variants import each_variant
 
 kernels = each_variant()
@@ -100,20 +99,12 @@ def test_only_the_entries_that_were_used_last_and_lately_stay(folder):
 
 
 @torch.no_grad()
-def test_packed_weights_are_mapped_back_for_the_same_choices(kernels, monkeypatch):
+@pytest.mark.parametrize("choice", [(16, 1, 0), (8, 1, 0), (16, 1, 16)])
+def test_packed_weights_are_mapped_back_aligned(kernels, choice):
     conv, x = Conv(64, 64, 3), torch.randn(40, 64)
     nn.init.normal_(conv.weight), nn.init.normal_(conv.bias)
-
-    def output(bits, fft_size):
-        build = partial(IntegerConv, kernels, conv.weight, conv.bias, bits, 1, fft_size)
-        use_cached_kernels(nn.Sequential(conv), "test", [], {conv: build})
-        assert conv.kernel.packed.data_ptr() % 64 == 0
-        return conv(x)
-
-    expected = {}
-    for bits, fft_size in ((16, 0), (8, 0), (16, 16)):
-        conv.kernel = IntegerConv(kernels, conv.weight, conv.bias, bits, 1, fft_size)
-        expected[bits, fft_size] = conv(x)
-        output(bits, fft_size)
-    monkeypatch.delattr(type(kernels), "pack_conv")
-    assert all(torch.equal(output(*choice), y) for choice, y in expected.items())
+    conv.kernel = IntegerConv(kernels, conv.weight, conv.bias, *choice)
+    expected, packed = conv(x), cached("test", [], lambda: conv.kernel.packed)
+    assert packed.data_ptr() % 64 == 0
+    conv.kernel = IntegerConv(kernels, torch.zeros_like(conv.weight), None, *choice, packed)
+    assert torch.equal(conv(x), expected)

@@ -1,6 +1,6 @@
 """Calling the native kernels safely.
 
-This mirrors native/api.h, which describes each structure and function. See docs/kernels.md.
+This mirrors native/api.h, which describes each structure and function.
 """
 
 import ctypes
@@ -265,15 +265,15 @@ class Kernels:
         convs: Sequence[PackedConv],
         activations: Sequence[ActivationParams],
         x: Tensor,
-        place: tuple[int, bool],
+        seen: int,
+        last: bool,
         history: Tensor,
         addend: Pieces | None,
         rows: int,
     ) -> Tensor:
-        """`place` is how many rows came before `x`, and whether it is the last chunk."""
         channels, reach = convs[0].inputs, sum((each.taps - 1) * each.dilation for each in convs)
         params = (_Activation * 6)(*(_Activation.of(each, channels) for each in activations))
-        chunk = _address(x, (x.shape[0], channels)), x.shape[0], *place
+        chunk = _address(x, (x.shape[0], channels)), x.shape[0], seen, last
         skip = _Signal.of(addend, channels, rows) if addend else _Signal()
         y = torch.empty(rows, channels)
         rest = _address(history, (reach, channels)), skip, _address(y), rows

@@ -1,28 +1,26 @@
 """Fitting Kokoro's network to the fastest arithmetic that this machine has."""
 
+from collections.abc import Iterator
 from functools import partial
+from inspect import getfile
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
+from sonorant.engines.cache import cached
 from sonorant.engines.devices import pick_dtype, pick_kernels
 from sonorant.engines.interface import LoadOptions, Precision
+from sonorant.engines.kernel_variants import LIBRARIES
 from sonorant.engines.kernels import Kernels
-from sonorant.engines.kokoro.checkpoint import weight_sources
+from sonorant.engines.kokoro.checkpoint import load_network, weight_sources
 from sonorant.engines.kokoro.network.generator import SnakeBlock
 from sonorant.engines.kokoro.network.layers import BiLstm
 from sonorant.engines.kokoro.network.model import BERT_LAYERS, Network
 from sonorant.engines.nn.fft_conv import FftConv
 from sonorant.engines.nn.fused_conv import Conv
-from sonorant.engines.nn.native import (
-    Bits,
-    IntegerConv,
-    IntegerLstm,
-    IntegerSnakeBlock,
-    use_cached_kernels,
-)
+from sonorant.engines.nn.native import Bits, IntegerConv, IntegerLstm, IntegerSnakeBlock
 from sonorant.engines.stepping import Steps
 
 # The fastest FFT size for each (taps, channels) of the generator, by `benchmarks.convolutions` on
@@ -47,9 +45,7 @@ def tune(network: Network, device: torch.device, options: LoadOptions) -> Precis
     precision: Precision = "bf16" if use_bf16 else "fp32"
     if kernels is not None:
         precision = "int8" if kernels.has_int8 and wanted != "int16" else "int16"
-        builders = _kernel_builders(network, kernels, 8 if precision == "int8" else 16)
-        use_cached_kernels(network, "kokoro", [*weight_sources(options), Path(__file__)], builders)
-        _fuse(network, kernels)
+        _use_kernels(network, kernels, 8 if precision == "int8" else 16, options)
     elif use_bf16:
         _use_bf16(network)
     elif device.type == "cpu":
@@ -89,22 +85,35 @@ def _snake_convs(network: Network) -> set[Conv]:
     return {conv for block in blocks for conv in block.modules() if isinstance(conv, Conv)}
 
 
-def _kernel_builders(
-    network: Network, kernels: Kernels, bits: Bits
-) -> dict[nn.Module, partial[Any]]:
+def _use_kernels(network: Network, kernels: Kernels, bits: Bits, options: LoadOptions) -> None:
+    def pack() -> dict[str, Any]:
+        # Packing reads every float weight. A mapping of its own gives them back when it is dropped.
+        layers = _integer_layers(load_network(options), kernels, bits, {})
+        return {name: layer.packed for name, layer in layers}
+
+    code = Path(__file__), Path(getfile(IntegerConv)), LIBRARIES / "manifest.json"
+    packed = cached("kokoro-packed", [*weight_sources(options), *code, kernels.variant, bits], pack)
+    for name, layer in _integer_layers(network, kernels, bits, packed):
+        network.get_submodule(name).kernel = layer  # type: ignore[assignment]
+    _fuse(network, kernels)
+
+
+def _integer_layers(
+    network: Network, kernels: Kernels, bits: Bits, packed: dict[str, Any]
+) -> Iterator[tuple[str, IntegerConv | IntegerLstm]]:
+    """Each layer's name and kernel. Weights that are not in `packed` are packed now."""
     # Rounding to 8 bits would show in the phases that go in, and the log magnitudes that come out.
     generator = network.generator
     exact = generator.first.source_conv, generator.second.source_conv, generator.conv_post
     transformed = {*_snake_convs(network), generator.conv_post}
-    builders: dict[nn.Module, partial[Any]] = {}
-    for layer in network.modules():
+    for name, layer in network.named_modules():
         if isinstance(layer, Conv):
-            size = NATIVE_FFT_SIZES[layer.weight.shape[1:]] if layer in transformed else 0
-            choices = 16 if layer in exact else bits, layer.dilation, size
-            builders[layer] = partial(IntegerConv, kernels, layer.weight, layer.bias, *choices)
+            weight, bias, own_bits = layer.weight, layer.bias, 16 if layer in exact else bits
+            size = NATIVE_FFT_SIZES[weight.shape[1:]] if layer in transformed else 0
+            ready = packed.get(name)
+            yield name, IntegerConv(kernels, weight, bias, own_bits, layer.dilation, size, ready)
         elif isinstance(layer, BiLstm):
-            builders[layer] = partial(IntegerLstm, kernels, layer.lstm, bits)
-    return builders
+            yield name, IntegerLstm(kernels, layer.lstm, bits, packed.get(name))
 
 
 def _fuse(network: Network, kernels: Kernels) -> None:

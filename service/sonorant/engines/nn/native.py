@@ -1,46 +1,17 @@
 """Convolutions, LSTMs and residual blocks on the native kernels."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
-from sonorant.engines.cache import cached
-from sonorant.engines.kernel_variants import LIBRARIES
 from sonorant.engines.kernels import ActivationParams, Kernels, PackedConv
 from sonorant.engines.nn.conv import StreamState
 from sonorant.engines.nn.fused_conv import Activation, Signal, delayed, with_residuals
 
 Bits = Literal[8, 16]
-
-
-def use_cached_kernels(
-    model: nn.Module, name: str, sources: Iterable[Path], builders: Mapping[nn.Module, partial[Any]]
-) -> None:
-    """Set each layer's `kernel` from its builder, with the packed weights kept in the cache.
-
-    A builder makes an `IntegerConv`, or anything else that has `packed` and takes it back.
-    `sources` are the files that decide the weights' values: a checkpoint, and the code that reads
-    it. The key adds every builder's arguments, the packing code and the build of the kernels.
-    """
-
-    def described(value: object) -> object:
-        if isinstance(value, Kernels):
-            return value.variant
-        return value.shape if isinstance(value, Tensor) else value
-
-    builds = {path: builders[layer] for path, layer in model.named_modules() if layer in builders}
-    choices = {path: [b.func, *map(described, b.args), b.keywords] for path, b in builds.items()}
-    packed = cached(
-        f"{name}-packed",
-        [*sources, Path(__file__), LIBRARIES / "manifest.json", choices],
-        lambda: {path: build().packed for path, build in builds.items()},
-    )
-    for path, build in builds.items():
-        model.get_submodule(path).kernel = build(packed=packed[path])
 
 
 class IntegerConv:
@@ -132,25 +103,26 @@ class IntegerSnakeBlock:
         state.histories[self] = history, seen + length
         rows = max(seen + length - lag * (not state.last), 0) - max(seen - lag, 0)
         skip = delayed(state, self, addend[0], rows) if addend else None
-        place = seen, state.last
-        return self._kernels.snake_block(self._convs, params, x, place, history, skip, rows)
+        kernels, convs = self._kernels, self._convs
+        return kernels.snake_block(convs, params, x, seen, state.last, history, skip, rows)
 
 
 class IntegerLstm:
     """A bidirectional LSTM. Its inputs are projected in `bits`, and it recurs in 16."""
 
     def __init__(
-        self, kernels: Kernels, lstm: nn.LSTM, bits: Bits = 16, packed: Sequence[Any] = ()
+        self, kernels: Kernels, lstm: nn.LSTM, bits: Bits = 16, packed: list[Tensor] | None = None
     ) -> None:
         def both(name: str) -> list[Tensor]:
             return [lstm.get_parameter(f"{name}_{suffix}") for suffix in ("l0", "l0_reverse")]
 
+        # With `packed` only the shape is needed, and reading mapped weights would cost memory.
         shape = 8 * lstm.hidden_size, 1, lstm.input_size
         weight = torch.empty(shape) if packed else torch.cat(both("weight_ih")).view(shape)
         bias = torch.cat(both("bias_ih")) + torch.cat(both("bias_hh"))
-        first, *rest = packed or [None] * 3
-        layers = [IntegerConv(kernels, weight, bias, bits, packed=first)]
-        for weight, each in zip(both("weight_hh"), rest, strict=True):
+        projection, *recurrences = packed or (None, None, None)
+        layers = [IntegerConv(kernels, weight, bias, bits, packed=projection)]
+        for weight, each in zip(both("weight_hh"), recurrences, strict=True):
             layers.append(IntegerConv(kernels, weight[:, None], None, 16, packed=each))
         self._kernels, self.packed = kernels, [layer.packed for layer in layers]
         self._project, *self._recurrences = (layer.conv for layer in layers)

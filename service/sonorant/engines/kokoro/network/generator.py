@@ -83,11 +83,12 @@ class SnakeBlock(nn.Module):
 
     def __call__(self, x: Tensor, adain: AdaINCache, state: StreamState, *addend: Tensor) -> Tensor:
         """The block's output, plus any `addend`, which must not lag it."""
-        layers, known = self.layers, adain.affines
-        fused = [(*known[norm], alpha, 1.0) for _, norm, alpha in layers if norm in known]
-        began_in_layers = state.queued(layers[0][0])
-        if self.kernel and len(fused) == 6 and not (began_in_layers or torch.is_grad_enabled()):
-            return self.kernel(x, fused, state, *addend)
+        layers, affines = self.layers, adain.affines
+        # A stream that took its statistics from its first chunk has its state in the layers.
+        is_calibrated = all(norm in affines and not state.queued(conv) for conv, norm, _ in layers)
+        if self.kernel and is_calibrated and not torch.is_grad_enabled():
+            activations = [(*affines[norm], alpha, 1.0) for _, norm, alpha in layers]
+            return self.kernel(x, activations, state, *addend)
         y = x
         for number, (conv, norm, alpha) in enumerate(layers, 1):
             residuals = () if number % 2 else (x, *addend) if number == len(layers) else (x,)
