@@ -104,7 +104,7 @@ class _RemoteService(_Remote):
 class _RemoteVoices(_Remote):
     def refinement(self, voice: StoredVoice) -> Any:
         """Only the replica that is refining a voice knows how far it has come."""
-        if voice.wants_refinement:
+        if voice.wants_refinement or voice.refine_unasked:
             return self._ask("refinement", voice)
         return self._local.voices.refinement(voice)
 
