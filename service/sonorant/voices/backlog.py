@@ -5,6 +5,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 from threading import Thread
 
+from sonorant.engines.allocator import return_freed_memory
 from sonorant.errors import SonorantError, Unavailable, UnknownVoice
 
 logger = logging.getLogger(__name__)
@@ -43,3 +44,5 @@ class Backlog:
                 logger.warning("%s failed: %s", what, error)
             except Exception:
                 logger.exception("%s failed", what)
+            if not self.waiting:  # Preparing a run of voices leaves up to 300 MB free in the heap.
+                return_freed_memory()
