@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr int CHUNK = 24 * TILE;  // most rows that a thread takes at once
+constexpr int CHUNK = 144;  // most rows that a thread takes at once: whole tiles
 
 // How a group was quantised: a value is (level - zero_point) * scale.
 struct Grid {
@@ -87,7 +87,8 @@ struct Chunk {
                 total[row * VECTORS + v] += to_floats(sum) * grid[row].scale;
             },
             [=](int row) INLINE_LAMBDA {
-                for (int r = 0; output && r < TILE; r++) output->prefetch(first + row + r, panel);
+                for (int r = 0; output && r < TILE<BITS>; r++)
+                    output->prefetch(first + row + r, panel);
             });
     }
 
@@ -110,7 +111,7 @@ template <int BITS>
 void convolve(const Team& team, const Chunk& chunk, const ConvInput& input,
               const ConvOutput& output) {
     const int length = output.rows, panels = chunk.layout.panels;
-    const int stride = round_up(ceil_div(length, ceil_div(length, CHUNK)), TILE);
+    const int stride = round_up(ceil_div(length, ceil_div(length, CHUNK)), TILE<BITS>);
     const int chunks = ceil_div(length, stride);
     const int panels_a_task = ceil_div(panels, ceil_div(8 * team.size, chunks));
     const int tasks_a_chunk = ceil_div(panels, panels_a_task);

@@ -7,9 +7,12 @@
 #include "threads.h"
 
 constexpr int PANEL = LANES * VECTORS;  // output channels that are summed together
-constexpr int TILE = 6;                 // rows that are summed together: what the registers hold
 constexpr int GROUP = 128;              // inputs of a row that share a scale, in a direct layer
 constexpr int LINE_FLOATS = CACHE_LINE / sizeof(float);
+
+// Rows that are summed together: what the registers hold.
+template <int BITS>
+constexpr int TILE = BITS == 8 && SHORT_SUMS ? 4 : 6;
 
 typedef int32_t __attribute__((may_alias)) Word;  // two or four quantised inputs
 
@@ -189,18 +192,23 @@ ALWAYS_INLINE void accumulate(Ints (&sums)[ROWS][VECTORS], const Word* inputs, l
 #ifdef __aarch64__
     accumulate_by_element<BITS>(sums, inputs, stride, words, weights);
 #else
-    constexpr auto dot = BITS == 8 ? dot_bytes : dot_i16;
-    constexpr int LINES = LANES == 8 ? 4 : 1;  // AVX2 is limited by its number of instructions.
+    constexpr auto dot = BITS == 8 ? dot_u8_i8 : dot_i16;
+    constexpr int STEP = BITS == 8 && SHORT_SUMS ? 2 : 1;
+    constexpr int LINES = LANES == 8 ? 4 : STEP;  // AVX2 is limited by its number of instructions.
     for (const Word* end = inputs + words; inputs < end; inputs += LINES) {
         __builtin_prefetch(soon.next), soon.next += LINES * soon.step;
         __builtin_prefetch(later.next, 0, 2), later.next += LINES * later.step;
-        UNROLL for (int word = 0; word < LINES; word++, weights += VECTORS) {
-            Ints line[VECTORS];
-            UNROLL for (int v = 0; v < VECTORS; v++) line[v] = in_register(weights[v]);
+        UNROLL for (int word = 0; word < LINES; word += STEP, weights += STEP * VECTORS) {
+            Ints lines[STEP * VECTORS], input[STEP];
+            UNROLL for (int v = 0; v < STEP * VECTORS; v++) lines[v] = in_register(weights[v]);
             UNROLL for (int r = 0; r < ROWS; r++) {
-                const Ints input = broadcast(inputs[r * stride + word]);
-                UNROLL for (int v = 0; v < VECTORS; v++)
-                    sums[r][v] = dot(sums[r][v], input, line[v]);
+                UNROLL for (int n = 0; n < STEP; n++)
+                    input[n] = broadcast(inputs[r * stride + word + n]);
+                UNROLL for (int v = 0; v < VECTORS; v++) {
+                    Ints& sum = sums[r][v];
+                    if constexpr (STEP == 1) sum = dot(sum, input[0], lines[v]);
+                    else sum = dot_two_u8_i8(sum, input, lines[v], lines[VECTORS + v]);
+                }
             }
         }
     }
@@ -216,7 +224,7 @@ ALWAYS_INLINE void multiply(const Word* inputs, long stride, int rows, const Int
                             Before before) {
     constexpr int LINE = sizeof(Ints) * VECTORS;
     const int lead = std::max(words * LINE, 8192) + 2048;
-    Stream soon{(const char*)weights + lead, ceil_div(LINE, ceil_div(rows, TILE))};
+    Stream soon{(const char*)weights + lead, ceil_div(LINE, ceil_div(rows, TILE<BITS>))};
     Stream later = upcoming;
     const auto tile = [&](auto size, int row) INLINE_LAMBDA {
         constexpr int ROWS = decltype(size)::value;
@@ -229,7 +237,8 @@ ALWAYS_INLINE void multiply(const Word* inputs, long stride, int rows, const Int
             UNROLL for (int v = 0; v < VECTORS; v++) finish(row + r, v, sums[r][v]);
     };
     int row = 0;
-    for (; row + TILE <= rows; row += TILE) tile(std::integral_constant<int, TILE>(), row);
+    for (; row + TILE<BITS> <= rows; row += TILE<BITS>)
+        tile(std::integral_constant<int, TILE<BITS>>(), row);
     if (rows - row == 4) tile(std::integral_constant<int, 4>(), row);
     if (rows - row == 2) tile(std::integral_constant<int, 2>(), row);
     upcoming = later;

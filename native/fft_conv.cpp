@@ -19,7 +19,7 @@ namespace {
 
 // A thread takes a block of frames through all three stages. The larger the block, the fewer times
 // the weights are read; but its spectra and products should stay in the L2 cache.
-constexpr int MAX_FRAMES = 4 * TILE;
+constexpr int MAX_FRAMES = 24;  // whole tiles
 // The spare line keeps a column of the products from falling into a few sets of the cache.
 constexpr int PRODUCT_STRIDE = MAX_FRAMES * VECTORS + LINE_FLOATS / LANES;
 
@@ -183,7 +183,7 @@ struct Block {
     void multiply_panel(int panel, const ConvOutput& output, Stream& next_input) const {
         const int begin = framing.first_row(first), last = framing.first_row(first + count - 1);
         const int end = std::min(last + framing.hop * conv.dilation, output.rows);
-        const int tiles = layout.planes * ceil_div(count, TILE);
+        const int tiles = layout.planes * ceil_div(count, TILE<BITS>);
         Prefetches fetch{output, {begin, end}, ceil_div(end - begin, tiles), next_input};
         for (int bin = 0; bin < layout.bins; bin++) {
             Ints *re = products + real_part(bin) * PRODUCT_STRIDE, *im = re + PRODUCT_STRIDE;
@@ -245,7 +245,7 @@ void convolve(const Team& team, Block& block, const ConvInput& input, const Conv
     const auto first_frame = [=](long task) { return 2 * int(pairs * task / blocks); };
     // The later half of the panels prefetch the input of the block that this thread will likely
     // take next. A tile's rows have this many bytes for each word of their levels.
-    const int panels = block.layout.panels, bytes = TILE * framing.hop * 4 * (32 / BITS);
+    const int panels = block.layout.panels, bytes = TILE<BITS> * framing.hop * 4 * (32 / BITS);
     const int step = ceil_div(bytes, block.layout.planes * (panels - panels / 2));
     team.for_each(blocks, [&](int task) {
         block.first = first_frame(task);

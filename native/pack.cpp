@@ -28,6 +28,20 @@ struct Packer {
         return std::max({greatest_lane(largest) / levels, sum_of_lanes(sum) / headroom, 1e-30f});
     }
 
+    // A scale under which `dot_two_u8_i8` cannot overflow on a plane. Each of four weights may be
+    // rounded up by one.
+    template <class Plane>
+    float scale_for_short_sums(Plane plane) const {
+        float largest = 0;
+        for (int c = 0; SHORT_SUMS && conv.bits == 8 && c < width; c += 2 * LANES) {
+            const Floats x = plane(c), y = plane(c + LANES), zero = {};
+            const Floats above = maximum(x, zero) + maximum(y, zero), below = above - x - y;
+            for (int n = 0; n < LANES; n += 2)
+                largest = std::max({largest, above[n] + above[n + 1], below[n] + below[n + 1]});
+        }
+        return largest / (128 - 4);
+    }
+
     void round(float* row, float scale) const {
         for (int c = 0; c < width; c += LANES) store(row + c, nearest(load(row + c) / scale));
     }
@@ -54,7 +68,8 @@ struct Packer {
         for (int tap = 0; tap < conv.taps; tap++) {
             float* row = rows + tap * width;
             std::fill(std::copy_n(weights + tap * conv.inputs, conv.inputs, row), row + width, 0.f);
-            scale = std::max(scale, scale_for([=](int c) { return absolute(load(row + c)); }));
+            scale = std::max({scale, scale_for([=](int c) { return absolute(load(row + c)); }),
+                              scale_for_short_sums([=](int c) { return load(row + c); })});
         }
         for (int tap = 0; tap < conv.taps; tap++) {
             round(rows + tap * width, scale);
@@ -77,8 +92,12 @@ struct Packer {
             }
             store(real + c, re), store(imaginary + c, im);
         }
-        const float scale = scale_for(
+        float scale = scale_for(
             [=](int c) { return absolute(load(real + c)) + absolute(load(imaginary + c)); });
+        for (const float sign : {0.f, 1.f, -1.f}) {  // the three planes, or their negatives
+            const auto mixed = [=](int c) { return load(real + c) + sign * load(imaginary + c); };
+            scale = std::max(scale, scale_for_short_sums(mixed));
+        }
         round(real, scale), round(imaginary, scale);
         put(layout.scales(panel, bin), scale / size);
         put_plane(first_plane(bin), real);

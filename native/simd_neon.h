@@ -9,7 +9,7 @@
 #include <arm_neon.h>
 
 #define HAS_BF16 0
-constexpr bool HAS_VNNI = false;
+constexpr bool HAS_VNNI = false, SHORT_SUMS = false;
 constexpr int BYTE_OFFSET = 0;  // added to a convolution's signed 8-bit inputs
 
 inline Ints broadcast(int32_t x) { return vdupq_n_s32(x); }

@@ -88,16 +88,18 @@ inline Ints dot_u8_i8(Ints sum, Ints a, Ints b) {
 }
 #endif
 
-constexpr bool FAST_INT8 = HAS_VNNI;  // whether a convolution is faster in 8 bits than in 16
-constexpr int BYTE_OFFSET = 128;      // added to its signed 8-bit inputs, for `dot_bytes`
+constexpr bool FAST_INT8 = true;  // whether a convolution is faster in 8 bits than in 16
+constexpr int BYTE_OFFSET = 128;  // added to its signed 8-bit inputs, which must be unsigned
+constexpr bool SHORT_SUMS = !HAS_VNNI;  // whether it multiplies them by `dot_two_u8_i8`
 
-// Four products of unsigned with signed bytes in each lane. Without VNNI this is slower than 16
-// bits, and serves only to let any machine test the 8-bit arithmetic.
-inline Ints dot_bytes(Ints sum, Ints a, Ints b) {
-    if constexpr (HAS_VNNI) return dot_u8_i8(sum, a, b);
-    typedef int16_t Shorts __attribute__((vector_size(sizeof(Ints))));
-    sum = dot_i16(sum, a & 0x00ff00ff, (Ints)((Shorts)b << 8 >> 8));
-    return dot_i16(sum, a >> 8 & 0x00ff00ff, (Ints)((Shorts)b >> 8));
+// Two words at once, in five instructions for the six of `dot_u8_i8` without VNNI. The products of
+// both words' low halves are summed in 16 bits, and so are those of their high halves. So in such
+// a four, the positive bytes of `b` must not add up to more than 128, nor the negative to less
+// than -128.
+inline Ints dot_two_u8_i8(Ints sum, const Ints a[2], Ints b0, Ints b1) {
+    const Packed fours = SIMD(add_epi16)(SIMD(maddubs_epi16)((Packed)a[0], (Packed)b0),
+                                         SIMD(maddubs_epi16)((Packed)a[1], (Packed)b1));
+    return dot_i16(sum, (Ints)fours, (Ints)SIMD(set1_epi16)(1));
 }
 
 // Both are signed: the signs of `a` move to `b`, whose bytes must therefore not be -128.

@@ -182,12 +182,13 @@ def test_a_snake_block_in_chunks_matches_its_layers(kernels, cuts, rows, shape, 
         assert torch.equal(in_chunks(), found)
 
 
+@pytest.mark.parametrize(("bits", "weight"), [(16, 1), (8, 1), (8, -1)])
 @pytest.mark.parametrize(("inputs", "size"), [(1090, 0), (256, 32)])
-def test_the_largest_sum_does_not_overflow(kernels, inputs, size):
+def test_the_largest_sum_does_not_overflow(kernels, inputs, size, bits, weight):
     conv = Conv(inputs, 64, 11, bias=False).requires_grad_(False)
-    conv.weight.fill_(1)
-    y = on_kernels(kernels, conv, 16, size)(torch.ones(99, inputs))
-    assert float(y[50, 0]) == pytest.approx(11 * inputs, rel=0.02)
+    conv.weight.fill_(weight)
+    y = on_kernels(kernels, conv, bits, size)(torch.ones(99, inputs))
+    assert float(y[50, 0]) == pytest.approx(11 * inputs * weight, rel=0.02)
 
 
 @pytest.mark.parametrize("size", [0, 32])

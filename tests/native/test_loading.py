@@ -57,23 +57,23 @@ def assert_falls_back(caplog, cause):
 
 
 @pytest.mark.parametrize(
-    ("capabilities", "variant", "has_int8", "has_flow"),
+    ("capabilities", "variant", "has_flow"),
     [
-        (ZEN_3, "avx2", False, False),
-        (f"{ZEN_3} avx512_f", "avx2", False, False),
-        (f"{ZEN_3} avx_vnni", "avx-vnni", True, False),
-        (SKYLAKE, "avx512", False, False),
-        (f"{SKYLAKE} avx512_vnni", "avx512-vnni", True, False),
-        (f"{SKYLAKE} avx512_vnni avx512_bf16 avx_vnni", "avx512-bf16", True, True),
+        (ZEN_3, "avx2", False),
+        (f"{ZEN_3} avx512_f", "avx2", False),
+        (f"{ZEN_3} avx_vnni", "avx-vnni", False),
+        (SKYLAKE, "avx512", False),
+        (f"{SKYLAKE} avx512_vnni", "avx512-vnni", False),
+        (f"{SKYLAKE} avx512_vnni avx512_bf16 avx_vnni", "avx512-bf16", True),
     ],
 )
 def test_a_processor_gets_its_fastest_variant(
-    folder, monkeypatch, caplog, capabilities, variant, has_int8, has_flow
+    folder, monkeypatch, caplog, capabilities, variant, has_flow
 ):
     pretend_processor(monkeypatch, capabilities)
     with caplog.at_level(logging.INFO):
         found = pick_kernels(CPU)
-    assert (found.variant, found.has_int8, found.has_flow) == (variant, has_int8, has_flow)
+    assert (found.variant, found.has_int8, found.has_flow) == (variant, True, has_flow)
     assert caplog.messages == [f"Using the native kernels for {variant}"]
 
 
@@ -117,8 +117,6 @@ def test_a_variant_that_was_left_out_gives_way_to_the_next(folder, monkeypatch, 
     pretend_processor(monkeypatch, f"{ZEN_3} avx_vnni")
     assert pick_kernels(CPU).variant == "avx2"
     assert "avx-vnni variant was not built: unrecognized option" in caplog.text
-    with pytest.raises(ModelError, match="avx-vnni variant was not built"):
-        pick_kernels(CPU, "int8")
 
 
 @pytest.mark.parametrize(
@@ -184,8 +182,11 @@ def test_where_kernels_are_ruled_out_only_an_integer_precision_complains(caplog,
         pick_kernels(torch.device(device), "int16", compile)
 
 
-def test_int8_is_refused_without_vnni(folder):
-    with pytest.raises(ModelError, match=r"needs a processor with VNNI.*; this one can do int16"):
+def test_int8_is_refused_where_it_is_slow(folder, monkeypatch):
+    kernels = pick_kernels(CPU)
+    kernels.has_int8 = False  # as on Armv8.0
+    monkeypatch.setattr(devices, "load_kernels", lambda find_fault: (kernels, None))
+    with pytest.raises(ModelError, match=r"needs a processor with AVX2.*; this one can do int16"):
         pick_kernels(CPU, "int8")
 
 

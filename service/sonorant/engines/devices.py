@@ -87,7 +87,7 @@ def pick_kernels(
     if precision == "int8" and not kernels.has_int8:
         cause = problem or "this one can do int16"
         raise ModelError(
-            f"precision int8 needs a processor with VNNI or Arm's dot products; {cause}"
+            f"precision int8 needs a processor with AVX2 or Arm's dot products; {cause}"
         )
     if log and problem:
         logger.warning("Using the slower native kernels for %s: %s", kernels.variant, problem)
