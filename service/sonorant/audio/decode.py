@@ -285,7 +285,7 @@ def _at_one_rate(frames: Iterator[tuple[av.AudioFrame, float]]) -> Iterator[_Blo
         while silent := min(round((delay - start) * rate) - filled, _BLOCK_FRAMES):
             filled += silent
             yield _Block(np.zeros((silent, 1), np.float32), rate, start)
-        resampler = av.AudioResampler("flt", layout, rate)
+        resampler = av.AudioResampler("flt", layout, rate, threads=1)
         for joined in chain(_joined(frame for frame, _ in run), [None]):
             for block in resampler.resample(joined):
                 samples = np.asarray(block.to_ndarray(), np.float32)

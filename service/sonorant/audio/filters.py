@@ -22,6 +22,7 @@ class FilterChain:
         self._waiting: Samples = np.empty(0, np.float32)
         self._fed = 0
         self._graph = av.filter.Graph()
+        self._graph.threads = 1  # Its own threads would live until a garbage collection.
         source = self._graph.add_abuffer(
             sample_rate=sample_rate, format="flt", layout="mono", time_base=Fraction(1, sample_rate)
         )
