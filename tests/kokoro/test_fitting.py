@@ -1,8 +1,11 @@
 """The parts of voice matching that need no model."""
 
+import math
+
 import pytest
 import torch
 
+from sonorant.engines.kokoro.adapter import LOOKAHEAD, adapt, equalise
 from sonorant.engines.kokoro.analysis import (
     BANDS,
     MelAnalysis,
@@ -10,13 +13,12 @@ from sonorant.engines.kokoro.analysis import (
     decibels,
     mel_power,
 )
-from sonorant.engines.kokoro.envelope import LOOKAHEAD
 from sonorant.engines.kokoro.matching import rhythm
 from sonorant.engines.kokoro.matching.alignment import dtw, pair_by_dtw
-from sonorant.engines.kokoro.matching.filter_fit import MAX_KEYS, fit_envelope
+from sonorant.engines.kokoro.matching.filter_fit import MAX_KEYS, fit_filter
 from sonorant.engines.kokoro.matching.room import Room
 from sonorant.engines.kokoro.network.generator import MEL_HOP
-from sonorant.engines.stepping import run_to_end
+from sonorant.engines.kokoro.prosody import F0Transform
 
 
 @pytest.mark.parametrize("hertz", [70, 120, 240, 400])
@@ -31,6 +33,14 @@ def test_hum_in_the_pauses_is_not_taken_for_the_speakers_pitch():
     voice = sum(torch.sin(harmonic * 240 * phase) / harmonic for harmonic in range(1, 8))
     f0 = SpeechAnalysis(voice * (torch.arange(72_000) < 24_000) + 0.1 * torch.sin(60 * phase)).f0
     assert float(f0[:80].median()) == pytest.approx(240, rel=0.02)
+
+
+@pytest.mark.parametrize(("frames", "hertz"), [(8, 130), (1000, 100)])
+def test_a_high_contour_in_another_language_is_lowered_unless_it_is_a_word(frames, hertz):
+    contour = torch.full([frames], 260.0)
+    transform = F0Transform(centre=math.log(200), shift=math.log(100 / 200))
+    moved = transform.recentred(contour, energy=torch.zeros(frames))(contour)
+    assert float(moved[0]) == pytest.approx(hertz, rel=0.01)
 
 
 @pytest.mark.parametrize("complete", [True, False])
@@ -52,7 +62,13 @@ def two_sounds():
     tilt = torch.linspace(5, -5, BANDS)
     gap_db = torch.stack([tilt, -tilt])[kinds]
     noise = 0.05 * torch.randn(frames * MEL_HOP, generator=rng)
-    return noise, features, kinds, run_to_end(fit_envelope(features, mel_power(noise), gap_db))
+    adapter = fit_filter(features, gap_db)
+
+    def envelope(samples, rows):
+        _, gains_db = adapt([adapter], rows, torch.zeros(len(rows)))
+        return equalise(samples, gains_db, torch.zeros(BANDS))
+
+    return noise, features, kinds, envelope
 
 
 def test_the_filter_gives_each_sound_its_own_envelope(two_sounds):

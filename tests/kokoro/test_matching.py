@@ -11,6 +11,7 @@ import torch
 from sonorant.audio.clip import Clip
 from sonorant.audio.decode import decode
 from sonorant.audio.loudness import TARGET_LUFS, loudness
+from sonorant.engines.interface import Reference, Speak
 from sonorant.engines.kokoro.analysis import TELEPHONE
 from sonorant.engines.kokoro.matching.alignment import pair_by_dtw
 from sonorant.engines.kokoro.streaming import LEVEL_DBFS
@@ -19,6 +20,7 @@ from tests.audio.signals import ringing
 from tests.kokoro.measures import analysed, pitch, samples, seconds, words
 from tests.kokoro.references import MAN, SAID, TEXT, WOMAN, distance, shifted, wav
 from tests.support.degrade import degrade
+from tests.support.driving import audio_in, prepared, run, segment
 
 
 def encoded(clip, container, codec):
@@ -60,6 +62,26 @@ def test_matching_comes_nearer_than_the_voice_that_the_reference_was_made_from(c
     matched = speak_as(client, wav(man), text=SAID)
     assert distance(matched, wav(man)) < 0.66 * distance(original, wav(man))
     assert seconds(matched) == pytest.approx(man.seconds, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("language", "text"),
+    [("zh", "今天的天气很好，我们一起去公园散步吧。"), ("es", "Mañana iremos juntos al mercado.")],
+)
+def test_the_speakers_pitch_is_kept_in_other_languages(client, man, language, text):
+    reference = ServeReferenceAudio(audio=wav(man), text=SAID)
+    audio = client.tts(text, references=[reference], language=language, seed=0)
+    assert abs(12 * np.log2(pitch(audio) / pitch(wav(man)))) < 1.5
+
+
+def test_a_mix_of_two_clones_is_clear_and_between_them(client, engine, man, woman):
+    voices = [prepared(engine, Reference(clip, (segment(SAID),))) for clip in (man, woman)]
+    voices.insert(1, engine.mix(voices, [0.5, 0.5]))
+    low, mixed, high = (
+        wav(Clip(audio_in(run(engine, Speak(voice, seed=0), TEXT)), 24_000)) for voice in voices
+    )
+    assert pitch(low) * 1.2 < pitch(mixed) < pitch(high) / 1.2
+    assert words(client.transcribe(mixed, language="en").text) == words(TEXT)
 
 
 def test_several_references_are_used_together(client, man, woman):

@@ -56,7 +56,7 @@ def test_a_mandarin_reference_gives_a_small_style_that_speaks_alone(engine, mand
     fractions = [event.fraction for event in mandarin_refinement if isinstance(event, Progress)]
     assert fractions == sorted(fractions) and 0 < fractions[0] < fractions[-1] < 1
     style = result(mandarin_refinement)
-    assert sum(array.size for array in style.values()) < 130_000
+    assert sum(array.size for array in style.values()) < 1_000_000
     assert all(np.array_equal(array, array.astype(np.float16)) for array in style.values())
     voice = result(run(engine, Prepare(style=style)))
     assert 0.02 < audio_in(run(engine, Speak(voice, seed=0), "Good morning.")).std() < 0.2
@@ -67,7 +67,9 @@ def test_nothing_that_gradients_need_is_kept_afterwards(pipeline, mandarin_refin
     assert not any("transposed" in vars(kernel) for kernel in kernels if kernel)
 
 
-@pytest.mark.parametrize("name", ["norms", "settings", "keys", "weights", "static_db"])
+@pytest.mark.parametrize(
+    "name", ["norms", "settings", "adapter0.head.up0.weight", "adapter1.keys", "static_db"]
+)
 @pytest.mark.parametrize("damage", [lambda x: x[..., 1:], lambda x: x * np.nan], ids=["cut", "NaN"])
 def test_a_damaged_style_is_refused_with_the_cause(engine, mandarin_refinement, name, damage):
     style = result(mandarin_refinement)
@@ -75,12 +77,18 @@ def test_a_damaged_style_is_refused_with_the_cause(engine, mandarin_refinement, 
         run(engine, Prepare(style={**style, name: damage(style[name])}))
 
 
-def test_a_result_that_is_worse_on_held_out_speech_is_refused(engine, man, monkeypatch):
-    monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 2)
-    monkeypatch.setattr(adaptation, "LEARNING_RATE", 3.0)
+def test_a_fit_that_gets_worse_is_refused_with_advice(engine, man, monkeypatch):
+    monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 3)
+    monkeypatch.setattr(adaptation, "NORM_RATE", 3.0)
     monkeypatch.setattr(rhythm, "MAX_CHUNKS", 0)
-    with pytest.raises(NoImprovement, match="held out"):
+    with pytest.raises(NoImprovement, match="no closer: record"):
         run(engine, Refine((Reference(man, (segment(SAID),)),)))
+
+
+def test_a_few_words_are_too_little_to_refine(client, engine):
+    said = "Good morning to you, sir."
+    with pytest.raises(NoImprovement, match="record about 10 s"):
+        run(engine, Refine((Reference(shifted(client, *MAN, said), (segment(said),)),)))
 
 
 def test_a_recording_of_other_words_or_of_a_tone_is_refused(engine, man):

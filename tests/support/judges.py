@@ -12,6 +12,7 @@ from typing import Any
 
 import jiwer
 import torch
+from torch.nn.functional import normalize
 
 from sonorant.audio.clip import Clip, Samples
 from sonorant.engines.cosyvoice.reference import kaldi_fbank
@@ -61,6 +62,29 @@ class SpeakerJudge:
         with torch.no_grad():
             embedding = self._model(kaldi_fbank(torch.from_numpy(_at_16k(clip)))[None])[0]
         return (embedding / embedding.norm()).numpy()
+
+
+class SecondSpeakerJudge:
+    """Resemblyzer's GE2E encoder, from the weights in its package: an LSTM, unlike CAM++."""
+
+    def __init__(self) -> None:
+        path = str(distribution("resemblyzer").locate_file("resemblyzer/pretrained.pt"))
+        layers = {"lstm": torch.nn.LSTM(40, 256, 3), "linear": torch.nn.Linear(256, 256)}
+        self._model = torch.nn.ModuleDict(layers)
+        weights = torch.load(path, "cpu", weights_only=True)["model_state"]
+        self._model.load_state_dict({name: weights[name] for name in self._model.state_dict()})
+
+    def embed(self, clip: Clip) -> Samples:
+        """The mean over windows of 1.6 s, at the level that it was trained on."""
+        from librosa.feature import melspectrogram
+
+        samples = _at_16k(clip)
+        samples = samples * 10 ** (-30 / 20) / samples.std()
+        mel = melspectrogram(y=samples, sr=RATE, n_fft=400, hop_length=160, n_mels=40)
+        windows = torch.from_numpy(mel).unfold(1, min(160, mel.shape[1]), 80).permute(2, 1, 0)
+        with torch.no_grad():
+            embeddings = self._model["linear"](self._model["lstm"](windows)[0][-1]).relu()
+        return normalize(normalize(embeddings).mean(0), dim=0).numpy()
 
 
 class WordJudge:

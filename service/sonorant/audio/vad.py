@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors.numpy import load_file
 
-from sonorant.audio.clip import Clip, Samples
+from sonorant.audio.clip import Samples
 from sonorant.errors import ModelError
 
 SAMPLE_RATE = 16_000
@@ -72,17 +72,6 @@ def speech_spans(probabilities: Samples) -> list[tuple[float, float]]:
         for run in runs
         if probabilities[run].sum() >= _WORD_FRAMES
     ]
-
-
-def speech_start(clip: Clip) -> float | None:
-    """When the first speech begins. What comes after it is not examined."""
-    detector, probabilities = VoiceDetector(), np.empty(0, np.float32)
-    samples, block = clip.resampled(SAMPLE_RATE).samples, _BATCH * FRAME
-    for start in range(0, len(samples), block):
-        probabilities = np.append(probabilities, detector.feed(samples[start : start + block]))
-        if spans := speech_spans(probabilities):
-            return spans[0][0]
-    return None
 
 
 def _features(frames: Samples) -> Samples:

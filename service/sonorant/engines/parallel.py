@@ -6,13 +6,18 @@ that must give the same bytes runs torch on one thread, and uses the others only
 known not to vary. The native kernels are such work.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 import torch
 
+from sonorant.engines.stepping import Steps
 from sonorant.engines.threads import use_threads
+
+T = TypeVar("T")
 
 _ALLOWED = ContextVar("allowed_threads", default=0)
 
@@ -53,3 +58,21 @@ def torch_threads(count: int) -> Iterator[None]:
         yield
     finally:
         use_threads(before)
+
+
+def side_by_side(jobs: Sequence[Steps[T]]) -> Steps[list[T]]:
+    """Run jobs that have the same number of steps, each on one of the allowed threads."""
+    results: dict[Steps[T], T] = {}
+
+    def step(job: Steps[T]) -> None:
+        try:
+            with torch.no_grad(), torch_threads(1):
+                next(job)
+        except StopIteration as end:
+            results[job] = end.value
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        while not results:
+            list((pool.map if allowed_threads() > 1 else map)(step, jobs))
+            yield []
+    return [results[job] for job in jobs]

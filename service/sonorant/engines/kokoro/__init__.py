@@ -10,7 +10,7 @@ A segment of text goes through these modules, in order:
     prosody     a chunk's durations, F0 and energy
     direction   the pitch, volume and emphasis that the text asks for
     streaming   all of those to audio, window by window
-    envelope    for a cloned voice, a filter toward the reference's spectrum
+    adapter     for a cloned voice, offsets to the decoder's features, and a filter
 
 `network/` has the torch modules and `checkpoint` loads them. `voices` has the styles and what is
 prepared from them. `matching/` makes a voice from reference audio; it uses all of the above, and

@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from sonorant.audio.clip import Clip
-from sonorant.audio.vad import speech_start
 from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE
 
 FFT, WINDOW_SAMPLES, BANDS = 1024, 800, 64
@@ -84,11 +83,8 @@ class SpeechAnalysis(MelAnalysis):
 
     @classmethod
     def of(cls, clip: Clip, seconds: float) -> "SpeechAnalysis":
-        """At most that many seconds, from half a second before the speech begins."""
-        if (begins := speech_start(clip)) is None:  # Then a stretch that has its loudest sound.
-            begins = min(int(abs(clip.samples).argmax()) / clip.sample_rate, clip.seconds - seconds)
-        start = round(max(begins - 0.5, 0) * clip.sample_rate)
-        part = clip.samples[start : start + round(seconds * clip.sample_rate)] - clip.samples.mean()
+        """At most that many seconds from the start."""
+        part = clip.samples[: round(seconds * clip.sample_rate)] - clip.samples.mean()
         return cls(torch.from_numpy(Clip(part, clip.sample_rate).resampled(SAMPLE_RATE).samples))
 
     @cached_property
@@ -97,6 +93,14 @@ class SpeechAnalysis(MelAnalysis):
         f0 = torch.zeros(len(self.power))
         f0[self.speech_frames] = track_f0(self.samples, self.speech_frames)
         return f0
+
+    @cached_property
+    def flatness(self) -> Tensor:
+        """[frames, 10] in decibels, for each 750 Hz. Clear harmonics make it low, breath high."""
+        spectrum = torch.fft.rfft(frames(self.samples) * stft_window())[:, 1:321]
+        power = spectrum.real.square() + spectrum.imag.square()
+        power = (power / (power.mean() + POWER_FLOOR) + 1e-6).unflatten(1, (10, -1))
+        return decibels(power).mean(2) - decibels(power.mean(2))
 
 
 def mel_power(samples: Tensor) -> Tensor:

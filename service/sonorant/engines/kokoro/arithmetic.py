@@ -64,9 +64,10 @@ def tune_for_gradients(module: nn.Module, network: Network) -> Steps[None]:
     module.to(network.device)
     if not isinstance(native := network.decoder.asr_res.kernel, IntegerConv):
         return
-    for conv in (*module.modules(), *network.decoder.modules(), *network.generator.modules()):
+    bits: Bits = 8 if native.conv.bits == 8 else 16
+    for conv in (*module.modules(), *network.generator.modules()):
         if isinstance(conv, Conv):
-            conv.kernel = conv.kernel or IntegerConv(native.kernels, conv.weight, conv.bias, 16)
+            conv.kernel = conv.kernel or IntegerConv(native.kernels, conv.weight, conv.bias, bits)
             if isinstance(conv.kernel, IntegerConv):
                 _ = conv.kernel.transposed
             yield []

@@ -51,7 +51,7 @@ class Kokoro(GeneratorEngine):
     def mix(self, voices: Sequence[VoiceData], weights: Sequence[float]) -> VoiceData:
         network = self._pipeline.network
         parts = [CalibratedVoice.from_data(voice, network) for voice in voices]
-        if any(part.envelope for part in parts):
+        if any(part.adapters for part in parts):
             return mix_cloned(network, parts, weights).to_data(network)
         return mix_styles([part.style for part in parts], weights).to_data()
 

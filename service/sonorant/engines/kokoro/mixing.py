@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from sonorant.engines.kokoro.envelope import EnvelopeFilter
 from sonorant.engines.kokoro.network.model import MAX_PHONEMES, Network
 from sonorant.engines.kokoro.prosody import F0Transform
 from sonorant.engines.kokoro.voices import CalibratedVoice, Style
@@ -28,7 +26,7 @@ def mix_styles(styles: Sequence[Style], weights: Sequence[float]) -> Style:
 def mix_cloned(
     network: Network, voices: Sequence[CalibratedVoice], weights: Sequence[float]
 ) -> CalibratedVoice:
-    """For a mix with a cloned voice in it, whose likeness is in its norms and not in its style."""
+    """For a mix with a cloned voice in it, whose likeness is not in its style."""
     style = mix_styles([voice.style for voice in voices], weights)
     norms = _weighted_sum([network.norms(voice.adain) for voice in voices], weights)
     settings = [
@@ -37,18 +35,12 @@ def mix_cloned(
     ]
     pace, pause, shift, stretch = _weighted_sum(settings, weights).tolist()
     gain = math.prod(voice.gain**weight for voice, weight in zip(voices, weights, strict=True))
-    cloned = [(voice, w) for voice, w in zip(voices, weights, strict=True) if voice.envelope]
+    cloned = [(voice, w) for voice, w in zip(voices, weights, strict=True) if voice.adapters]
     centre = sum(w * voice.f0_transform.centre for voice, w in cloned) / sum(w for _, w in cloned)
     f0_transform, adain = F0Transform(centre, shift, stretch), network.adain(style.timbre, norms)
-    envelope = _mix_filters([(voice.envelope, w) for voice, w in cloned if voice.envelope])
-    return CalibratedVoice(style, adain, f0_transform, pace, pause, gain, envelope)
-
-
-def _mix_filters(filters: Sequence[tuple[EnvelopeFilter, float]]) -> EnvelopeFilter:
-    """Each filter's varying part has axes of its own, so only the largest share's is kept."""
-    largest, share = max(filters, key=lambda each: each[1])
-    static_db = _weighted_sum([each.static_db for each, _ in filters], [w for _, w in filters])
-    return replace(largest, weights=share * largest.weights, static_db=static_db)
+    adapters = tuple(adapter.scaled(w) for voice, w in cloned for adapter in voice.adapters)
+    static_db = _weighted_sum([voice.static_db for voice in voices], weights)
+    return CalibratedVoice(style, adain, f0_transform, pace, pause, gain, adapters, static_db)
 
 
 def _weighted_sum(tensors: Sequence[Tensor], weights: Sequence[float]) -> Tensor:

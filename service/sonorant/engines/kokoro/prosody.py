@@ -11,6 +11,11 @@ from sonorant.engines.kokoro.network.model import DecoderInput, Network
 
 MIN_F0 = 55.0
 """In Hz. A lower prediction is only a glide to or from an unvoiced sound."""
+MAX_GLIDE, QUIET_SHARE = 0.06, 0.2
+"""A clear pitch changes less than this, in log F0 over two mel frames, and is not among this
+quietest part of a contour."""
+MEDIAN_SLACK = 2.0
+"""In log F0 times clear mel frames: a semitone for two words, a fifth of one for a sentence."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,20 @@ class F0Transform:
     def __call__(self, f0: Tensor) -> Tensor:
         offset = (f0.clamp(min=1).log() - self.centre).clamp(-0.6, 0.6)
         return f0 * torch.exp(self.shift + self.stretch * offset)
+
+    def recentred(self, f0: Tensor, energy: Tensor) -> "F0Transform":
+        """For a contour in another language than English, in which `centre` was measured.
+
+        Kokoro speaks some languages several semitones higher. The contour's median is brought close
+        to the speaker's, and the closer the longer it is, since a word or two may rightly be high.
+        """
+        steady = (f0 > MIN_F0) & ((f0.roll(1) / f0.roll(-1)).log().abs() < MAX_GLIDE)
+        clear = f0[steady][energy[steady].argsort()][round(QUIET_SHARE * int(steady.sum())) :]
+        if not self.centre or (stats := F0Stats.of(clear)) is None:
+            return self
+        allowed, error = MEDIAN_SLACK / len(clear), stats.median - self.centre
+        excess = error - min(max(error, -allowed), allowed)
+        return F0Transform(self.centre + excess, self.shift - excess, self.stretch)
 
 
 @dataclass(frozen=True)

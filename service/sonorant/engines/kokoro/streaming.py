@@ -16,9 +16,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from sonorant.engines.interface import Audio, Event, NeedsText, WordMark
-from sonorant.engines.kokoro.analysis import SpeechAnalysis
+from sonorant.engines.kokoro.adapter import LOOKAHEAD, adapt, equalise
+from sonorant.engines.kokoro.analysis import BANDS, SpeechAnalysis
 from sonorant.engines.kokoro.direction import Delivery
-from sonorant.engines.kokoro.envelope import LOOKAHEAD
 from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE
 from sonorant.engines.kokoro.network.layers import AdaINCache
 from sonorant.engines.kokoro.network.model import (
@@ -104,23 +104,26 @@ class SpeechRenderer:
             pause = segment.pause if chunk is chunks[-1] else None
             if pause is None:
                 pause = _natural_pause(chunk.phonemes) * self._voice.pause / self._speed
-            yield from self._speak_chunk(chunk, pause)
+            yield from self._speak_chunk(chunk, pause, segment.language)
         if not chunks and segment.pause:
             yield [self._audio(torch.zeros(round(segment.pause * SAMPLE_RATE)))]
 
-    def _speak_chunk(self, chunk: PhonemeChunk, pause: float) -> Steps[None]:
+    def _speak_chunk(self, chunk: PhonemeChunk, pause: float, language: str) -> Steps[None]:
         voice = self._voice
         prediction = yield from self._pipeline.predict(chunk, voice.style, self._speed * voice.pace)
         prediction = prediction.without_last_token()
         times = PhonemeTimes(prediction.durations)
         delivery = Delivery(chunk.words, times)
+        transform = voice.f0_transform
+        if not language.startswith("en"):
+            transform = transform.recentred(prediction.f0, prediction.energy)
         inputs = prediction.decoder_input(
-            self._pipeline.network, lambda f0: delivery.pitched(voice.f0_transform(f0)), self._rng
+            self._pipeline.network, lambda f0: delivery.pitched(transform(f0)), self._rng
         )
         last_phoneme = times.start(chunk.spoken[-1])
         frames = _until_silence(times.covering(chunk.spoken), last_phoneme, inputs.energy)
         windows = list(self._windows(frames, last_phoneme))
-        stream = _VoiceStream(self._pipeline.network, inputs, frames, voice)
+        stream = VoiceStream(self._pipeline.network, inputs, frames, voice)
         position = float(frames.start)  # In frames, of the next sample to be sent.
         for window in windows:
             samples = yield from stream.read(window.stop)
@@ -161,27 +164,34 @@ class SpeechRenderer:
         return Audio(samples.numpy())
 
 
-class _VoiceStream:
-    """A `RenderStream` through the voice's gain and filter."""
+class VoiceStream:
+    """A `RenderStream` through the voice's adapters, gain and filter."""
 
     def __init__(
         self, network: Network, inputs: DecoderInput, frames: range, voice: CalibratedVoice
     ) -> None:
-        self._stream = RenderStream(network, inputs, frames, voice.adain)
+        self._stream = RenderStream(network, inputs, frames, voice.adain, self._adapt)
         self._frames = frames
         self._voice = voice
+        self._gains_db = torch.zeros(0, BANDS)
         self._buffer, self._sent = torch.zeros(0), 0
 
     def read(self, stop: int) -> Steps[Tensor]:
         """The samples up to that frame, less the filter's lookahead until the last."""
         rendered = yield from self._stream.read(stop)
         samples = buffer = torch.cat([self._buffer, self._voice.gain * rendered.cpu()])
-        if envelope := self._voice.envelope:
-            features = self._stream.features[: 2 * (stop - self._frames.start)]
-            samples = envelope(buffer, features[-len(buffer) // MEL_HOP :].cpu())
+        if self._voice.adapters:
+            gains_db = self._gains_db[: self._stream.margin_rows + 2 * (stop - self._frames.start)]
+            samples = equalise(buffer, gains_db[-len(buffer) // MEL_HOP :], self._voice.static_db)
         ready = samples[self._sent : None if stop == self._frames.stop else len(buffer) - LOOKAHEAD]
         self._buffer, self._sent = buffer[-2 * LOOKAHEAD :], LOOKAHEAD
         return ready
+
+    def _adapt(self, features: Tensor, energy: Tensor) -> Tensor:
+        if self._voice.adapters:
+            features, gains_db = adapt(self._voice.adapters, features, energy)
+            self._gains_db = torch.cat([self._gains_db, gains_db])
+        return features
 
 
 def _until_silence(frames: range, last_phoneme: int, energy: Tensor) -> range:

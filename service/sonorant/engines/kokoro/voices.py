@@ -4,7 +4,7 @@ Built-in styles ship in `data/`. Those of the model's own voice files are read b
 """
 
 import json
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import astuple, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from sonorant.engines.interface import NamedVoice, VoiceData
-from sonorant.engines.kokoro.envelope import EnvelopeFilter
+from sonorant.engines.kokoro.adapter import Adapter, adapt, equalise
+from sonorant.engines.kokoro.analysis import BANDS
 from sonorant.engines.kokoro.network.layers import STYLE_WIDTH, AdaINCache
 from sonorant.engines.kokoro.network.model import FRAME_SAMPLES, MAX_PHONEMES, WIDTH, Network
 from sonorant.engines.kokoro.prosody import F0Transform
@@ -76,15 +77,17 @@ class CalibratedVoice:
     pause: float = 1.0
     """A factor on the pauses between chunks."""
     gain: float = 1.0
-    envelope: EnvelopeFilter | None = None
+    adapters: tuple[Adapter, ...] = ()
+    """Their outputs are summed. A mix has those of all its cloned voices."""
+    static_db: Tensor = field(default_factory=lambda: torch.zeros(BANDS))
+    """With adapters, the filter's gain for every sound."""
 
     def to_data(self, network: Network) -> VoiceData:
         settings = self.pace, self.pause, self.gain, *astuple(self.f0_transform)
-        tensors = {
-            "norms": network.norms(self.adain),
-            "settings": torch.tensor(settings),
-            **(vars(self.envelope) if self.envelope else {}),
-        }
+        tensors = {"norms": network.norms(self.adain), "settings": torch.tensor(settings)}
+        for index, adapter in enumerate(self.adapters):
+            tensors |= {f"adapter{index}.{name}": x for name, x in adapter.tensors.items()}
+            tensors["static_db"] = self.static_db
         return {**self.style.to_data(), **{name: x.cpu().numpy() for name, x in tensors.items()}}
 
     @classmethod
@@ -92,11 +95,11 @@ class CalibratedVoice:
         style = Style.from_data(data)
         tensors = {name: torch.from_numpy(array) for name, array in data.items()}
         pace, pause, gain, centre, shift, stretch = tensors["settings"].tolist()
-        envelope = None
-        if "keys" in tensors:
-            envelope = EnvelopeFilter(*(tensors[each.name] for each in fields(EnvelopeFilter)))
         adain = network.adain(style.timbre, tensors["norms"])
-        return cls(style, adain, F0Transform(centre, shift, stretch), pace, pause, gain, envelope)
+        voice = cls(style, adain, F0Transform(centre, shift, stretch), pace, pause, gain)
+        if adapters := _adapters_in(tensors):
+            return replace(voice, adapters=adapters, static_db=tensors["static_db"])
+        return voice
 
     @classmethod
     def from_stored(cls, data: VoiceData, network: Network) -> "CalibratedVoice":
@@ -104,14 +107,26 @@ class CalibratedVoice:
         problem = ModelError("the voice's refined style is damaged: refine it again")
         try:
             voice = cls.from_data(data, network)
-            if voice.envelope:
-                voice.envelope(torch.zeros(FRAME_SAMPLES), torch.zeros(2, WIDTH))
+            if voice.adapters:
+                _, gains_db = adapt(voice.adapters, torch.zeros(2, WIDTH), torch.zeros(2))
+                equalise(torch.zeros(FRAME_SAMPLES), gains_db, voice.static_db)
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
             raise problem from error
         finite = all(np.isfinite(array).all() for array in data.values())
         if not (finite and 0.5 <= voice.pace <= 2 and 0 <= voice.pause <= 4):
             raise problem
         return voice
+
+
+def _adapters_in(tensors: dict[str, Tensor]) -> tuple[Adapter, ...]:
+    if "keys" in tensors:  # Version 0.1 stored a plain filter, with no prefix.
+        return (Adapter({x: tensors[x] for x in ("centre", "projection", "keys", "weights")}),)
+    groups: dict[str, dict[str, Tensor]] = {}
+    for path, tensor in tensors.items():
+        if path.startswith("adapter"):
+            group, _, name = path.partition(".")
+            groups.setdefault(group, {})[name] = tensor
+    return tuple(map(Adapter, groups.values()))
 
 
 @cache

@@ -16,6 +16,8 @@ MAX_MEAN_DISTANCE = 0.52
 LOCAL_PAIRS, LOCAL_MARGIN = 41, 0.1
 """A stretch of this many pairs is of other words if it is past that limit, or, in a poor
 recording, past the whole path's mean by this margin."""
+MAX_SLIP = 9
+"""In a warped rendering, frames that are this far from their partners are of another sound."""
 MAX_PAUSE_FRAMES = 16
 """How much of a pause counts toward a duration."""
 
@@ -60,6 +62,17 @@ def pair_by_dtw(
     trusted = local[0] <= max(MAX_MEAN_DISTANCE, mean + LOCAL_MARGIN)
     frames = synthetic.speech_frames[rows], reference.speech_frames[columns]
     return Alignment(reference, *frames, trusted)
+
+
+def pair_in_step(synthetic: MelAnalysis, reference: SpeechAnalysis, trusted: Tensor) -> FramePairs:
+    """Align two sides that are nearly in step, over the frames that are `trusted`."""
+    ours, theirs = _comparable_features(synthetic, reference)
+    covered = reference.speech_frames < len(trusted)
+    rows, columns = dtw(ours, theirs[covered], complete=True)
+    frames = synthetic.speech_frames[rows], reference.speech_frames[columns]
+    apart = (frames[0] - frames[1]).abs() + MAX_SLIP * ~trusted[frames[1]]
+    kept = apart < max(MAX_SLIP, int(apart.min()) + 1)
+    return FramePairs(reference, frames[0][kept], frames[1][kept])
 
 
 def pair_by_nearest(synthetic: MelAnalysis, reference: SpeechAnalysis) -> FramePairs:

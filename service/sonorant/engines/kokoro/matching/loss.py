@@ -1,92 +1,131 @@
 """How far a rendering is from the reference that it runs in step with, over a short excerpt.
 
-The recording's noise and echo are added to the synthetic audio before the two are compared.
-A constant difference in spectrum is discounted, since it is mostly the microphone's.
+The recording's noise and echo are added to the synthetic audio before the two are compared. So is a
+constant equaliser, since a difference that never changes is mostly the microphone's. The two are
+aligned for each comparison, or the voice would learn to blur its sounds over the timing errors.
 """
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity, interpolate
+from torch.nn.functional import interpolate, normalize
 
-from sonorant.engines.kokoro.analysis import FFT, bands_between, decibels, mel_filters, mel_power
+from sonorant.engines.kokoro.adapter import Adapter, adapt, equalise
+from sonorant.engines.kokoro.analysis import (
+    FFT,
+    bands_between,
+    cepstral_stats,
+    decibels,
+    mel_filters,
+    mel_power,
+    mfcc,
+    phonetic_features,
+)
 from sonorant.engines.kokoro.matching import wav2vec2
+from sonorant.engines.kokoro.matching.alignment import dtw
+from sonorant.engines.kokoro.matching.evidence import Comparison
 from sonorant.engines.kokoro.matching.reading import Example
-from sonorant.engines.kokoro.matching.room import Room
-from sonorant.engines.kokoro.network.generator import SAMPLE_RATE
+from sonorant.engines.kokoro.network.generator import SAMPLE_RATE, Excite
 from sonorant.engines.kokoro.network.layers import AdaINCache
 from sonorant.engines.kokoro.network.model import FRAME_SAMPLES, Network
+from sonorant.engines.nn.conv import StreamState
+from sonorant.engines.stepping import run_to_end
 
-EXCERPT_FRAMES = 24
-"""In the network's frames, as is an excerpt's start."""
+EXCERPT_FRAMES, MARGIN = 24, 2
+"""In the network's frames, as is a start. The margins are rendered, but come out wrong."""
+SPAN = EXCERPT_FRAMES + 2 * MARGIN
 MEL_WEIGHT, FEATURE_WEIGHT = 0.2, 10.0
-CHANNEL_SHARE = 0.8
-"""How much of a constant difference in spectrum is discounted."""
 FLOOR = 1e-6
 PAUSE_WEIGHT = 0.2
 
 
-class ExcerptLoss:
-    """The loss on one example, which must be warped and at least an excerpt long."""
+def speech_shares(example: Example) -> Tensor:
+    """For each start, how much of that excerpt is speech."""
+    return _speech(example).unfold(0, 2 * SPAN, 2)[:, 2 * MARGIN : -2 * MARGIN].mean(1)
 
-    def __init__(self, network: Network, features: wav2vec2.Wav2Vec2, example: Example) -> None:
-        self._network, self._features = network, features
-        self._inputs, self._reference = example.inputs, example.pairs.reference
-        self._bands = bands_between(*self._reference.bandwidth)
-        self._mask = torch.zeros(2 * len(example.inputs))  # 1 where both are speech
-        self._mask[example.pairs.reference_frames] = 1
-        self._room = Room.of(self._reference)
-        self._channel_db: Tensor | None = None
 
-    @property
-    def speech_shares(self) -> Tensor:
-        """For each start, how much of that excerpt is speech."""
-        return self._mask.unfold(0, 2 * EXCERPT_FRAMES, 2).mean(1)
+def _speech(example: Example) -> Tensor:
+    assert example.trusted is not None, "the example must be warped"
+    return example.trusted.float()
 
-    def render(self, start: int, adain: AdaINCache) -> Tensor:
-        return self._network.render(self._inputs, range(start, start + EXCERPT_FRAMES), adain).cpu()
 
-    def __call__(self, start: int, rendered: Tensor, rng: torch.Generator) -> Tensor:
-        rows = slice(2 * start, 2 * (start + EXCERPT_FRAMES))
-        mask = self._mask[rows] + 1e-6
-        mask[0] = mask[-1] = 0  # These frames reach past the ends of the rendering.
-        real = self._reference.samples[start * FRAME_SAMPLES :][: len(rendered)]
-        real = real * 10 ** (-self._reference.level / 20)
-        rendered = self._room.reverberate(rendered, rng)
-        mel = self._mel_distance(rendered, rows, mask[:, None])
-        return MEL_WEIGHT * mel + FEATURE_WEIGHT * self._feature_distance(rendered, real, mask, rng)
+@dataclass
+class Excerpt:
+    """`SPAN` frames of a warped example. What no voice changes is computed only once."""
 
-    def forget_channel(self) -> None:
-        self._channel_db = None
+    network: Network
+    features: wav2vec2.Wav2Vec2
+    comparison: Comparison
+    start: int
+    _excite: Excite | None = None
 
-    def _mel_distance(self, rendered: Tensor, rows: slice, mask: Tensor) -> Tensor:
+    def __post_init__(self) -> None:
+        self.rows = slice(2 * self.start, 2 * (self.start + SPAN))
+        self._inner = slice(self.rows.start + 2 * MARGIN, self.rows.stop - 2 * MARGIN)
+        self._reference = self.comparison.example.reference
+        self._mask = _speech(self.comparison.example)[self._inner] + 1e-6
+        self._mask[0] = self._mask[-1] = 0  # These frames reach past the ends of the rendering.
+
+    def render(self, adapter: Adapter, adain: AdaINCache) -> Tensor:
+        inputs, generator = self.comparison.example.inputs, self.network.generator
+        if self._excite is None:
+            with torch.no_grad():
+                self._excite = generator.fixed_excitation(inputs.source[self.rows], adain)
+        decoded = self.comparison.decoded[self.rows].to(self.network.device)
+        features, gains_db = adapt([adapter], decoded, inputs.energy[self.rows])
+        samples = run_to_end(generator.steps(features, self._excite, adain, StreamState(last=True)))
+        # The loss ignores the level. A low one keeps the filter's limiter out of the way.
+        samples = equalise(samples.cpu(), gains_db, self.comparison.static_db - 20)
+        return 10 * samples[MARGIN * FRAME_SAMPLES : -MARGIN * FRAME_SAMPLES]
+
+    def loss(self, rendered: Tensor, rng: torch.Generator) -> Tensor:
+        rendered = self.comparison.room.reverberate(rendered, rng)
+        mel, features = self._mel_distance(rendered), self._feature_distance(rendered, rng)
+        return MEL_WEIGHT * mel + FEATURE_WEIGHT * features
+
+    def _mel_distance(self, rendered: Tensor) -> Tensor:
         """In decibels."""
-        ours = mel_power(rendered)[:, self._bands]
-        theirs = self._reference.relative_power[rows, self._bands]
-        ours = ours * (theirs * mask).sum() / (ours * mask).sum()
-        noise = self._reference.noise[self._bands]
-        difference = decibels(ours + noise + FLOOR) - decibels(theirs + FLOOR)
-        weights = mask * (theirs + FLOOR) ** 0.1
-        mean = ((difference * weights).sum(0) / weights.sum(0)).detach()
-        self._channel_db = mean if self._channel_db is None else self._channel_db.lerp(mean, 0.2)
-        residual = difference - CHANNEL_SHARE * self._channel_db
-        return (residual.abs() * weights).sum() / weights.sum()
+        bands, mask = bands_between(*self._reference.bandwidth), self._mask[:, None]
+        power, real = mel_power(rendered), self._reference.relative_power[self._inner]
+        power = power * (real[:, bands] * mask).sum() / (power[:, bands] * mask).sum()
+        power = power + self._reference.noise
+        cepstra = [mfcc(x.detach(), self._reference.bandwidth) for x in (power, real)]
+        stats = cepstral_stats(torch.cat(cepstra))
+        rows, columns = dtw(*(phonetic_features(x, stats) for x in cepstra), complete=True)
+        ours, theirs = decibels(power + FLOOR), real[columns, bands] + FLOOR
+        weights = mask[columns] * theirs**0.1
+        distance = ((ours[rows, bands] - decibels(theirs)).abs() * weights).sum()
+        # Nothing else would notice a whistle or a hiss above the recording's bandwidth.
+        ceiling = ours[:, bands.stop - 6 : bands.stop].detach().amax(1, keepdim=True)
+        excess = (ours[:, bands.stop :] - ceiling).relu().sum()
+        return distance / weights.sum() + excess / ours.numel()
 
-    def _feature_distance(
-        self, rendered: Tensor, real: Tensor, mask: Tensor, rng: torch.Generator
-    ) -> Tensor:
+    def _feature_distance(self, rendered: Tensor, rng: torch.Generator) -> Tensor:
         """The mean cosine distance between their wav2vec2 features."""
-        with torch.no_grad():
-            theirs = self._features_of(self._in_band(real))
-        speech, noise = self._in_band(rendered), self._in_band(self._hiss(len(real), rng))
-        power = (self._in_band(real).var() - noise.var()).clamp(min=FLOOR)
+        theirs, real_power = self._real
+        speech, noise = self._in_band(rendered), self._in_band(self._hiss(len(rendered), rng))
+        power = (real_power - noise.var()).clamp(min=FLOOR)
         ours = self._features_of(speech * (power / speech.var()).sqrt() + noise)
-        weights = interpolate(mask[None, None], ours.shape[1], mode="linear")[0, 0]
-        weights = weights.clamp(min=PAUSE_WEIGHT)
-        return ((1 - cosine_similarity(ours, theirs, 2)).mean(0) * weights).sum() / weights.sum()
+        rows, columns = dtw(ours.detach(), theirs, complete=True)
+        weights = interpolate(self._mask[None, None], len(theirs), mode="linear")[0, 0]
+        weights = weights.clamp(min=PAUSE_WEIGHT)[columns]
+        return (1 - (ours @ theirs.T)[rows, columns]) @ weights / weights.sum()
+
+    @cached_property
+    def _real(self) -> tuple[Tensor, Tensor]:
+        """The recording's features and power."""
+        samples = self._reference.samples[(self.start + MARGIN) * FRAME_SAMPLES :]
+        samples = samples[: EXCERPT_FRAMES * FRAME_SAMPLES] * 10 ** (-self._reference.level / 20)
+        with torch.no_grad():
+            return self._features_of(real := self._in_band(samples)), real.var()
 
     def _features_of(self, samples: Tensor) -> Tensor:
-        features: Tensor = self._features(samples.to(self._network.device))
-        return features.cpu()
+        """[frames, features] of unit length, of which each layer has an equal share."""
+        layers = normalize(self.features(samples.to(self.network.device)).cpu(), dim=2)
+        return torch.cat(layers.unbind(), 1) / math.sqrt(len(layers))
 
     def _in_band(self, samples: Tensor) -> Tensor:
         """Within the reference's bandwidth, at wav2vec2's sample rate."""

@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from sonorant.engines.allocator import return_freed_memory
 from sonorant.engines.interface import NamedVoice, Progress, Reference
+from sonorant.engines.kokoro.adapter import Adapter
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
 from sonorant.engines.kokoro.arithmetic import forget_gradients, tune_for_gradients
 from sonorant.engines.kokoro.matching import rhythm
 from sonorant.engines.kokoro.matching.adaptation import adapt
-from sonorant.engines.kokoro.matching.alignment import pair_by_dtw, pair_by_nearest
+from sonorant.engines.kokoro.matching.alignment import pair_by_dtw
+from sonorant.engines.kokoro.matching.evidence import Comparison, gather_evidence
 from sonorant.engines.kokoro.matching.filter_fit import with_filter
-from sonorant.engines.kokoro.matching.loss import EXCERPT_FRAMES, ExcerptLoss
 from sonorant.engines.kokoro.matching.reading import Example, read, warp
 from sonorant.engines.kokoro.matching.voice_map import VoiceMap, pooled_f0
 from sonorant.engines.kokoro.matching.wav2vec2 import Wav2Vec2, load_wav2vec2
@@ -28,8 +31,11 @@ from sonorant.text.segment import Segment, Word
 
 REFERENCE_SECONDS = 30
 """How much of each reference is used."""
-INSTANT_SECONDS, INSTANT_REFERENCES = 8, 3
-"""How much speech the instant voice's filter is fitted on, and how many references share that."""
+INSTANT_SECONDS, INSTANT_REFERENCES = 15, 3
+"""How much speech the instant voice is made from, and how many references share that."""
+RECALL_SECONDS, RECALL_STRENGTHS = (0, 4, 8), (0.0, 1.0, 1.4)
+"""The map learns on sounds that are in the reference, and recalls new ones more faintly. That is
+made up for only with enough aligned speech, since it also magnifies the errors of a little."""
 PHONEMES_PER_SECOND = 20
 """Counting spaces and stress marks, in quick speech."""
 FALLBACK_TEXT = (
@@ -63,21 +69,27 @@ class VoiceMatcher:
         network = self._pipeline.network
         analysed = yield from analyse(references)
         clips = [each.speech for each in analysed]
+        f0 = pooled_f0(clips)
         if style is None:
-            voice = self._map.voice(network, clips)
+            voice = self._map.blend(network, f0)
         else:
-            voice = yield from calibrate(self._pipeline, style, pooled_f0(clips))
+            voice = yield from calibrate(self._pipeline, style, f0)
         used = analysed[:INSTANT_REFERENCES]
         aligned = yield from self.align(voice, used, INSTANT_SECONDS / len(used))
         examples = [warp(network, reading.inputs, pairs) for reading, pairs in aligned]
+        seconds = sum(len(each.inputs) for each in examples) / FRAME_RATE
+        strength = float(np.interp(seconds, RECALL_SECONDS, RECALL_STRENGTHS))
         examples = examples or [(yield from self._unaligned_example(voice, clips[0]))]
-        frames = INSTANT_SECONDS * FRAME_RATE // len(examples)
-        return (yield from with_filter(network, _timed(voice, aligned, clips), examples, frames))
+        comparisons = yield from self._compare(voice, examples)
+        adapter = self._map.adapter(gather_evidence(comparisons, f0), strength)
+        yield []
+        voice = _cloned(voice, adapter, aligned, clips)
+        return (yield from with_filter(network, voice, comparisons))
 
     def refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
-        """The voice map's voice with its prosody, then its norms, then its filter fitted.
+        """The voice map's voice with its prosody, then its adapter and norms, then a filter fitted.
 
-        What gradients need takes most of a gigabyte, so it is dropped with the last refinement.
+        What gradients need takes hundreds of megabytes, so it is dropped with the last refinement.
         """
         self._refinements.add(this := object())
         try:
@@ -93,7 +105,8 @@ class VoiceMatcher:
         network = self._pipeline.network
         analysed = yield from analyse(references)
         clips = [each.speech for each in analysed]
-        voice = self._map.voice(network, clips)
+        f0 = pooled_f0(clips)
+        voice = self._map.blend(network, f0)
         aligned = yield from self.align(voice, analysed, math.inf)
         yield [Progress(0.03)]
         language = next((part.language for each in references for part in each.transcript), "")
@@ -101,13 +114,23 @@ class VoiceMatcher:
         voice = yield from rhythm.with_prosody(self._pipeline, voice, aligned, native)
         aligned = yield from self.align(voice, analysed, math.inf)
         examples = [warp(network, reading.inputs, pairs) for reading, pairs in aligned]
-        examples = [each for each in examples if len(each.inputs) >= EXCERPT_FRAMES]
         if not examples:
-            raise NoImprovement("the instant voice stays, as no recording matches its transcript")
+            raise NoImprovement("no recording matches its transcript: correct it, or record again")
         features = yield from self._load_wav2vec2()
-        losses = [ExcerptLoss(network, features, example) for example in examples]
-        voice = yield from adapt(network, _timed(voice, aligned, clips), losses)
-        return (yield from with_filter(network, voice, examples, REFERENCE_SECONDS * FRAME_RATE))
+        comparisons = yield from self._compare(voice, examples)
+        # With the excerpts in its memory, the adapter would leave its head nothing to learn.
+        adapter = self._map.adapter(gather_evidence(comparisons, f0)).without_memory()
+        voice = _cloned(voice, adapter, aligned, clips)
+        voice = yield from adapt(network, features, voice, comparisons)
+        return (yield from with_filter(network, voice, comparisons))
+
+    def _compare(self, voice: CalibratedVoice, examples: list[Example]) -> Steps[list[Comparison]]:
+        comparisons = []
+        for example in examples:
+            decoded = self._pipeline.network.decode(example.inputs, voice.adain).cpu()
+            comparisons.append(Comparison(example, decoded, self._map.sketch(decoded).power))
+            yield []
+        return comparisons
 
     def align(
         self, voice: CalibratedVoice, references: Sequence[AnalysedReference], seconds: float
@@ -118,10 +141,11 @@ class VoiceMatcher:
             # A reading must not outlast its recording, so that of a cut one keeps well within it.
             limit = min(seconds, 2 * REFERENCE_SECONDS if each.whole else REFERENCE_SECONDS / 2)
             phonemes = round(limit * PHONEMES_PER_SECOND)
-            reading = yield from read(self._pipeline, self._map, voice, each.transcript, phonemes)
+            reading = yield from read(self._pipeline, voice, each.transcript, phonemes)
             if reading is None:
                 continue
-            if pairs := pair_by_dtw(reading.sketch, each.speech, complete=reading.complete):
+            sketch = self._map.sketch(reading.decoded)
+            if pairs := pair_by_dtw(sketch, each.speech, complete=reading.complete):
                 aligned.append((reading, pairs))
             yield []
         return aligned
@@ -129,9 +153,9 @@ class VoiceMatcher:
     def _unaligned_example(self, voice: CalibratedVoice, speech: SpeechAnalysis) -> Steps[Example]:
         words = tuple(Word(f"{word} ", word, 0) for word in FALLBACK_TEXT.split())
         text, phonemes = [Segment(words, "en")], INSTANT_SECONDS * PHONEMES_PER_SECOND
-        reading = yield from read(self._pipeline, self._map, voice, text, phonemes)
+        reading = yield from read(self._pipeline, voice, text, phonemes)
         assert reading is not None
-        return Example(reading.inputs, pair_by_nearest(reading.sketch, speech))
+        return Example(reading.inputs, speech)
 
     def _load_wav2vec2(self) -> Steps[Wav2Vec2]:
         loading = load_in_background(load_wav2vec2)
@@ -152,11 +176,14 @@ def analyse(references: Sequence[Reference]) -> Steps[list[AnalysedReference]]:
     return analysed
 
 
-def _timed(
-    voice: CalibratedVoice, aligned: Sequence[rhythm.Aligned], clips: Sequence[SpeechAnalysis]
+def _cloned(
+    voice: CalibratedVoice,
+    adapter: Adapter,
+    aligned: Sequence[rhythm.Aligned],
+    clips: Sequence[SpeechAnalysis],
 ) -> CalibratedVoice:
     pace = rhythm.pace([pairs for _, pairs in aligned])
-    return replace(voice, pace=pace, pause=rhythm.pause(clips))
+    return replace(voice, adapters=(adapter,), pace=pace, pause=rhythm.pause(clips))
 
 
 def _speaks(voice: NamedVoice, language: str) -> bool:

@@ -1,55 +1,42 @@
-"""Moving a voice's norms: the scale and shift of every AdaIN layer in the decoder and generator.
+"""Moving a voice's norms: the scale and shift of the generator's AdaIN layers.
 
-A timbre's 128 numbers reach only voices like Kokoro's own. The 37,396 that they turn into reach
-most speakers, and cost nothing more to speak with.
+A timbre's 128 numbers reach only voices like Kokoro's own. The thousands that they turn into reach
+further, and cost nothing more to speak with.
 """
 
 import torch
 from torch import Tensor
 
-from sonorant.engines.kokoro.network.layers import AdaINCache
+from sonorant.engines.kokoro.network.layers import AdaIN, AdaINCache
 from sonorant.engines.kokoro.network.model import Network
 
-GENERATOR_RATE = 0.4
-"""Relative to the decoder's. The generator's norms are quicker to make the voice rough."""
 MIN_GAIN = 0.1
 
 
+def adaptable_layers(network: Network) -> list[AdaIN]:
+    """The source's blocks are left out. They add no likeness, and so need to run only once."""
+    stages = network.generator.first, network.generator.second
+    return [x for stage in stages for x in stage.blocks.modules() if isinstance(x, AdaIN)]
+
+
 class AdaptableNorms:
-    """Norms with offsets in each channel's own units, so that one learning rate suits them all.
+    """Norms with offsets in each channel's own units, so that one learning rate suits them all."""
 
-    Two kinds stay as they are. The decoder's first norm has channels with gains of up to 25, where
-    a small offset can silence the voice. Those of the harmonic source's blocks add no likeness, and
-    would add a quarter to the cost of the generator's gradient.
-    """
-
-    def __init__(self, network: Network, timbre: Tensor, norms: Tensor) -> None:
-        self._network, self._timbre = network, timbre.to(network.device)
-        self._norms = norms.to(network.device)
-        styled = [torch.stack(layer(self._timbre)) for layer in network.timbre_layers]
-        gain, self._mean = torch.cat(styled, 1)
+    def __init__(self, network: Network, adain: AdaINCache) -> None:
+        self._adain, self._layers = adain, adaptable_layers(network)
+        style = adain.style.to(network.device)
+        gain, self._mean = torch.cat([torch.stack(layer(style)) for layer in self._layers], 1)
         self._deviation = gain.abs().clamp(min=MIN_GAIN)
-        stages = network.generator.first, network.generator.second
-        self._fixed = {layer for stage in stages for layer in stage.source_block.modules()}
-        self._fixed.add(network.decoder.encode.norm1)
-        rates = dict.fromkeys(network.decoder.modules(), 1.0) | dict.fromkeys(self._fixed, 0.0)
-        self._rates = torch.cat(
-            [
-                self._mean.new_full([layer.channels], rates.get(layer, GENERATOR_RATE))
-                for layer in network.timbre_layers
-            ]
-        )
+        self._norms = torch.cat([torch.stack(adain.affines[layer]) for layer in self._layers], 1)
 
     def zero_offsets(self) -> Tensor:
-        return torch.zeros_like(self._norms)
+        return torch.zeros(self._norms.shape)
 
     def moved(self, offsets: Tensor) -> AdaINCache:
         """[2, channels]: a stretch about each channel's mean, and a shift in its deviations."""
-        stretch, move = offsets.to(self._rates.device) * self._rates
-        scale, shift = self._norms
+        (scale, shift), (stretch, move) = self._norms, offsets.to(self._norms.device)
         shift = shift + stretch * (shift - self._mean) + move * self._deviation
-        adain = self._network.adain(self._timbre, torch.stack([scale * (1 + stretch), shift]))
-        for layer, (scale, shift) in adain.affines.items():
-            if layer in self._fixed:
-                adain.affines[layer] = scale.detach(), shift.detach()
-        return adain
+        sizes = [layer.channels for layer in self._layers]
+        pairs = zip((scale * (1 + stretch)).split(sizes), shift.split(sizes), strict=True)
+        moved = dict(zip(self._layers, pairs, strict=True))
+        return AdaINCache(self._adain.style, self._adain.affines | moved)

@@ -8,10 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
 
-from sonorant.engines.kokoro.analysis import MelAnalysis
-from sonorant.engines.kokoro.matching.alignment import Alignment, FramePairs
-from sonorant.engines.kokoro.matching.voice_map import VoiceMap
+from sonorant.engines.kokoro.analysis import MelAnalysis, SpeechAnalysis
+from sonorant.engines.kokoro.matching.alignment import (
+    Alignment,
+    FramePairs,
+    pair_by_nearest,
+    pair_in_step,
+)
 from sonorant.engines.kokoro.network.model import DecoderInput, Network
 from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
 from sonorant.engines.kokoro.prosody import MIN_F0, Prediction
@@ -24,6 +30,8 @@ MIN_PHONEMES = 8
 """Fewer are too few to align."""
 MAX_CHUNK_PHONEMES = 200
 """Longer chunks are cut, to keep each step short."""
+PAUSE_ENERGY, PAUSE_MARGIN = -7.0, 5
+"""The energy that the decoder is given from this many mel frames into a pause."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +39,29 @@ class Reading:
     chunks: list[tuple[PhonemeChunk, Prediction]]
     inputs: DecoderInput
     """Those of all the chunks, end to end."""
-    sketch: MelAnalysis
+    decoded: Tensor
     complete: bool
     """Whether it reached the end of the transcript."""
 
 
 @dataclass(frozen=True)
 class Example:
-    """Inputs to render, and the frames of a reference that the rendering should sound like."""
+    """Inputs to render, and the reference that the rendering should sound like."""
 
     inputs: DecoderInput
-    pairs: FramePairs
+    reference: SpeechAnalysis
+    trusted: Tensor | None = None
+    """[mel frames] of bool: where warped inputs say what the reference does. None if unwarped."""
+
+    def pair(self, rendering: MelAnalysis) -> FramePairs:
+        """Even a warped rendering is a frame or two out of step, so it is aligned afresh."""
+        if self.trusted is None:
+            return pair_by_nearest(rendering, self.reference)
+        return pair_in_step(rendering, self.reference, self.trusted)
 
 
 def read(
     pipeline: Pipeline,
-    voice_map: VoiceMap,
     voice: CalibratedVoice,
     transcript: Sequence[Segment],
     max_phonemes: int,
@@ -66,8 +81,7 @@ def read(
         features.append(network.decode(inputs[-1], voice.adain).cpu())
         yield []
     said = list(zip(chunks, predictions, strict=True))
-    sketch = voice_map.sketch(torch.cat(features))
-    return Reading(said, DecoderInput.concatenate(inputs), sketch, complete)
+    return Reading(said, DecoderInput.concatenate(inputs), torch.cat(features), complete)
 
 
 def _opening(
@@ -109,7 +123,11 @@ def warp(network: Network, inputs: DecoderInput, alignment: Alignment) -> Exampl
         f0 = torch.where((f0 > MIN_F0) | (reference.f0[: len(frames)] > 0), theirs, f0)
     f0 = f0.to(network.device)
     source = network.generator.source(f0, torch.Generator().manual_seed(0))
-    warped = DecoderInput(inputs.text[sources[::2] // 2], f0, inputs.energy[sources], source)
-    paired = torch.unique(alignment.reference_frames[alignment.trusted])
-    paired = paired[paired < len(frames)]
-    return Example(warped, FramePairs(reference, paired, paired))
+    # Where only the speaker pauses, one of our sounds is drawn out. It is silenced.
+    speaking = torch.zeros(1, len(reference.power)).index_fill_(1, reference.speech_frames, 1)
+    speaking = max_pool1d(speaking, 2 * PAUSE_MARGIN + 1, 1, PAUSE_MARGIN)[0, : len(frames)]
+    energy = inputs.energy[sources]
+    energy = energy.clamp(max=PAUSE_ENERGY).lerp(energy, speaking.to(network.device))
+    warped = DecoderInput(inputs.text[sources[::2] // 2], f0, energy, source)
+    paired = torch.isin(torch.from_numpy(frames), alignment.reference_frames[alignment.trusted])
+    return Example(warped, reference, paired)

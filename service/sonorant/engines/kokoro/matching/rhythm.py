@@ -14,7 +14,7 @@ from sonorant.engines.kokoro.matching.reading import Reading
 from sonorant.engines.kokoro.network.model import FRAME_RATE
 from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
 from sonorant.engines.kokoro.prosody import MIN_F0, F0Stats, F0Transform, PhonemeTimes, Prediction
-from sonorant.engines.kokoro.streaming import SENTENCE_PAUSE
+from sonorant.engines.kokoro.streaming import CALIBRATION_SENTENCE, SENTENCE_PAUSE
 from sonorant.engines.kokoro.voices import CalibratedVoice
 from sonorant.engines.stepping import Steps
 
@@ -53,7 +53,7 @@ def with_prosody(
     chunks = [each for alignment in aligned for each in _spoken_chunks(*alignment)][:MAX_CHUNKS]
     if not chunks:
         return voice
-    candidates, predicted, f0 = [voice.style.prosody, *others], [], []
+    candidates, predicted = [voice.style.prosody, *others], []
     for prosody in candidates:
         style, predictions = replace(voice.style, prosody=prosody), []
         for chunk, _ in chunks:
@@ -61,10 +61,9 @@ def with_prosody(
         predicted.append(torch.cat([_profile(_spans(*each), each[1].f0) for each in predictions]))
     weights = best_blend(torch.stack(predicted), torch.cat([target for _, target in chunks]))
     style = replace(voice.style, prosody=weights @ torch.stack(candidates))
-    for chunk, _ in chunks:
-        f0.append((yield from pipeline.predict(chunk, style)).f0)
+    own_f0 = F0Stats.of((yield from pipeline.predict(CALIBRATION_SENTENCE, style)).f0)
     target_f0 = F0Stats.of(torch.cat([pairs.reference.f0 for _, pairs in aligned]))
-    transform = F0Transform.between(F0Stats.of(torch.cat(f0)), target_f0)
+    transform = F0Transform.between(own_f0, target_f0)
     return replace(voice, style=style, f0_transform=transform) if target_f0 else voice
 
 

@@ -7,11 +7,12 @@ written on Kokoro's `Conv`, so that they and their gradients run on the native k
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from torch.nn.functional import conv1d, gelu, scaled_dot_product_attention
+from torch.nn.functional import gelu, pad, scaled_dot_product_attention
 
 from sonorant.engines.hub import fetch_file
 from sonorant.engines.interface import LoadOptions
@@ -56,7 +57,9 @@ class Wav2Vec2(nn.Module):
         gain, direction, bias = (
             read(f"encoder.pos_conv_embed.conv.{name}") for name in ("weight_g", "weight_v", "bias")
         )
-        self.position_weight = nn.Parameter(gain * direction / direction.norm(dim=(0, 1)))
+        weight = (gain * direction / direction.norm(dim=(0, 1))).unflatten(0, (POSITION_GROUPS, -1))
+        # [groups, taps, inputs, outputs]
+        self.position_weight = nn.Parameter(weight.permute(0, 3, 2, 1).contiguous())
         self.position_bias = nn.Parameter(bias)
         self.input_norm = _norm(read, "encoder.layer_norm")
         self.layers = nn.ModuleList(_Layer(read, f"encoder.layers.{n}") for n in range(LAYERS))
@@ -64,12 +67,19 @@ class Wav2Vec2(nn.Module):
     def forward(self, samples: Tensor) -> Tensor:
         """[samples] at 16 kHz -> [2, frames, 768]: the first and the last layer, at 50 Hz."""
         x = self.projection(self.projection_norm(self._convolve(samples)))
-        weight, bias = self.position_weight, self.position_bias
-        position = conv1d(x.T, weight, bias, padding=weight.shape[2] // 2, groups=POSITION_GROUPS)
-        x = first = self.layers[0](self.input_norm(x + gelu(position.T[:-1])))
+        x = first = self.layers[0](self.input_norm(x + gelu(self._position(x))))
         for layer in self.layers[1:]:
             x = layer(x)
         return torch.stack([first, x])
+
+    def _position(self, x: Tensor) -> Tensor:
+        """A grouped convolution of 128 taps. An excerpt is short, and so meets few of them."""
+        middle = self.position_weight.shape[1] // 2
+        before, after = min(len(x) - 1, middle), min(len(x) - 1, middle - 1)
+        weight = self.position_weight[:, middle - before : middle + after + 1].flatten(1, 2)
+        groups = torch.stack(pad(x, (0, 0, before, after)).chunk(POSITION_GROUPS, 1))
+        windows = groups.flatten(1).unfold(1, weight.shape[1], groups.shape[2])
+        return (windows @ weight).transpose(0, 1).flatten(1) + self.position_bias
 
     def _convolve(self, samples: Tensor) -> Tensor:
         taps = ((samples - samples.mean()) / samples.std()).unfold(0, FIRST_TAPS, FIRST_STRIDE)
@@ -80,11 +90,25 @@ class Wav2Vec2(nn.Module):
         x = gelu(torch.addmm(self.time_norm.bias, taps, weight * scale))
         for conv in self.convs:
             assert isinstance(conv, Conv)
-            span = conv.weight.shape[2] // CHANNELS
-            rows = (len(x) - span) // 2 + 1
-            pairs = x[: 2 * rows].view(rows, -1)
-            x = gelu(conv(pairs if span == 2 else torch.cat([pairs, x[2::2][:rows]], 1)))
+            x = gelu(conv(_Windows.apply(x, conv.weight.shape[2] // CHANNELS)))  # type: ignore[no-untyped-call]
         return x
+
+
+class _Windows(torch.autograd.Function):
+    """Every second window of two or three rows, side by side. `unfold`'s own gradient is slow."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, span: int) -> Tensor:
+        ctx.rows = len(x)
+        return x.flatten().unfold(0, span * CHANNELS, 2 * CHANNELS).contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        taps = torch.split(gradients[0], CHANNELS, 1)
+        total = taps[0].new_zeros(ctx.rows, CHANNELS)
+        for first, tap in enumerate(taps):
+            total[first::2][: len(tap)] += tap
+        return total, None
 
 
 class _Layer(nn.Module):

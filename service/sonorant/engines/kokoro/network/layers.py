@@ -41,14 +41,14 @@ class AdaINCache:
     """
 
     def __init__(self, style: Tensor, affines: Mapping[AdaIN, Affine] | None = None) -> None:
-        self._style = style
+        self.style = style
         self.affines = dict(affines or {})
 
     def affine(self, norm: AdaIN, x: Tensor) -> Affine:
         """The scale and shift, each [channels], that normalise `x` and then apply the style."""
         if norm not in self.affines:
             mean = x.mean(0)
-            gain, offset = norm(self._style)
+            gain, offset = norm(self.style)
             scale = gain * torch.rsqrt((x - mean).square().mean(0) + EPSILON)
             self.affines[norm] = scale, offset - mean * scale
         return self.affines[norm]

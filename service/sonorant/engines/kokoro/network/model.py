@@ -131,9 +131,6 @@ class RenderStream:
         self._samples = inputs.source.new_zeros(0)
         self._first_sample = self._generated.start * FRAME_SAMPLES
         self._unread = frames.start
-        self.features = inputs.text.new_zeros(0, WIDTH)
-        """What the decoder has made so far, a row for each mel frame from the start of `frames`."""
-        self._first_row = 2 * frames.start
 
     def read(self, stop: int) -> Steps[Tensor]:
         """The samples from where the last read ended, up to frame `stop`."""
@@ -152,7 +149,6 @@ class RenderStream:
         text, contours = self._inputs.text[chunk], self._contours[chunk]
         features = network.decoder(text, contours, self._adain, self._decoder_state)
         first, self._next_row = self._next_row, self._next_row + len(features)
-        self.features = torch.cat([self.features, features[max(self._first_row - first, 0) :]])
         start = max(first, 2 * self._generated.start)
         stop = min(self._next_row, 2 * self._generated.stop)
         features = features[start - first : stop - first]
