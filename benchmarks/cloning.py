@@ -1,11 +1,12 @@
 """What a cloned voice costs: its first audio, refining it, and speaking in it.
 
-    python -m benchmarks.cloning CLIPS     (a folder of 10 s clips with .lab transcripts)
+    python -m benchmarks.cloning SPEAKERS [--baseline CHECKOUT]
 
+SPEAKERS is as for `benchmarks.likeness`. Refining is also given in minutes of speech, as this
+checkout and the baseline make it.
 With SONORANT_KERNELS=avx2 set, the server runs those kernels on any x86 processor.
 """
 
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,8 +15,8 @@ from statistics import median
 
 from benchmarks.peer import Peer
 from benchmarks.server import Heard, RunningServer, running_server
-from benchmarks.sides import in_turn
-from benchmarks.speakers import Speaker, read_speakers
+from benchmarks.sides import in_turn, parser_with_sides, running_sides
+from benchmarks.speakers import Speaker, read_pairs
 from benchmarks.speed import PEERS, WARM_UP, hear_peer, print_row, ratio
 from benchmarks.texts import HUNDRED_CHARACTERS, prose
 
@@ -24,7 +25,7 @@ def new_references(server: RunningServer, speakers: list[Speaker]) -> None:
     peer, unheard = Peer(PEERS["onnx"]), iter(speakers)
 
     def hear_new(text: str) -> Heard:
-        return server.hear(text, references=[next(unheard).reference])
+        return server.hear(text, references=[next(unheard).reference], refine=False)
 
     peer.timed(WARM_UP)
     heard = in_turn({"onnx": partial(hear_peer, peer), "new": hear_new}, HUNDRED_CHARACTERS)
@@ -53,23 +54,34 @@ def beside_streams(server: RunningServer, speaker: Speaker) -> None:
     print(f"{'':28} it took {refining.result():.0f} s; at most {megabytes:.0f} MB")
 
 
-def alone(server: RunningServer, speaker: Speaker) -> None:
-    seconds = refine(server, speaker)
-    refined = partial(server.hear, references=[speaker.reference], refine=True)
-    heard = in_turn({"built-in": server.hear, "refined": refined}, HUNDRED_CHARACTERS)
+def alone(server: RunningServer, others: dict[str, RunningServer], speakers: list[Speaker]) -> None:
+    seconds = median(refine(server, speaker) for speaker in speakers)
+    print(f"refining {median(each.clip.seconds for each in speakers):.1f} s takes {seconds:.1f} s")
+    refined = partial(server.hear, references=[speakers[0].reference], refine=True)
+    sides = {"built-in": server.hear, "refined": refined}
+    heard = in_turn(sides | {name: x.hear for name, x in others.items()}, HUNDRED_CHARACTERS)
     for name, runs in heard.items():
-        print_row(f"a {name} voice", runs)
-    print(f"{'':28} the refined one takes {ratio(heard['refined'], heard['built-in'])} as long")
-    minutes = seconds / median(run.rtf for run in heard["built-in"]) / 60
-    print(f"refining {speaker.clip.seconds:.1f} s: {seconds:.0f} s, as {minutes:.1f} min of speech")
+        print_row(name, runs)
+        print(f"{'':28} refining costs {seconds / median(x.rtf for x in runs) / 60:.1f} min of it")
+    print(f"a refined voice takes {ratio(heard['refined'], heard['built-in'])} as long")
 
 
 def main() -> None:
-    speakers = sorted(read_speakers(Path(sys.argv[1])), key=lambda each: -each.clip.seconds)
-    with running_server(variables={"SONORANT_REFINEMENT_CACHE_BYTES": "0"}) as server:
-        new_references(server, speakers[2:])
-        beside_streams(server, speakers[1])
-        alone(server, speakers[0])
+    parser = parser_with_sides(__doc__)
+    parser.add_argument("speakers", type=Path)
+    parser.add_argument("--refinements", type=int, default=5, help="how many are timed")
+    arguments = parser.parse_args()
+    with running_server() as server:  # Whisper stays out of the memory that is measured.
+        speakers, _ = read_pairs(arguments.speakers, server.client)
+    speakers.sort(key=lambda each: abs(each.clip.seconds - 10))
+    sides = arguments.sides or (["baseline"] if arguments.baseline else [])
+    with (
+        running_server(variables={"SONORANT_REFINEMENT_CACHE_BYTES": "0"}) as server,
+        running_sides(sides, arguments.baseline, []) as others,
+    ):
+        new_references(server, speakers)
+        beside_streams(server, speakers[0])
+        alone(server, others, speakers[1:][: arguments.refinements])
 
 
 if __name__ == "__main__":

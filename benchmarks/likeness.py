@@ -1,47 +1,58 @@
-"""How much a voice sounds like its reference, and what that costs in naturalness and in words.
+"""How much a clone sounds like another recording of its speaker, and how natural and clear it is.
 
-    python -m benchmarks.likeness CLIPS [CASE ...]     (a folder of clips with .lab transcripts)
+    python -m benchmarks.likeness SPEAKERS [CASE ...]
+
+SPEAKERS has a folder for each speaker, with `reference.flac` and `other-chapter.flac`. It may also
+be a copy of speechocean762, of which the 20 adults that the voice map never saw are used.
 
 A case is `built_in`, `instant` or `refined`. The last two may name a change to the reference, as in
-`refined:noise`. Every output is judged against the whole, clean clip. Half of the speakers should
-be women: those with the higher pitch are counted as such.
+`refined:room`. Likeness is a share of the way from a stranger's recording (0%) to the speaker's own
+unchanged reference (100%), by each of two verifiers.
 """
 
 import argparse
-import io
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from benchmarks.server import RunningServer, running_server
-from benchmarks.speakers import Speaker, read_speakers
-from benchmarks.texts import HUNDRED_CHARACTERS
+from benchmarks.speakers import Speaker, read_pairs, wav
+from benchmarks.texts import ENGLISH
 from sonorant.audio.clip import Clip
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
-from tests.support.judges import NaturalnessJudge, SpeakerJudge, WordJudge
+from tests.audio import signals
+from tests.support.judges import NaturalnessJudge, SecondSpeakerJudge, SpeakerJudge, WordJudge
+
+SENTENCES = Path(__file__).with_name("sentences")
 
 
-def noise(clip: Clip) -> Clip:
-    """Pink, 15 dB below the speech."""
+def noise(clip: Clip, decibels: float = 15) -> Clip:
+    """Pink, that far below the speech."""
     white = np.fft.rfft(np.random.default_rng(0).standard_normal(len(clip.samples)))
-    pink = np.fft.irfft(
-        white / np.sqrt(np.arange(len(white)) + 50 * clip.seconds), len(clip.samples)
-    )
-    return replace(clip, samples=clip.samples + pink / pink.std() * clip.samples.std() / 10**0.75)
+    spectrum = white / np.sqrt(np.arange(len(white)) + 50 * clip.seconds)
+    pink = np.fft.irfft(spectrum, len(clip.samples))
+    pink *= clip.samples.std() / pink.std() * 10 ** (-decibels / 20)
+    return replace(clip, samples=clip.samples + pink)
 
 
-def reverb(clip: Clip) -> Clip:
-    """Decays by 60 dB in 0.6 s, and is as loud as the direct sound."""
+def echo(clip: Clip, decibels: float = 0) -> Clip:
+    """It decays by 60 dB in 0.6 s, and is that far below the direct sound."""
     decay = 10 ** np.linspace(0, -3, int(0.6 * clip.sample_rate))
     response = np.random.default_rng(0).standard_normal(len(decay)) * decay
-    response /= np.linalg.norm(response)
+    response *= 10 ** (-decibels / 20) / np.linalg.norm(response)
     response[0] = 1
+    response /= np.linalg.norm(response)
     size = len(clip.samples) + len(response)
-    spectrum = np.fft.rfft(clip.samples, size) * np.fft.rfft(response / 2**0.5, size)
+    spectrum = np.fft.rfft(clip.samples, size) * np.fft.rfft(response, size)
     return replace(clip, samples=np.fft.irfft(spectrum, size))
+
+
+def room(clip: Clip) -> Clip:
+    """A little of both, as from an ordinary microphone at home."""
+    return noise(echo(clip, 14), 27)
 
 
 def telephone(clip: Clip) -> Clip:
@@ -50,117 +61,95 @@ def telephone(clip: Clip) -> Clip:
     return Clip(np.fft.irfft(np.fft.rfft(samples) * ((hertz > 300) & (hertz < 3400))), 8000)
 
 
-def first_half(clip: Clip) -> Clip:
-    """The transcript stays whole, so it says more than the recording does."""
-    return replace(clip, samples=clip.samples[: len(clip.samples) // 2])
+def music(clip: Clip) -> Clip:
+    tune = np.resize(signals.melody(clip.sample_rate), 12 * clip.sample_rate)
+    return replace(clip, samples=np.concatenate([tune, clip.samples]))
 
 
-def second_half(clip: Clip) -> Clip:
-    return replace(clip, samples=clip.samples[len(clip.samples) // 2 :])
+def ringing(clip: Clip) -> Clip:
+    tones = signals.ringing(20, clip.sample_rate)
+    return replace(clip, samples=np.concatenate([tones, clip.samples]))
 
 
-SPOILERS = {way.__name__: way for way in (noise, reverb, telephone, first_half)}
-
-
-def spoiled(speaker: Speaker, way: str) -> Speaker:
-    if way == "wrong_transcript":
-        return replace(speaker, text=" ".join(HUNDRED_CHARACTERS[-2:]))
-    clip, file = SPOILERS[way](speaker.clip), io.BytesIO()
-    soundfile.write(file, clip.samples, clip.sample_rate, "FLOAT", format="WAV")
-    return replace(speaker, audio=file.getvalue())
-
-
-def speak(server: RunningServer, case: str, speaker: Speaker, script: list[str]) -> list[Clip]:
-    kind, _, way = case.partition(":")
-    if kind == "built_in":
-        return [server.clip(text) for text in script]
-    reference = (spoiled(speaker, way) if way else speaker).reference
-    return [server.clip(text, references=[reference], refine=kind == "refined") for text in script]
+CHANGES = {way.__name__: way for way in (noise, echo, room, telephone, music, ringing)}
 
 
 @dataclass(frozen=True)
-class Panel:
-    """The judges, and what they make of the real recordings."""
+class Scale:
+    """A verifier, with what it makes of the real recordings."""
 
-    speaker_judge: SpeakerJudge
-    naturalness: NaturalnessJudge
-    references: np.ndarray  # [speakers, embedding]
-    women: np.ndarray  # [speakers] of bool
+    judge: SpeakerJudge | SecondSpeakerJudge
+    others: np.ndarray  # [speakers, embedding]
+    real: np.ndarray  # [reference, other recording] of cosines
 
     @classmethod
-    def of(cls, speakers: list[Speaker]) -> "Panel":
-        judge, clips = SpeakerJudge(), [speaker.clip for speaker in speakers]
-        f0 = [SpeechAnalysis.of(clip, 30).f0 for clip in clips]
-        pitch = np.array([float(each[each > 0].median()) for each in f0])
-        women = pitch > np.median(pitch)
-        return cls(judge, NaturalnessJudge(), np.stack([*map(judge.embed, clips)]), women)
+    def of(cls, judge, speakers: list[Speaker], others: list[Clip]) -> "Scale":
+        embedded = np.stack([*map(judge.embed, others)])
+        return cls(judge, embedded, np.stack([judge.embed(x.clip) for x in speakers]) @ embedded.T)
 
-    def report_real_speech(self, speakers: list[Speaker]) -> None:
-        embed, clips = self.speaker_judge.embed, [speaker.clip for speaker in speakers]
-        same = np.mean([embed(first_half(clip)) @ embed(second_half(clip)) for clip in clips])
-        strangers = (self.references @ self.references.T)[np.triu_indices(len(clips), 1)].mean()
-        scores = [self.naturalness.score(clip) for clip in clips]
-        print("women:", *(speakers[index].name for index in np.flatnonzero(self.women)))
-        print(
-            f"real speech: similarity {same:.3f} between a clip's halves and"
-            f" {strangers:.3f} between strangers;"
-            f" Distill-MOS {np.mean(scores):.2f}, worst {min(scores):.2f}"
-        )
-
-    def report(self, case: str, outputs: dict[int, list[Clip]]) -> None:
+    def describe(self, outputs: dict[int, list[Clip]]) -> str:
         """`outputs` has the clips of some speakers, by their index."""
-        who, embed = np.array(list(outputs)), self.speaker_judge.embed
-        # [speaker, sentence, reference]
-        cosines = np.array([[self.references @ embed(x) for x in own] for own in outputs.values()])
-        similarity = cosines[np.arange(len(who)), :, who].mean(1)
-        identified = (cosines.argmax(2) == who[:, None]).mean(1)
-        scores = np.array([[*map(self.naturalness.score, own)] for own in outputs.values()]).mean(1)
-        print(f"{case:24} each speaker's similarity: {similarity.round(2)}")
-        print(f"{case:24} each speaker's Distill-MOS: {scores.round(1)}")
-        women = self.women[who]
-        for name, group in (("all", women | ~women), ("women", women), ("men", ~women)):
-            if group.any():
-                print(
-                    f"{case:24} {name:6} similarity {similarity[group].mean():.3f}"
-                    f"  identified {identified[group].sum():.1f} of {group.sum()}"
-                    f"  Distill-MOS {scores[group].mean():.2f}, worst {scores[group].min():.2f}",
-                    flush=True,
-                )
+        cosines = [self.others[i] @ self.judge.embed(x) for i, own in outputs.items() for x in own]
+        own = self.real.diagonal()[list(outputs)].mean()
+        stranger = self.real[~np.eye(len(self.real), dtype=bool)].mean()
+        share = (np.mean(cosines) - stranger) / (own - stranger)
+        return f"{share:.1%} ({np.mean(cosines):.3f}, from {stranger:.3f} to {own:.3f})"
 
 
-def word_error_rate(outputs: list[list[Clip]], scripts: list[list[str]]) -> float:
-    joined = [replace(own[0], samples=np.concatenate([x.samples for x in own])) for own in outputs]
-    return WordJudge().error_rate(joined, [" ".join(script) for script in scripts])
+def semitones(clip: Clip) -> float:
+    f0 = SpeechAnalysis.of(clip, 30).f0
+    return 12 * float(f0[f0 > 0].median().log2())
+
+
+def report_pitch(server: RunningServer, speakers: list[Speaker]) -> None:
+    for path in sorted(SENTENCES.glob("*.txt")):
+        text = " ".join(path.read_text("utf-8").splitlines()[:2])
+        say = partial(server.clip, text, language=path.stem, refine=False)
+        errors = [semitones(say(references=[x.reference])) - semitones(x.clip) for x in speakers]
+        print(f"{path.stem}: {np.mean(errors):+.1f} semitones, at most {np.abs(errors).max():.1f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    ways = ", ".join([*SPOILERS, "wrong_transcript"])
-    parser.add_argument("clips", type=Path)
+    parser.add_argument("speakers", type=Path)
     parser.add_argument(
-        "cases", nargs="*", default=["built_in", "instant", "refined"], help=f"changes: {ways}"
+        "cases", nargs="*", default=["built_in", "instant", "refined"], help=", ".join(CHANGES)
     )
-    parser.add_argument("--sentences", type=int, default=3, help="for each speaker; at most 4")
+    parser.add_argument("--sentences", type=int, default=3, help="for each speaker")
     parser.add_argument("--every", type=int, default=1, help="speak as only every Nth speaker")
     parser.add_argument("--no-wer", action="store_true", help="leave out the slowest judge")
+    parser.add_argument("--pitch", action="store_true", help="also the pitch in each language")
     arguments = parser.parse_args()
-    speakers = read_speakers(arguments.clips)
-    chosen = range(0, len(speakers), arguments.every)
-    pool = HUNDRED_CHARACTERS[:-2] * len(speakers)
-    scripts = {index: pool[index : index + arguments.sentences] for index in chosen}
-    panel = Panel.of(speakers)
-    panel.report_real_speech(speakers)
+    naturalness, pool = NaturalnessJudge(), ENGLISH * 2
     with running_server(variables={"SONORANT_REFINEMENT_CACHE_BYTES": "0"}) as server:
+        speakers, others = read_pairs(arguments.speakers, server.client)
+        scales = [Scale.of(x, speakers, others) for x in (SpeakerJudge(), SecondSpeakerJudge())]
+        chosen, count = range(0, len(speakers), arguments.every), arguments.sentences
+        scripts = {index: pool[index * count :][:count] for index in chosen}
         for case in arguments.cases:
-            started = time.perf_counter()
-            outputs = {i: speak(server, case, speakers[i], scripts[i]) for i in chosen}
-            print(f"{case:24} took {(time.perf_counter() - started) / len(chosen):.0f} s a speaker")
-            panel.report(case, outputs)
+            started, (kind, _, way) = time.perf_counter(), case.partition(":")
+            outputs, given = {}, []
+            for index, script in scripts.items():
+                given.append(CHANGES[way](speakers[index].clip) if way else speakers[index].clip)
+                reference = replace(speakers[index], audio=wav(given[-1])).reference
+                voice = {"references": [reference], "refine": kind == "refined"}
+                say = server.clip if kind == "built_in" else partial(server.clip, **voice)
+                outputs[index] = [*map(say, script)]
+            seconds = (time.perf_counter() - started) / len(chosen)
+            scores = np.array([[*map(naturalness.score, own)] for own in outputs.values()]).mean(1)
+            print(f"{case}: {len(chosen)} speakers, {seconds:.0f} s each")
+            print("  likeness", " and ".join(scale.describe(outputs) for scale in scales))
+            print(f"  Distill-MOS {scores.mean():.2f}, worst {scores.min():.2f}", end="; ")
+            print(f"the references {np.mean([*map(naturalness.score, given)]):.2f}", flush=True)
             if not arguments.no_wer:
-                rate = word_error_rate(list(outputs.values()), list(scripts.values()))
-                print(f"{case:24} WER {rate:.2f}%", flush=True)
+                whole = [np.concatenate([x.samples for x in own]) for own in outputs.values()]
+                clips = [Clip(samples, outputs[0][0].sample_rate) for samples in whole]
+                texts = [" ".join(script) for script in scripts.values()]
+                print(f"  WER {WordJudge().error_rate(clips, texts):.2f}%", flush=True)
+        if arguments.pitch:
+            report_pitch(server, [speakers[index] for index in chosen])
 
 
 if __name__ == "__main__":
