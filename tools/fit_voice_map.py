@@ -20,11 +20,13 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from sonorant.engines.devices import pick_dtype
 from sonorant.engines.kokoro.adapter import BLOCKS
 from sonorant.engines.kokoro.analysis import BANDS
 from sonorant.engines.kokoro.arithmetic import tune_for_gradients
 from sonorant.engines.kokoro.matching.evidence import DETAILS
 from sonorant.engines.kokoro.matching.loss import SPAN, Excerpt, speech_shares
+from sonorant.engines.kokoro.matching.muon import Muon
 from sonorant.engines.kokoro.matching.offsets import AdaptableNorms, adaptable_layers
 from sonorant.engines.kokoro.matching.voice_map import (
     HEADS,
@@ -112,7 +114,7 @@ def optimisers(parameters: Tensors) -> list[torch.optim.Optimizer]:
     biases, matrices = ([x for x in layers if x.ndim == ndim] for ndim in (1, 2))
     groups = [{"params": biases}, {"params": [parameters["offsets"]], "lr": OFFSET_RATE}]
     return [
-        torch.optim.Muon(matrices, MATRIX_RATE, WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        Muon(matrices, MATRIX_RATE, momentum=0.95, iterations=5, weight_decay=WEIGHT_DECAY),
         torch.optim.AdamW(groups, BIAS_RATE, (0.9, 0.99), weight_decay=WEIGHT_DECAY, fused=True),
     ]
 
@@ -120,7 +122,7 @@ def optimisers(parameters: Tensors) -> list[torch.optim.Optimizer]:
 def set_gradients(fixed: Tensors, parameters: Tensors, batch: list[Case], step: int) -> None:
     rng = torch.Generator().manual_seed(step)
     with torch.enable_grad():
-        voice_map = as_map(fixed, parameters, torch.bfloat16)
+        voice_map = as_map(fixed, parameters, pick_dtype(torch.device("cpu"), "auto"))
         total = sum(loss(voice_map, case, rng) for case in batch)
         slopes = torch.autograd.grad(total, [*parameters.values()], materialize_grads=True)
     # Every step's gradient is given one length, so that a badly aligned excerpt cannot lead.

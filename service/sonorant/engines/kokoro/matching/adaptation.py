@@ -12,6 +12,7 @@ from sonorant.engines.interface import Progress
 from sonorant.engines.kokoro.adapter import Adapter
 from sonorant.engines.kokoro.matching.evidence import Comparison
 from sonorant.engines.kokoro.matching.loss import SPAN, Excerpt, speech_shares
+from sonorant.engines.kokoro.matching.muon import Muon
 from sonorant.engines.kokoro.matching.offsets import AdaptableNorms
 from sonorant.engines.kokoro.matching.wav2vec2 import Wav2Vec2
 from sonorant.engines.kokoro.network.model import FRAME_RATE, Network
@@ -98,7 +99,5 @@ def _optimisers(offsets: Tensor, head: Sequence[Tensor]) -> list[torch.optim.Opt
     """Muon fits the matrices in far fewer steps than Adam does."""
     biases, matrices = ([x for x in head if x.ndim == ndim] for ndim in (1, 2))
     groups = [{"params": [offsets], "lr": NORM_RATE}, {"params": biases, "lr": BIAS_RATE}]
-    muon = torch.optim.Muon(
-        matrices, MATRIX_RATE, 0, momentum=0.85, ns_steps=3, adjust_lr_fn="match_rms_adamw"
-    )
+    muon = Muon(matrices, MATRIX_RATE, momentum=0.85, iterations=3)
     return [torch.optim.Adam(groups, betas=(0.8, 0.98)), muon]
