@@ -90,22 +90,22 @@ def test_only_a_server_that_refines_unasked_resumes_such_work(serve):
     assert (refinements(serve()), refinements(serve())) == (1, 0)
 
 
-@pytest.mark.parametrize("asked", ["voice 0", "voice 7"])
+@pytest.mark.parametrize("asked", ["Ann", "Hal"])
 def test_all_new_voices_are_refined_once_and_one_that_is_asked_for_goes_first(serve, asked):
     synthesizer = serve()
     engine, voices = synthesizer.engine, synthesizer.voices
     engine.hold_refinement = True
-    for number in range(8):
-        voices.add(f"voice {number}", [Recording(reference_wav(120 + number), f"Take {number}.")])
+    synthesizer.recogniser.load_error = ModelError("offline")  # So transcripts stay as they are.
+    for number, name in enumerate(["Ann", "Ben", "Cy", "Di", "Ed", "Flo", "Guy", "Hal"]):
+        voices.add(name, [Recording(reference_wav(120 + number), f"{name}.")])
     wait_until(lambda: engine.refined)
     voices.refine(asked)
     refiner = synthesizer._resolver.refiner
     wait_until(lambda: refiner._turns.waiting or voices.refinement(voices.get(asked)).progress)
     engine.hold_refinement = False
     assert refinements(synthesizer) == 8
-    ids = sorted(voices.stored(), key=lambda voice: voice.updated)
-    assert asked in [voice.id for voice in ids[:2]]
-    assert {state(synthesizer, voice.id) for voice in ids} == {"refined"}
+    assert f"{asked}." in [spec.references[0].transcript[0].text for spec in engine.refined[:2]]
+    assert {state(synthesizer, voice.id) for voice in voices.stored()} == {"refined"}
 
 
 def test_unasked_work_follows_a_rename_and_ends_with_a_deletion(serve, tmp_path):
