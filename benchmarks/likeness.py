@@ -18,7 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.server import RunningServer, running_server
+from benchmarks.server import ROOT, RunningServer, running_server
+from benchmarks.sides import checkout
 from benchmarks.speakers import Speaker, read_pairs, wav
 from benchmarks.texts import ENGLISH
 from sonorant.audio.clip import Clip
@@ -121,9 +122,11 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="speak as only every Nth speaker")
     parser.add_argument("--no-wer", action="store_true", help="leave out the slowest judge")
     parser.add_argument("--pitch", action="store_true", help="also the pitch in each language")
+    parser.add_argument("--checkout", type=checkout, default=ROOT, help="another one to measure")
     arguments = parser.parse_args()
     naturalness, pool = NaturalnessJudge(), ENGLISH * 2
-    with running_server(variables={"SONORANT_REFINEMENT_CACHE_BYTES": "0"}) as server:
+    variables = {"SONORANT_REFINEMENT_CACHE_BYTES": "0"}
+    with running_server(checkout=arguments.checkout, variables=variables) as server:
         speakers, others = read_pairs(arguments.speakers, server.client)
         scales = [Scale.of(x, speakers, others) for x in (SpeakerJudge(), SecondSpeakerJudge())]
         chosen, count = range(0, len(speakers), arguments.every), arguments.sentences

@@ -32,7 +32,7 @@ def parser_with_sides(description: str | None) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--baseline", type=_checkout, metavar="CHECKOUT", help="another checkout")
+    parser.add_argument("--baseline", type=checkout, metavar="CHECKOUT", help="another checkout")
     parser.add_argument(
         "--sides",
         nargs="+",
@@ -42,7 +42,7 @@ def parser_with_sides(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def _checkout(name: str) -> Path:
+def checkout(name: str) -> Path:
     # Otherwise Python would fall back on the installed package, and compare it with itself.
     if not (Path(name) / "service" / "sonorant").is_dir():
         raise argparse.ArgumentTypeError(f"{name} is not a checkout of Sonorant")
@@ -65,8 +65,8 @@ def running_sides(
         for name in names:
             pairs = filter(None, PRESETS.get(name, name).split(","))
             variables = dict(pair.split("=", 1) for pair in pairs)
-            checkout = baseline if name == "baseline" else ROOT
-            server = running_server(*flags, checkout=checkout, variables=variables)
+            folder = baseline if name == "baseline" else ROOT
+            server = running_server(*flags, checkout=folder, variables=variables)
             servers[name] = stack.enter_context(server)
         yield servers
 
