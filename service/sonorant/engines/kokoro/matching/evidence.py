@@ -26,6 +26,8 @@ FLOOR = 1e-7
 MAX_STATIC_DB, STATIC_CEPSTRA = 15.0, 10
 """The constant gain is kept smooth, because its fine detail is mostly the room's."""
 MAX_TREBLE_CUT_DB = 8.0
+MAX_MEAN_GAP_DB = 20.0
+"""Poor microphones reach about 13. A gap this large is to a tone, which no voice should copy."""
 DETAILS = 98
 MAX_ROWS = 640
 """The map's cost grows with the cube of the rows."""
@@ -85,6 +87,8 @@ class Comparison:
         ours = ours * theirs.sum() / ours.sum() + reference.noise[bands]
         gap_db = torch.zeros(len(theirs), BANDS)
         gap_db[:, bands] = decibels(theirs + FLOOR) - decibels(ours + FLOOR)
+        if gap_db[:, bands].mean(0).abs().mean() > MAX_MEAN_GAP_DB:
+            return torch.zeros_like(gap_db)
         top = gap_db[:, bands.stop - 3 : bands.stop].mean(1, keepdim=True)
         gap_db[:, bands.stop :] = top.clamp(-MAX_TREBLE_CUT_DB, 0)
         return gap_db
