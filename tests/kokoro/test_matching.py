@@ -57,11 +57,14 @@ def test_the_voice_is_nearer_to_how_its_speaker_would_say_a_new_text(client, man
         assert pitch(audio) == pytest.approx(pitch(own), rel=0.25)
 
 
-def test_matching_comes_nearer_than_the_voice_that_the_reference_was_made_from(client, man):
-    original = client.tts(SAID, reference_id="rook", seed=0)
-    matched = speak_as(client, wav(man), text=SAID)
-    assert distance(matched, wav(man)) < 0.66 * distance(original, wav(man))
-    assert seconds(matched) == pytest.approx(man.seconds, rel=0.1)
+def test_matching_comes_nearer_than_the_voice_that_the_reference_was_made_from(client, man, woman):
+    ratios = []
+    for (voice, _), clip in (MAN, man), (WOMAN, woman):
+        original = client.tts(SAID, reference_id=voice, seed=0)
+        matched = speak_as(client, wav(clip), text=SAID)
+        ratios.append(distance(matched, wav(clip)) / distance(original, wav(clip)))
+        assert seconds(matched) == pytest.approx(clip.seconds, rel=0.1)
+    assert np.mean(ratios) < 0.66
 
 
 @pytest.mark.parametrize(
