@@ -36,7 +36,7 @@ def noise(clip: Clip, decibels: float = 15) -> Clip:
     spectrum = white / np.sqrt(np.arange(len(white)) + 50 * clip.seconds)
     pink = np.fft.irfft(spectrum, len(clip.samples))
     pink *= clip.samples.std() / pink.std() * 10 ** (-decibels / 20)
-    return replace(clip, samples=clip.samples + pink)
+    return replace(clip, samples=clip.samples + pink.astype(np.float32))
 
 
 def echo(clip: Clip, decibels: float = 0) -> Clip:
@@ -48,7 +48,7 @@ def echo(clip: Clip, decibels: float = 0) -> Clip:
     response /= np.linalg.norm(response)
     size = len(clip.samples) + len(response)
     spectrum = np.fft.rfft(clip.samples, size) * np.fft.rfft(response, size)
-    return replace(clip, samples=np.fft.irfft(spectrum, size))
+    return replace(clip, samples=np.fft.irfft(spectrum, size).astype(np.float32))
 
 
 def room(clip: Clip) -> Clip:
