@@ -35,6 +35,13 @@ def test_hum_in_the_pauses_is_not_taken_for_the_speakers_pitch():
     assert float(f0[:80].median()) == pytest.approx(240, rel=0.02)
 
 
+def test_loud_hum_under_the_speech_is_not_taken_for_the_speakers_pitch():
+    phase = 2 * torch.pi * torch.arange(72_000) / 24_000
+    voice = sum(torch.sin(harmonic * 205 * phase) / harmonic for harmonic in range(1, 8))
+    f0 = SpeechAnalysis(voice + 4 * torch.sin(60 * phase)).f0
+    assert float(f0.median()) == pytest.approx(205, rel=0.02)
+
+
 @pytest.mark.parametrize(("frames", "hertz"), [(8, 130), (1000, 100)])
 def test_a_high_contour_in_another_language_is_lowered_unless_it_is_a_word(frames, hertz):
     contour = torch.full([frames], 260.0)

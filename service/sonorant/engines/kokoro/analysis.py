@@ -197,8 +197,9 @@ def track_f0(samples: Tensor, speech_frames: Tensor) -> Tensor:
 
 
 def _band_passed(samples: Tensor) -> Tensor:
+    """Mains hum at 50 or 60 Hz is removed. A voice that low is still found, by its harmonics."""
     hertz = torch.fft.rfftfreq(len(samples), 1 / SAMPLE_RATE)
-    response = (hertz / 60).clamp(max=1) ** 4 / (1 + (hertz / 1200) ** 4)
+    response = ((hertz - 64) / 12).clamp(0, 1) / (1 + (hertz / 1200) ** 4)
     filtered: Tensor = torch.fft.irfft(torch.fft.rfft(samples) * response, len(samples))
     return filtered
 
