@@ -101,12 +101,6 @@ def test_the_filter_does_not_clip_however_loud_its_input(two_sounds):
     assert envelope(clicks, features).abs().max() < 1
 
 
-def test_a_blend_of_styles_is_found_from_the_words_that_it_stresses():
-    candidates = torch.randn(6, 200, generator=torch.Generator().manual_seed(0))
-    blend = torch.tensor([0.1, 0, 0.6, 0, 0.3, 0])
-    assert (rhythm.best_blend(candidates, blend @ candidates) - blend).abs().max() < 0.05
-
-
 @pytest.mark.parametrize(("silent_frames", "factor"), [(8, 1), (23, 0.75), (39, 1.25), (160, 1.5)])
 def test_pauses_follow_the_speakers_within_limits(silent_frames, factor):
     phrase = torch.cat([torch.ones(100, BANDS), torch.zeros(silent_frames, BANDS)])

@@ -20,7 +20,7 @@ from sonorant.engines.kokoro.matching.alignment import (
 )
 from sonorant.engines.kokoro.network.model import DecoderInput, Network
 from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
-from sonorant.engines.kokoro.prosody import MIN_F0, Prediction
+from sonorant.engines.kokoro.prosody import MIN_F0
 from sonorant.engines.kokoro.voices import CalibratedVoice
 from sonorant.engines.stepping import Steps
 from sonorant.errors import InvalidInput
@@ -36,7 +36,6 @@ PAUSE_ENERGY, PAUSE_MARGIN = -7.0, 5
 
 @dataclass(frozen=True)
 class Reading:
-    chunks: list[tuple[PhonemeChunk, Prediction]]
     inputs: DecoderInput
     """Those of all the chunks, end to end."""
     decoded: Tensor
@@ -74,14 +73,13 @@ def read(
         return None
     if sum(len(chunk.phonemes) for chunk in chunks) < MIN_PHONEMES:
         return None
-    predictions, inputs, features = [], [], []
+    inputs, features = [], []
     for chunk in chunks:
-        predictions.append((yield from pipeline.predict(chunk, voice.style)).without_last_token())
-        inputs.append(predictions[-1].decoder_input(network, voice.f0_transform, rng))
+        prediction = (yield from pipeline.predict(chunk, voice.style)).without_last_token()
+        inputs.append(prediction.decoder_input(network, voice.f0_transform, rng))
         features.append(network.decode(inputs[-1], voice.adain).cpu())
         yield []
-    said = list(zip(chunks, predictions, strict=True))
-    return Reading(said, DecoderInput.concatenate(inputs), torch.cat(features), complete)
+    return Reading(DecoderInput.concatenate(inputs), torch.cat(features), complete)
 
 
 def _opening(
