@@ -17,7 +17,7 @@ from sonorant.engines.kokoro.matching.adaptation import adapt
 from sonorant.engines.kokoro.matching.alignment import Alignment, pair_by_dtw
 from sonorant.engines.kokoro.matching.evidence import Comparison, gather_evidence
 from sonorant.engines.kokoro.matching.filter_fit import with_filter
-from sonorant.engines.kokoro.matching.reading import Example, Reading, read, warp
+from sonorant.engines.kokoro.matching.reading import Example, Reading, read, warp, with_stress
 from sonorant.engines.kokoro.matching.voice_map import VoiceMap, pooled_f0
 from sonorant.engines.kokoro.matching.wav2vec2 import Wav2Vec2, load_wav2vec2
 from sonorant.engines.kokoro.network.model import FRAME_RATE
@@ -109,7 +109,7 @@ class VoiceMatcher:
         f0 = pooled_f0(clips)
         voice = self._map.blend(network, f0)
         aligned = yield from self.align(voice, analysed, math.inf)
-        examples = [warp(network, reading.inputs, pairs) for reading, pairs in aligned]
+        examples = [with_stress(warp(network, reading.inputs, pairs)) for reading, pairs in aligned]
         yield [Progress(0.03)]
         if not examples:
             raise NoImprovement("no recording matches its transcript: correct it, or record again")
