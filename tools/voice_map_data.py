@@ -43,7 +43,7 @@ Tensors = dict[str, Tensor]
 MEN, WOMEN = ("heron", "osprey", "finch"), ("wren", "linnet", "robin")
 ANCHOR_WOMEN_SHARES = (0.0, 0.15, 0.85, 1.0)
 PROSODY = "heron"
-"""Clones of both men and women sound more natural with it than with another's, or with a blend."""
+"""Clones of the fitting speakers were more natural with it than with another's, or with a blend."""
 SKETCH_SENTENCES = 20
 AXES = 64
 MAX_SPEED_CHANGE = 0.11

@@ -50,7 +50,7 @@ def test_refining_with_half_a_transcript_is_clear_and_nearer_than_the_instant_vo
     instant, refined = (
         client.tts(TEXT, references=references, seed=0, refine=refine) for refine in (False, True)
     )
-    # The ratio is about 0.81, and 0.92 if only the filter is fitted.
+    # Without the descent, the filter alone does not reach this.
     assert sound_by_sound_distance(refined, own) < 0.87 * sound_by_sound_distance(instant, own)
     assert words(client.transcribe(refined, language="en").text) == words(TEXT)
 
