@@ -40,8 +40,9 @@ class Kokoro(GeneratorEngine):
         self._pipeline = pipeline
         self._options = options
         self.side_by_side = pipeline.network.device.type == "cpu"
-        self._styles = {name: style for name, (_, style) in built_in_styles().items()}
-        self._matcher = VoiceMatcher(pipeline)
+        built_in = built_in_styles()
+        self._styles = {name: style for name, (_, style) in built_in.items()}
+        self._matcher = VoiceMatcher(pipeline, list(built_in.values()))
 
     def find_style(self, name: str) -> VoiceData | None:
         style = self._styles.get(name) or find_stock_style(name, self._options)
