@@ -1,6 +1,6 @@
 // The card that shows the request as code.
 
-import { byId, element, onPress, setText, sleep } from "./dom.js";
+import { byId, element, onPress, setText } from "./dom.js";
 import { curl, python } from "./snippets.js";
 
 /** Good enough to colour by: the code itself does not depend on it. */
@@ -19,7 +19,9 @@ export function showCode(request, server) {
 }
 
 export function enableCopying() {
+  let reset;
   onPress("copy", async () => {
+    clearTimeout(reset);
     try {
       await navigator.clipboard.writeText(`${byId("code").textContent}\n`);
       setText("copy-label", "Copied");
@@ -28,7 +30,6 @@ export function enableCopying() {
       getSelection().selectAllChildren(byId("code"));
       setText("copy-label", document.execCommand("copy") ? "Copied" : "Selected");
     }
-    await sleep(2000);
-    setText("copy-label", "Copy");
+    reset = setTimeout(() => setText("copy-label", "Copy"), 2000);
   });
 }
