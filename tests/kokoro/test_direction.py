@@ -49,13 +49,14 @@ def plain(engine, voice):
     return Take(engine, voice)
 
 
+@pytest.mark.parametrize("pitch", [3, -3])
 @pytest.mark.parametrize("cloned", [False, True])
-def test_pitch_and_volume_change_from_a_word_on(engine, voice, plain, cloned):
+def test_pitch_and_volume_change_from_a_word_on(engine, voice, plain, cloned, pitch):
     if cloned:
         voice = prepared(engine, Reference(Clip(np.tile(plain.samples, 2), 22_000), ()))
         plain = Take(engine, voice)
-    take = Take(engine, voice, FROM_ALONE, pitch=3, volume=-9)
-    for words, wanted in (((0, 2), (0, 0)), ((3, 6), (3, -9))):
+    take = Take(engine, voice, FROM_ALONE, pitch=pitch, volume=-9)
+    for words, wanted in (((0, 2), (0, 0)), ((3, 6), (pitch, -9))):
         _, semitones, decibels = take.measure(*words) - plain.measure(*words)
         assert semitones == pytest.approx(wanted[0], abs=0.5)
         assert decibels == pytest.approx(wanted[1], abs=1)

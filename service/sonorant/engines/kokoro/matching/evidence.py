@@ -25,6 +25,8 @@ FLOOR = 1e-7
 """A relative power. Differences below it are not heard."""
 MAX_STATIC_DB, STATIC_CEPSTRA = 15.0, 10
 """The constant gain is kept smooth, because its fine detail is mostly the room's."""
+ENVELOPE_CEPSTRA = 20
+"""An unwarped example differs in pitch, so any finer gap would only cancel our own harmonics."""
 MAX_TREBLE_CUT_DB = 8.0
 MAX_MEAN_GAP_DB = 20.0
 """Poor microphones reach about 13. A gap this large is to a tone, which no voice should copy."""
@@ -65,7 +67,8 @@ class Comparison:
     @cached_property
     def gap_db(self) -> Tensor:
         """[pairs, bands]: the reference's spectrum over ours."""
-        return self._gap_db(self.pairs)
+        gap_db, basis = self._gap_db(self.pairs), dct_basis(BANDS, ENVELOPE_CEPSTRA)
+        return gap_db @ basis @ basis.T if self.example.trusted is None else gap_db
 
     @property
     def unpaired_gap_db(self) -> Tensor:
