@@ -47,6 +47,7 @@ from tools.voice_map_data import (
     anchors,
     feature_space,
     read_speakers,
+    speaking_prosody,
 )
 
 HIDDEN = 256
@@ -191,7 +192,7 @@ def fit(speech: Path, speechocean: Path, work: Path, steps: int) -> Tensors:
             state = step + 1, parameters, mean, [each.state_dict() for each in both]
             torch.save(state, unfinished := checkpoint.with_suffix(".partial"))
             unfinished.replace(checkpoint)
-    return exported(network, fixed, mean)
+    return exported(network, fixed | speaking_prosody(pipeline), mean)
 
 
 def exported(network: Network, fixed: Tensors, parameters: Tensors) -> Tensors:

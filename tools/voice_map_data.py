@@ -42,6 +42,8 @@ Tensors = dict[str, Tensor]
 
 MEN, WOMEN = ("heron", "osprey", "finch"), ("wren", "linnet", "robin")
 ANCHOR_WOMEN_SHARES = (0.0, 0.15, 0.85, 1.0)
+PROSODY = "heron"
+"""Clones of both men and women sound more natural with it than with another's, or with a blend."""
 SKETCH_SENTENCES = 20
 AXES = 64
 MAX_SPEED_CHANGE = 0.11
@@ -65,6 +67,14 @@ def anchors(pipeline: Pipeline) -> Tensors:
         rows.append((style.timbre, style.prosody, norms, torch.tensor(astuple(own))))
     names = "anchors.timbre", "anchors.prosody", "anchors.norms", "anchors.f0"
     return dict(zip(names, map(torch.stack, zip(*rows, strict=True)), strict=True))
+
+
+def speaking_prosody(pipeline: Pipeline) -> Tensors:
+    """The anchors' prosody in the shipped map. Training reads with their own, which differ."""
+    _, style = built_in_styles()[PROSODY]
+    own = F0Stats.of(run_to_end(pipeline.predict(CALIBRATION_SENTENCE, style)).f0)
+    rows = {"anchors.prosody": style.prosody, "anchors.f0": torch.tensor(astuple(own))}
+    return {name: row.repeat(len(ANCHORS_HZ), 1) for name, row in rows.items()}
 
 
 def feature_space(pipeline: Pipeline, voice_map: VoiceMap) -> Tensors:

@@ -16,8 +16,10 @@ from sonorant.engines.kokoro.analysis import (
 from sonorant.engines.kokoro.matching import rhythm
 from sonorant.engines.kokoro.matching.alignment import dtw, pair_by_dtw
 from sonorant.engines.kokoro.matching.filter_fit import MAX_KEYS, fit_filter
+from sonorant.engines.kokoro.matching.reading import Example, with_stress
 from sonorant.engines.kokoro.matching.room import Room
 from sonorant.engines.kokoro.network.generator import MEL_HOP
+from sonorant.engines.kokoro.network.model import DecoderInput
 from sonorant.engines.kokoro.prosody import F0Transform
 
 
@@ -101,10 +103,12 @@ def test_the_filter_does_not_clip_however_loud_its_input(two_sounds):
     assert envelope(clicks, features).abs().max() < 1
 
 
-def test_a_blend_of_styles_is_found_from_the_words_that_it_stresses():
-    candidates = torch.randn(6, 200, generator=torch.Generator().manual_seed(0))
-    blend = torch.tensor([0.1, 0, 0.6, 0, 0.3, 0])
-    assert (rhythm.best_blend(candidates, blend @ candidates) - blend).abs().max() < 0.05
+def test_energy_takes_the_references_stresses_but_keeps_its_values_and_pauses():
+    fading = torch.cat([torch.logspace(0, -2, 60), torch.zeros(20)])
+    rising = torch.cat([torch.linspace(2, 8, 60), torch.full([20], -9.0)])
+    inputs = DecoderInput(torch.zeros(40, 512), torch.zeros(80), rising, torch.zeros(80, MEL_HOP))
+    example = with_stress(Example(inputs, MelAnalysis(fading[:, None].repeat(1, BANDS))))
+    assert torch.equal(example.inputs.energy, torch.cat([rising[:60].flip(0), rising[60:]]))
 
 
 @pytest.mark.parametrize(("silent_frames", "factor"), [(8, 1), (23, 0.75), (39, 1.25), (160, 1.5)])

@@ -7,7 +7,7 @@ from transformers import Wav2Vec2Model
 
 from sonorant.audio.clip import Clip
 from sonorant.engines.interface import Prepare, Progress, Reference, Refine, Result, Speak
-from sonorant.engines.kokoro.matching import adaptation, matcher, rhythm, wav2vec2
+from sonorant.engines.kokoro.matching import adaptation, matcher, wav2vec2
 from sonorant.errors import ModelError, NoImprovement
 from sonorant.text.segment import Segment, Word
 from sonorant_client import ServeReferenceAudio
@@ -50,7 +50,7 @@ def test_refining_with_half_a_transcript_is_clear_and_nearer_than_the_instant_vo
     instant, refined = (
         client.tts(TEXT, references=references, seed=0, refine=refine) for refine in (False, True)
     )
-    # The ratio is about 0.81, and 0.92 if only the prosody and the filter are fitted.
+    # The ratio is about 0.81, and 0.92 if only the filter is fitted.
     assert sound_by_sound_distance(refined, own) < 0.87 * sound_by_sound_distance(instant, own)
     assert words(client.transcribe(refined, language="en").text) == words(TEXT)
 
@@ -83,7 +83,6 @@ def test_a_damaged_style_is_refused_with_the_cause(engine, mandarin_refinement, 
 def test_a_fit_that_gets_worse_is_refused_with_advice(engine, man, monkeypatch):
     monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 3)
     monkeypatch.setattr(adaptation, "NORM_RATE", 3.0)
-    monkeypatch.setattr(rhythm, "MAX_CHUNKS", 0)
     with pytest.raises(NoImprovement, match="no closer: record"):
         run(engine, Refine((Reference(man, (segment(SAID),)),)))
 
@@ -102,7 +101,6 @@ def test_a_recording_of_other_words_or_of_a_tone_is_refused(engine, man):
 
 def test_missing_weights_for_the_loss_are_named(engine, man, monkeypatch, tmp_path):
     monkeypatch.setattr(matcher, "load_wav2vec2", wav2vec2.load_wav2vec2)
-    monkeypatch.setattr(rhythm, "MAX_CHUNKS", 0)
     monkeypatch.setenv("SONORANT_WAV2VEC2", str(tmp_path))
     with pytest.raises(ModelError, match=r"has no model\.safetensors"):
         run(engine, Refine((Reference(man, (segment(SAID),)),)))

@@ -15,7 +15,7 @@ from sonorant.engines.interface import Prepare, Reference, Refine, Result, Speak
 from sonorant.engines.kokoro.arithmetic import tune
 from sonorant.engines.kokoro.checkpoint import load_network
 from sonorant.engines.kokoro.engine import Kokoro, load
-from sonorant.engines.kokoro.matching import adaptation, rhythm
+from sonorant.engines.kokoro.matching import adaptation
 from sonorant.engines.nn.fft_conv import FftConv
 from sonorant.engines.parallel import torch_threads
 from tests.support.driving import Driven, prepared, segment
@@ -69,7 +69,6 @@ def test_jobs_side_by_side_give_the_bytes_that_they_give_alone(
     engine, voice, reference, monkeypatch
 ):
     monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 4)
-    monkeypatch.setattr(rhythm, "MAX_CHUNKS", 0)
     jobs = [
         (Refine((reference,)),),
         (Speak(voice, seed=1), TEXT),

@@ -40,9 +40,8 @@ class Kokoro(GeneratorEngine):
         self._pipeline = pipeline
         self._options = options
         self.side_by_side = pipeline.network.device.type == "cpu"
-        built_in = built_in_styles()
-        self._styles = {name: style for name, (_, style) in built_in.items()}
-        self._matcher = VoiceMatcher(pipeline, list(built_in.values()))
+        self._styles = {name: style for name, (_, style) in built_in_styles().items()}
+        self._matcher = VoiceMatcher(pipeline)
 
     def find_style(self, name: str) -> VoiceData | None:
         style = self._styles.get(name) or find_stock_style(name, self._options)

@@ -7,7 +7,7 @@
     voice_map      a first voice from the pitch, and its adapter from that evidence
     filter_fit     a filter for the difference that is left, in closed form
     room           the reverberation that a fit must not learn
-    rhythm         pace, pauses and prosodic style
+    rhythm         pace and pauses
     adaptation     gradient descent on the adapter and the norms' `offsets`, against `loss`
     wav2vec2       the features that the loss compares
 

@@ -21,7 +21,7 @@ from sonorant.engines.parallel import side_by_side
 from sonorant.engines.stepping import Steps
 from sonorant.errors import NoImprovement
 
-STEPS_FOR_10_SECONDS, BATCH = 125, 2
+STEPS_FOR_10_SECONDS, BATCH = 135, 2
 """The steps grow with the square root of the speech's length. Each learns from `BATCH` excerpts."""
 EXCERPTS_PER_SECOND, MAX_EXCERPTS = 5, 100
 """Each excerpt keeps a few megabytes that no step changes."""

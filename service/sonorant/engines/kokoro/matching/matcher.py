@@ -8,16 +8,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sonorant.engines.allocator import return_freed_memory
-from sonorant.engines.interface import NamedVoice, Progress, Reference
+from sonorant.engines.interface import Progress, Reference
 from sonorant.engines.kokoro.adapter import Adapter
 from sonorant.engines.kokoro.analysis import SpeechAnalysis
 from sonorant.engines.kokoro.arithmetic import forget_gradients, tune_for_gradients
 from sonorant.engines.kokoro.matching import rhythm
 from sonorant.engines.kokoro.matching.adaptation import adapt
-from sonorant.engines.kokoro.matching.alignment import pair_by_dtw
+from sonorant.engines.kokoro.matching.alignment import Alignment, pair_by_dtw
 from sonorant.engines.kokoro.matching.evidence import Comparison, gather_evidence
 from sonorant.engines.kokoro.matching.filter_fit import with_filter
-from sonorant.engines.kokoro.matching.reading import Example, read, warp
+from sonorant.engines.kokoro.matching.reading import Example, Reading, read, warp, with_stress
 from sonorant.engines.kokoro.matching.voice_map import VoiceMap, pooled_f0
 from sonorant.engines.kokoro.matching.wav2vec2 import Wav2Vec2, load_wav2vec2
 from sonorant.engines.kokoro.network.model import FRAME_RATE
@@ -44,6 +44,8 @@ FALLBACK_TEXT = (
 )
 """Read in place of a transcript that is missing or wrong. It has most of the English phonemes."""
 
+Aligned = tuple[Reading, Alignment]
+
 
 @dataclass(frozen=True)
 class AnalysedReference:
@@ -60,7 +62,6 @@ class VoiceMatcher:
     """Makes voices from references. Several jobs may use it at once."""
 
     _pipeline: Pipeline
-    _built_in: Sequence[tuple[NamedVoice, Style]]
     _map: VoiceMap = field(default_factory=VoiceMap.shipped)
     _refinements: set[object] = field(default_factory=set)
 
@@ -87,7 +88,7 @@ class VoiceMatcher:
         return (yield from with_filter(network, voice, comparisons))
 
     def refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
-        """The voice map's voice with its prosody, then its adapter and norms, then a filter fitted.
+        """The voice map's voice with its adapter and norms fitted, and then a filter.
 
         What gradients need takes hundreds of megabytes, so it is dropped with the last refinement.
         """
@@ -108,12 +109,8 @@ class VoiceMatcher:
         f0 = pooled_f0(clips)
         voice = self._map.blend(network, f0)
         aligned = yield from self.align(voice, analysed, math.inf)
+        examples = [with_stress(warp(network, reading.inputs, pairs)) for reading, pairs in aligned]
         yield [Progress(0.03)]
-        language = next((part.language for each in references for part in each.transcript), "")
-        native = [style.prosody for named, style in self._built_in if _speaks(named, language)]
-        voice = yield from rhythm.with_prosody(self._pipeline, voice, aligned, native)
-        aligned = yield from self.align(voice, analysed, math.inf)
-        examples = [warp(network, reading.inputs, pairs) for reading, pairs in aligned]
         if not examples:
             raise NoImprovement("no recording matches its transcript: correct it, or record again")
         features = yield from self._load_wav2vec2()
@@ -134,7 +131,7 @@ class VoiceMatcher:
 
     def align(
         self, voice: CalibratedVoice, references: Sequence[AnalysedReference], seconds: float
-    ) -> Steps[list[rhythm.Aligned]]:
+    ) -> Steps[list[Aligned]]:
         """Each reference that says its transcript, with the voice's reading of up to that much."""
         aligned = []
         for each in references:
@@ -179,12 +176,8 @@ def analyse(references: Sequence[Reference]) -> Steps[list[AnalysedReference]]:
 def _cloned(
     voice: CalibratedVoice,
     adapter: Adapter,
-    aligned: Sequence[rhythm.Aligned],
+    aligned: Sequence[Aligned],
     clips: Sequence[SpeechAnalysis],
 ) -> CalibratedVoice:
     pace = rhythm.pace([pairs for _, pairs in aligned])
     return replace(voice, adapters=(adapter,), pace=pace, pause=rhythm.pause(clips))
-
-
-def _speaks(voice: NamedVoice, language: str) -> bool:
-    return (voice.language or "").partition("-")[0] == language.partition("-")[0]

@@ -4,14 +4,14 @@ Warped, the reading has the reference's timing and F0, so the two differ in litt
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool1d
+from torch.nn.functional import avg_pool1d, max_pool1d
 
-from sonorant.engines.kokoro.analysis import MelAnalysis, SpeechAnalysis
+from sonorant.engines.kokoro.analysis import MelAnalysis, SpeechAnalysis, decibels
 from sonorant.engines.kokoro.matching.alignment import (
     Alignment,
     FramePairs,
@@ -20,7 +20,7 @@ from sonorant.engines.kokoro.matching.alignment import (
 )
 from sonorant.engines.kokoro.network.model import DecoderInput, Network
 from sonorant.engines.kokoro.pipeline import PhonemeChunk, Pipeline
-from sonorant.engines.kokoro.prosody import MIN_F0, Prediction
+from sonorant.engines.kokoro.prosody import MIN_F0
 from sonorant.engines.kokoro.voices import CalibratedVoice
 from sonorant.engines.stepping import Steps
 from sonorant.errors import InvalidInput
@@ -36,7 +36,6 @@ PAUSE_ENERGY, PAUSE_MARGIN = -7.0, 5
 
 @dataclass(frozen=True)
 class Reading:
-    chunks: list[tuple[PhonemeChunk, Prediction]]
     inputs: DecoderInput
     """Those of all the chunks, end to end."""
     decoded: Tensor
@@ -74,14 +73,13 @@ def read(
         return None
     if sum(len(chunk.phonemes) for chunk in chunks) < MIN_PHONEMES:
         return None
-    predictions, inputs, features = [], [], []
+    inputs, features = [], []
     for chunk in chunks:
-        predictions.append((yield from pipeline.predict(chunk, voice.style)).without_last_token())
-        inputs.append(predictions[-1].decoder_input(network, voice.f0_transform, rng))
+        prediction = (yield from pipeline.predict(chunk, voice.style)).without_last_token()
+        inputs.append(prediction.decoder_input(network, voice.f0_transform, rng))
         features.append(network.decode(inputs[-1], voice.adain).cpu())
         yield []
-    said = list(zip(chunks, predictions, strict=True))
-    return Reading(said, DecoderInput.concatenate(inputs), torch.cat(features), complete)
+    return Reading(DecoderInput.concatenate(inputs), torch.cat(features), complete)
 
 
 def _opening(
@@ -131,3 +129,18 @@ def warp(network: Network, inputs: DecoderInput, alignment: Alignment) -> Exampl
     warped = DecoderInput(inputs.text[sources[::2] // 2], f0, energy, source)
     paired = torch.isin(torch.from_numpy(frames), alignment.reference_frames[alignment.trusted])
     return Example(warped, reference, paired)
+
+
+def with_stress(example: Example) -> Example:
+    """A warped example with its energy reordered, to be high where the reference is loud.
+
+    Descent would otherwise learn one sentence's stresses as traits of its sounds, and grow rough.
+    The values stay our own, since they are what the voice is given when it speaks.
+    """
+    reference, energy = example.reference, example.inputs.energy
+    loudness = decibels(reference.relative_power.norm(dim=1))  # as StyleTTS 2 measures energy
+    loudness = avg_pool1d(loudness[None], 3, 1, 1, count_include_pad=False)[0]
+    spoken = reference.speech_frames[reference.speech_frames < len(energy)]
+    quietest_first = spoken[loudness[spoken].argsort(stable=True)].to(energy.device)
+    energy = energy.index_copy(0, quietest_first, energy[quietest_first].sort().values)
+    return replace(example, inputs=replace(example.inputs, energy=energy))
