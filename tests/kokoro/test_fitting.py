@@ -73,9 +73,9 @@ def two_sounds():
     noise = 0.05 * torch.randn(frames * MEL_HOP, generator=rng)
     adapter = fit_filter(features, gap_db)
 
-    def envelope(samples, rows):
+    def envelope(samples, rows, contrast=0):
         _, gains_db = adapt([adapter], rows, torch.zeros(len(rows)))
-        return equalise(samples, gains_db, torch.zeros(BANDS))
+        return equalise(samples, gains_db, torch.zeros(BANDS), contrast)
 
     return noise, features, kinds, envelope
 
@@ -88,11 +88,24 @@ def test_the_filter_gives_each_sound_its_own_envelope(two_sounds):
     assert float(tilts[kinds == 1].median()) == pytest.approx(-8, abs=2)
 
 
-def test_the_filter_needs_no_more_context_than_its_lookahead(two_sounds):
+def test_the_postfilter_lowers_the_noise_between_harmonics_at_any_level():
+    time = torch.arange(24_000) / 24_000
+    voice = sum(torch.sin(2 * math.pi * hertz * time) for hertz in range(200, 4001, 200)) / 100
+    noisy = voice + 0.003 * torch.randn(len(time), generator=torch.Generator().manual_seed(0))
+    flat = torch.zeros(len(time) // MEL_HOP, BANDS)
+    for gain in (1, 0.01):
+        filtered = equalise(gain * noisy, flat, flat[0], 0.5) / gain
+        before, after = (decibels(torch.fft.rfft(x).abs() ** 2) for x in (noisy, filtered))
+        assert (after - before)[200:4001:200].abs().max() < 1
+        assert (after - before)[100:4001:200].mean() < -8
+
+
+@pytest.mark.parametrize("contrast", [0, 0.5])
+def test_the_filter_needs_no_more_context_than_its_lookahead(two_sounds, contrast):
     noise, features, _, envelope = two_sounds
     start, stop = 12_000 - LOOKAHEAD, 24_000 + LOOKAHEAD
-    alone = envelope(noise[start:stop], features[start // MEL_HOP : stop // MEL_HOP])
-    within = envelope(noise, features)[12_000:24_000]
+    alone = envelope(noise[start:stop], features[start // MEL_HOP : stop // MEL_HOP], contrast)
+    within = envelope(noise, features, contrast)[12_000:24_000]
     assert (alone[LOOKAHEAD:-LOOKAHEAD] - within).abs().max() < 1e-4
 
 

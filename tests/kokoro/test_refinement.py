@@ -71,7 +71,8 @@ def test_nothing_that_gradients_need_is_kept_afterwards(pipeline, mandarin_refin
 
 
 @pytest.mark.parametrize(
-    "name", ["norms", "settings", "adapter0.head.up0.weight", "adapter1.keys", "static_db"]
+    "name",
+    ["norms", "settings", "adapter0.head.up0.weight", "adapter1.keys", "static_db", "contrast"],
 )
 @pytest.mark.parametrize("damage", [lambda x: x[..., 1:], lambda x: x * np.nan], ids=["cut", "NaN"])
 def test_a_damaged_style_is_refused_with_the_cause(engine, mandarin_refinement, name, damage):

@@ -8,13 +8,14 @@ adapters. Each holds all of its weights, so a stored voice sounds the same in ev
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn.functional import fold, linear, pad, rms_norm, silu
 
 from sonorant.engines.kokoro import analysis
-from sonorant.engines.kokoro.network.generator import MEL_HOP
+from sonorant.engines.kokoro.network.generator import MEL_HOP, SAMPLE_RATE
 from sonorant.engines.kokoro.network.model import WIDTH
 
 Tensors = Mapping[str, Tensor]
@@ -27,6 +28,8 @@ LOOKAHEAD = 4 * MEL_HOP
 MAX_VARYING_DB = 12.0
 MAX_PEAK = 0.68
 """A frame that would peak above this is turned down, so that no sum of frames can clip."""
+POSTFILTER_HZ, DEEPEST_VALLEY = 1900, 3e-3
+"""A valley's depth is measured from the mean power within this distance, down to this share."""
 
 
 @dataclass(frozen=True)
@@ -70,16 +73,28 @@ def adapt(adapters: Sequence[Adapter], features: Tensor, energy: Tensor) -> tupl
     return features + sounding[:, None] * total[:, :WIDTH].to(features.device), total[:, WIDTH:]
 
 
-def equalise(samples: Tensor, gains_db: Tensor, static_db: Tensor) -> Tensor:
+def equalise(samples: Tensor, gains_db: Tensor, static_db: Tensor, contrast: float = 0) -> Tensor:
     """Filter each mel frame. There is no state, so a stream must supply `LOOKAHEAD` of context."""
     padded = pad(gains_db.T, (1, 1), mode="replicate").T
     smoothed = (padded[:-2] + 2 * gains_db + padded[2:]) / 4
     gains_db = static_db + smoothed.clamp(-MAX_VARYING_DB, MAX_VARYING_DB)
     window = analysis.stft_window()
     spectrum = torch.fft.rfft(analysis.frames(samples) * window)  # [frames, bins]
+    if contrast:
+        spectrum = postfilter(spectrum, contrast)
     frames = torch.fft.irfft(spectrum * 10 ** (gains_db @ analysis.mel_filters().T / 20))
     frames = frames / (frames.detach().abs().amax(1, keepdim=True) / MAX_PEAK).clamp(min=1)
     return _overlap_add(frames * window) / _overlap_add(window.square().expand_as(frames))
+
+
+def postfilter(spectrum: Tensor, contrast: float) -> Tensor:
+    """Deepen the valleys between harmonics and between formants, by that share of their decibels.
+
+    A voice that is fitted to recordings averages over them, which fills its valleys with noise.
+    """
+    power = spectrum.real.square() + spectrum.imag.square() + analysis.POWER_FLOOR
+    depth = (power / (power @ _neighbours())).clamp(DEEPEST_VALLEY, 1)
+    return spectrum * depth.pow(contrast / 2)
 
 
 def perceptron(tensors: Tensors, name: str, x: Tensor) -> Tensor:
@@ -99,6 +114,14 @@ def perceptron(tensors: Tensors, name: str, x: Tensor) -> Tensor:
 def rbf_kernel(first: Tensor, second: Tensor) -> Tensor:
     halves = [points.square().sum(-1, keepdim=True) / 2 for points in (first, second)]
     return torch.exp(first @ second.mT - halves[0] - halves[1].mT)
+
+
+@cache
+def _neighbours() -> Tensor:
+    """[bins, bins]: each column takes the mean of the bins around one."""
+    hertz = torch.fft.rfftfreq(analysis.FFT, 1 / SAMPLE_RATE)
+    near: Tensor = (hertz[:, None] - hertz).abs() < POSTFILTER_HZ
+    return near / near.sum(0)
 
 
 def _overlap_add(frames: Tensor) -> Tensor:

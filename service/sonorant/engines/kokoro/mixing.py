@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -40,7 +41,8 @@ def mix_cloned(
     f0_transform, adain = F0Transform(centre, shift, stretch), network.adain(style.timbre, norms)
     adapters = tuple(adapter.scaled(w) for voice, w in cloned for adapter in voice.adapters)
     static_db = _weighted_sum([voice.static_db for voice in voices], weights)
-    return CalibratedVoice(style, adain, f0_transform, pace, pause, gain, adapters, static_db)
+    voice = CalibratedVoice(style, adain, f0_transform, pace, pause, gain, adapters, static_db)
+    return replace(voice, contrast=sum(w * each.contrast for each, w in cloned))
 
 
 def _weighted_sum(tensors: Sequence[Tensor], weights: Sequence[float]) -> Tensor:

@@ -182,7 +182,8 @@ class VoiceStream:
         samples = buffer = torch.cat([self._buffer, self._voice.gain * rendered.cpu()])
         if self._voice.adapters:
             gains_db = self._gains_db[: self._stream.margin_rows + 2 * (stop - self._frames.start)]
-            samples = equalise(buffer, gains_db[-len(buffer) // MEL_HOP :], self._voice.static_db)
+            gains_db = gains_db[-len(buffer) // MEL_HOP :]
+            samples = equalise(buffer, gains_db, self._voice.static_db, self._voice.contrast)
         ready = samples[self._sent : None if stop == self._frames.stop else len(buffer) - LOOKAHEAD]
         self._buffer, self._sent = buffer[-2 * LOOKAHEAD :], LOOKAHEAD
         return ready

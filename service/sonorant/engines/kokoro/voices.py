@@ -81,13 +81,15 @@ class CalibratedVoice:
     """Their outputs are summed. A mix has those of all its cloned voices."""
     static_db: Tensor = field(default_factory=lambda: torch.zeros(BANDS))
     """With adapters, the filter's gain for every sound."""
+    contrast: float = 0.0
+    """With adapters, the strength of the `postfilter`."""
 
     def to_data(self, network: Network) -> VoiceData:
         settings = self.pace, self.pause, self.gain, *astuple(self.f0_transform)
         tensors = {"norms": network.norms(self.adain), "settings": torch.tensor(settings)}
         for index, adapter in enumerate(self.adapters):
             tensors |= {f"adapter{index}.{name}": x for name, x in adapter.tensors.items()}
-            tensors["static_db"] = self.static_db
+            tensors |= {"static_db": self.static_db, "contrast": torch.tensor([self.contrast])}
         return {**self.style.to_data(), **{name: x.cpu().numpy() for name, x in tensors.items()}}
 
     @classmethod
@@ -98,7 +100,8 @@ class CalibratedVoice:
         adain = network.adain(style.timbre, tensors["norms"])
         voice = cls(style, adain, F0Transform(centre, shift, stretch), pace, pause, gain)
         if adapters := _adapters_in(tensors):
-            return replace(voice, adapters=adapters, static_db=tensors["static_db"])
+            static_db, contrast = tensors["static_db"], float(tensors.get("contrast", 0))
+            return replace(voice, adapters=adapters, static_db=static_db, contrast=contrast)
         return voice
 
     @classmethod
@@ -113,7 +116,8 @@ class CalibratedVoice:
         except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
             raise problem from error
         finite = all(np.isfinite(array).all() for array in data.values())
-        if not (finite and 0.5 <= voice.pace <= 2 and 0 <= voice.pause <= 4):
+        in_range = 0.5 <= voice.pace <= 2 and 0 <= voice.pause <= 4 and 0 <= voice.contrast <= 1
+        if not (finite and in_range):
             raise problem
         return voice
 

@@ -29,10 +29,10 @@ TRIAL_GAIN = 0.25
 
 
 def with_filter(
-    network: Network, voice: CalibratedVoice, comparisons: Sequence[Comparison]
+    network: Network, voice: CalibratedVoice, comparisons: Sequence[Comparison], contrast: float
 ) -> Steps[CalibratedVoice]:
-    """The voice with a filter, and with constant gains that also set its level."""
-    rendered = []
+    """The voice with a postfilter, a filter after it, and constant gains that set its level."""
+    voice, rendered = replace(voice, contrast=contrast), []
     for each in comparisons:
         rendered.append(replace(each, power=(yield from _render(network, voice, each.example))))
     gap_db = torch.cat([each.gap_db for each in rendered])

@@ -36,6 +36,8 @@ INSTANT_SECONDS, INSTANT_REFERENCES = 15, 3
 RECALL_SECONDS, RECALL_STRENGTHS = (0, 4, 8), (0.0, 1.0, 1.4)
 """The map learns on sounds that are in the reference, and recalls new ones more faintly. That is
 made up for only with enough aligned speech, since it also magnifies the errors of a little."""
+INSTANT_CONTRAST, REFINED_CONTRAST = 0.3, 0.5
+"""More makes a voice smoother, and less like its speaker. Descent leaves more to smooth."""
 PHONEMES_PER_SECOND = 20
 """Counting spaces and stress marks, in quick speech."""
 FALLBACK_TEXT = (
@@ -85,7 +87,7 @@ class VoiceMatcher:
         adapter = self._map.adapter(gather_evidence(comparisons, f0), strength)
         yield []
         voice = _cloned(voice, adapter, aligned, clips)
-        return (yield from with_filter(network, voice, comparisons))
+        return (yield from with_filter(network, voice, comparisons, INSTANT_CONTRAST))
 
     def refine(self, references: Sequence[Reference]) -> Steps[CalibratedVoice]:
         """The voice map's voice with its adapter and norms fitted, and then a filter.
@@ -119,7 +121,7 @@ class VoiceMatcher:
         adapter = self._map.adapter(gather_evidence(comparisons, f0)).without_memory()
         voice = _cloned(voice, adapter, aligned, clips)
         voice = yield from adapt(network, features, voice, comparisons)
-        return (yield from with_filter(network, voice, comparisons))
+        return (yield from with_filter(network, voice, comparisons, REFINED_CONTRAST))
 
     def _compare(self, voice: CalibratedVoice, examples: list[Example]) -> Steps[list[Comparison]]:
         comparisons = []
