@@ -53,7 +53,7 @@ from tools.voice_map_data import (
 HIDDEN = 256
 KERNEL_SCALES = 0.04, 0.09
 """Each head's projection is the principal axes times this: a wide kernel, and a narrow one."""
-KEPT_OFFSETS = 0.3
+KEPT_OFFSETS = 0.45
 """One set of offsets to the generator's norms is learned for all speakers. It takes up what real
 recordings share, roughness included, so that the adapter need not. This part of it is shipped."""
 GAIN_SCALE, GAIN_PENALTY = 3.0, 0.004
@@ -214,7 +214,7 @@ def main() -> None:
     parser.add_argument("speech", type=Path, help="a folder of real clips, FLAC or WAV")
     parser.add_argument("speechocean", type=Path, help="a copy of speechocean762")
     parser.add_argument("work", type=Path, help="a folder for the alignments and the checkpoint")
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=3600)
     parser.add_argument("--output", type=Path, default=SHIPPED)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
