@@ -144,7 +144,8 @@ def main() -> None:
             scores = np.array([[*map(naturalness.score, own)] for own in outputs.values()]).mean(1)
             print(f"{case}: {len(chosen)} speakers, {seconds:.0f} s each")
             print("  likeness", " and ".join(scale.describe(outputs) for scale in scales))
-            print(f"  Distill-MOS {scores.mean():.2f}, worst {scores.min():.2f}", end="; ")
+            worst = f"{scores.min():.2f} ({speakers[chosen[scores.argmin()]].name})"
+            print(f"  Distill-MOS {scores.mean():.2f}, worst {worst}", end="; ")
             print(f"the references {np.mean([*map(naturalness.score, given)]):.2f}", flush=True)
             if not arguments.no_wer:
                 whole = [np.concatenate([x.samples for x in own]) for own in outputs.values()]
