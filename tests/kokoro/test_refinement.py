@@ -44,13 +44,13 @@ def mandarin_refinement(client, engine):
 def test_refining_with_half_a_transcript_is_clear_and_nearer_than_the_instant_voice(
     client, monkeypatch
 ):
-    monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 30)
+    monkeypatch.setattr(adaptation, "STEPS_FOR_10_SECONDS", 90)
     reference, own = (wav(shifted(client, *WOMAN, text)) for text in (SAID, TEXT))
     references = [ServeReferenceAudio(audio=reference, text="My grandfather kept bees,")]
     instant, refined = (
         client.tts(TEXT, references=references, seed=0, refine=refine) for refine in (False, True)
     )
-    # The ratio is about 0.81, and 0.92 if only the filter is fitted.
+    # The ratio is about 0.85, and 0.94 if only the filter is fitted.
     assert sound_by_sound_distance(refined, own) < 0.87 * sound_by_sound_distance(instant, own)
     assert words(client.transcribe(refined, language="en").text) == words(TEXT)
 
